@@ -1,0 +1,1 @@
+//! Turns a lowered program into Rust source and packed weights.

@@ -1,0 +1,150 @@
+//! Sizes as integer expressions over named parameters.
+//!
+//! A [`Dim`] is a polynomial in canonical form, whose factors are [`Atom`]s: parameters, and the operations that do not
+//! multiply out. Expressions are shared and carry a 128-bit hash of their structure, which stands for their identity,
+//! so comparing two takes constant time however deep they are.
+
+mod atom;
+mod display;
+mod division;
+mod order;
+mod polynomial;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use atom::Facts;
+pub use atom::{Atom, Formula};
+use polynomial::Polynomial;
+pub use polynomial::Term;
+
+/// The size of an axis: a number, a named parameter, or arithmetic on those.
+///
+/// ```
+/// # use sofie_core::Dim;
+/// let (batch, seq) = (Dim::param("batch"), Dim::param("seq"));
+/// assert_eq!((&batch * &seq * 64).div_floor(64), seq * batch);
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Dim(Repr);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Repr {
+    Fixed(i64),
+    Symbolic(Arc<Polynomial>),
+    /// The result of arithmetic that left 64 bits. It spreads to all that is computed from it.
+    Overflow,
+}
+
+impl Dim {
+    /// A size that is given at run time. It is never negative.
+    pub fn param(name: &str) -> Self {
+        Atom::dim(Formula::Param { name: name.into(), signed: false })
+    }
+
+    /// The number, if the size is fixed.
+    pub fn fixed(&self) -> Option<i64> {
+        match self.0 {
+            Repr::Fixed(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The name, if the size is a parameter and nothing more.
+    pub fn param_name(&self) -> Option<&str> {
+        match self.formula()? {
+            Formula::Param { name, .. } => Some(name),
+            _ => None,
+        }
+    }
+}
+
+#[doc(hidden)]
+impl Dim {
+    pub const ZERO: Dim = Dim(Repr::Fixed(0));
+    pub const ONE: Dim = Dim(Repr::Fixed(1));
+
+    /// An integer of either sign that is read from a tensor at run time.
+    pub fn signed_param(name: &str) -> Self {
+        Atom::dim(Formula::Param { name: name.into(), signed: true })
+    }
+
+    /// The number, if it is fixed and not negative.
+    pub fn to_usize(&self) -> Option<usize> {
+        self.fixed()?.try_into().ok()
+    }
+
+    pub fn is(&self, value: i64) -> bool {
+        self.fixed() == Some(value)
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.0 == Repr::Overflow
+    }
+
+    /// The value when every parameter has a middling size. For cost models and heuristics, never for correctness.
+    pub fn estimate(&self) -> i64 {
+        self.facts().estimate
+    }
+
+    /// Whether the value depends on a signed parameter.
+    pub fn depends_on_data(&self) -> bool {
+        self.facts().from_data
+    }
+
+    /// The terms besides the constant, and the constant.
+    pub fn terms(&self) -> (&[Term], i64) {
+        match &self.0 {
+            Repr::Fixed(value) => (&[], *value),
+            Repr::Symbolic(polynomial) => (&polynomial.terms, polynomial.constant),
+            Repr::Overflow => (&[], 0),
+        }
+    }
+
+    /// The formula, if this is one atom and nothing more.
+    pub fn formula(&self) -> Option<&Formula> {
+        match self.terms() {
+            ([Term { coefficient: 1, factors }], 0) if factors.len() == 1 => Some(factors[0].formula()),
+            _ => None,
+        }
+    }
+
+    fn facts(&self) -> Facts {
+        match &self.0 {
+            Repr::Fixed(value) => Facts::of_number(*value),
+            Repr::Symbolic(polynomial) => polynomial.facts,
+            Repr::Overflow => Facts::UNKNOWN,
+        }
+    }
+}
+
+impl From<i64> for Dim {
+    fn from(value: i64) -> Self {
+        Self(Repr::Fixed(value))
+    }
+}
+
+impl From<i32> for Dim {
+    fn from(value: i32) -> Self {
+        i64::from(value).into()
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(value: usize) -> Self {
+        Self(value.try_into().map_or(Repr::Overflow, Repr::Fixed))
+    }
+}
+
+impl From<&str> for Dim {
+    fn from(name: &str) -> Self {
+        Self::param(name)
+    }
+}
+
+impl From<&Dim> for Dim {
+    fn from(dim: &Dim) -> Self {
+        dim.clone()
+    }
+}

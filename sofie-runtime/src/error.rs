@@ -1,0 +1,90 @@
+//! The error of a run.
+
+use core::fmt;
+
+use crate::ElementType;
+use crate::engine::Fault;
+use crate::model::Port;
+
+/// Why a model refused its inputs or could not finish. The session stays usable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error(pub(crate) Cause);
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument has the wrong type, rank, size or length.
+    Input,
+    /// A node met values that it cannot take, such as an index out of range.
+    Node,
+    /// A tensor is larger than the memory to be had.
+    Memory,
+    /// The session cannot be set up as asked.
+    Setup,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Cause {
+    InputCount { expected: usize, got: usize },
+    Kind { port: &'static Port, got: &'static str },
+    Type { port: &'static Port, got: ElementType },
+    Rank { port: &'static Port, got: usize },
+    Size { port: &'static Port, axis: usize, got: usize },
+    Disagreement { name: &'static str, first: (&'static Port, usize), second: (&'static Port, usize) },
+    Length { port: &'static Port, got: usize },
+    Room { port: &'static Port, needed: usize, got: usize },
+    Argument(Fault),
+    Node { node: &'static str, fault: Fault },
+    Setup(&'static str),
+}
+
+impl Error {
+    /// The broad cause. The message has the details.
+    pub fn kind(&self) -> ErrorKind {
+        match &self.0 {
+            Cause::Node { fault, .. } | Cause::Argument(fault) if fault.is_about_memory() => ErrorKind::Memory,
+            Cause::Node { .. } => ErrorKind::Node,
+            Cause::Setup(_) => ErrorKind::Setup,
+            _ => ErrorKind::Input,
+        }
+    }
+
+    pub(crate) fn argument(message: &'static str, facts: &[usize]) -> Self {
+        let facts: [i64; 4] = core::array::from_fn(|i| facts.get(i).map_or(0, |&n| n.try_into().unwrap_or(i64::MAX)));
+        Self(Cause::Argument(Fault::new(message, &facts)))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut expected =
+            |port: &Port, got: fmt::Arguments<'_>| write!(f, "input {:?} must be {port}, but {got}", port.name());
+        match &self.0 {
+            Cause::Kind { port, got } => expected(port, format_args!("it is {got}")),
+            Cause::Type { port, got } => expected(port, format_args!("its elements are {got}")),
+            Cause::Rank { port, got } => {
+                expected(port, format_args!("it has {got} axes instead of {}", port.shape().len()))
+            }
+            Cause::Size { port, axis, got } => expected(port, format_args!("its axis {axis} has size {got}")),
+            Cause::Length { port, got } => expected(port, format_args!("{got} elements do not make that shape")),
+            Cause::InputCount { expected, got } => write!(f, "the model takes {expected} inputs, but got {got}"),
+            Cause::Disagreement { name, first, second } => write!(
+                f,
+                "size {name:?} is {} in input {:?}, but {} in input {:?}",
+                first.1,
+                first.0.name(),
+                second.1,
+                second.0.name()
+            ),
+            Cause::Room { port, needed, got } => {
+                write!(f, "output {:?} needs room for {needed} elements, but its buffer has {got}", port.name())
+            }
+            Cause::Argument(fault) => fault.fmt(f),
+            Cause::Node { node, fault } => write!(f, "{node}: {fault}"),
+            Cause::Setup(message) => f.write_str(message),
+        }
+    }
+}
+
+impl core::error::Error for Error {}

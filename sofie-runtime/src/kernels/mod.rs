@@ -1,0 +1,5 @@
+//! The kernels where speed counts. They may use `unsafe`, behind safe functions that check every length first.
+
+mod strided;
+
+pub use strided::Strided;

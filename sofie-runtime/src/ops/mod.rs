@@ -1,0 +1,3 @@
+//! The long tail of operators, as plain safe functions that the `Call` primitive names.
+
+#![forbid(unsafe_code)]

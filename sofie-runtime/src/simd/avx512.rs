@@ -1,0 +1,109 @@
+//! AVX-512: 32 registers of 16 floats.
+
+use core::arch::x86_64::*;
+
+use super::{Kernel, Simd, intrinsics};
+
+/// Proof that the CPU has the F, BW, DQ and VL parts of AVX-512.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Avx512(());
+
+impl Avx512 {
+    pub(super) fn detect() -> Option<Self> {
+        #[cfg(feature = "std")]
+        let present = std::is_x86_feature_detected!("avx512f")
+            && std::is_x86_feature_detected!("avx512bw")
+            && std::is_x86_feature_detected!("avx512dq")
+            && std::is_x86_feature_detected!("avx512vl");
+        #[cfg(not(feature = "std"))]
+        let present = cfg!(all(target_feature = "avx512bw", target_feature = "avx512dq", target_feature = "avx512vl"));
+        present.then_some(Self(()))
+    }
+}
+
+#[inline(always)]
+fn first_lanes(count: usize) -> __mmask16 {
+    ((1u32 << count) - 1) as __mmask16
+}
+
+impl Simd for Avx512 {
+    type F32 = __m512;
+    type I32 = __m512i;
+    type Mask = __mmask16;
+
+    const LANES: usize = 16;
+    const REGISTERS: usize = 32;
+
+    #[inline(always)]
+    fn call<K: Kernel>(self, kernel: K) -> K::Output {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        #[inline(never)]
+        fn enabled<K: Kernel>(s: Avx512, kernel: K) -> K::Output {
+            kernel.run(s)
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(self, kernel) }
+    }
+
+    #[inline(always)]
+    unsafe fn read(self, from: *const f32) -> __m512 {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { _mm512_loadu_ps(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_part(self, from: *const f32, count: usize) -> __m512 {
+        // SAFETY: masked lanes are not accessed.
+        unsafe { _mm512_maskz_loadu_ps(first_lanes(count), from) }
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, to: *mut f32, x: __m512) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { _mm512_storeu_ps(to, x) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_part(self, to: *mut f32, count: usize, x: __m512) {
+        // SAFETY: masked lanes are not accessed.
+        unsafe { _mm512_mask_storeu_ps(to, first_lanes(count), x) }
+    }
+
+    intrinsics! {
+        fn splat(x: f32) -> __m512 = _mm512_set1_ps(x);
+        fn add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
+        fn sub(a: __m512, b: __m512) -> __m512 = _mm512_sub_ps(a, b);
+        fn mul(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
+        fn div(a: __m512, b: __m512) -> __m512 = _mm512_div_ps(a, b);
+        fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
+        fn min(a: __m512, b: __m512) -> __m512 = _mm512_min_ps(a, b);
+        fn max(a: __m512, b: __m512) -> __m512 = _mm512_max_ps(a, b);
+        fn sqrt(x: __m512) -> __m512 = _mm512_sqrt_ps(x);
+        fn floor(x: __m512) -> __m512 = _mm512_roundscale_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(x);
+        fn ceil(x: __m512) -> __m512 = _mm512_roundscale_ps::<{ _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC }>(x);
+        fn round(x: __m512) -> __m512 = _mm512_roundscale_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(x);
+        fn sum_lanes(x: __m512) -> f32 = _mm512_reduce_add_ps(x);
+        fn max_lanes(x: __m512) -> f32 = _mm512_reduce_max_ps(x);
+
+        fn lt(a: __m512, b: __m512) -> __mmask16 = _mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, b);
+        fn le(a: __m512, b: __m512) -> __mmask16 = _mm512_cmp_ps_mask::<_CMP_LE_OQ>(a, b);
+        fn eq(a: __m512, b: __m512) -> __mmask16 = _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(a, b);
+        fn mask_and(a: __mmask16, b: __mmask16) -> __mmask16 = a & b;
+        fn mask_or(a: __mmask16, b: __mmask16) -> __mmask16 = a | b;
+        fn mask_not(a: __mmask16) -> __mmask16 = !a;
+        fn any(mask: __mmask16) -> bool = mask != 0;
+        fn select(mask: __mmask16, yes: __m512, no: __m512) -> __m512 = _mm512_mask_blend_ps(mask, no, yes);
+
+        fn splat_int(x: i32) -> __m512i = _mm512_set1_epi32(x);
+        fn bits(x: __m512) -> __m512i = _mm512_castps_si512(x);
+        fn with_bits(x: __m512i) -> __m512 = _mm512_castsi512_ps(x);
+        fn round_to_int(x: __m512) -> __m512i = _mm512_cvtps_epi32(x);
+        fn int_to_float(x: __m512i) -> __m512 = _mm512_cvtepi32_ps(x);
+        fn int_add(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi32(a, b);
+        fn int_sub(a: __m512i, b: __m512i) -> __m512i = _mm512_sub_epi32(a, b);
+        fn int_and(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
+        fn int_xor(a: __m512i, b: __m512i) -> __m512i = _mm512_xor_si512(a, b);
+        fn shift_left(x: __m512i, count: i32) -> __m512i = _mm512_sll_epi32(x, _mm_cvtsi32_si128(count));
+        fn shift_right(x: __m512i, count: i32) -> __m512i = _mm512_sra_epi32(x, _mm_cvtsi32_si128(count));
+    }
+}

@@ -1,0 +1,76 @@
+//! The choice of instruction set, made once and then carried as a value.
+
+use super::portable::Portable;
+use super::{Kernel, Simd};
+#[cfg(target_arch = "x86_64")]
+use super::{avx2::Avx2, avx512::Avx512};
+
+/// An instruction set that this CPU has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    Portable,
+    /// The geometry of AVX-512 on plain arrays.
+    #[cfg(test)]
+    Wide,
+}
+
+impl Isa {
+    /// Every instruction set of this CPU, the fastest first.
+    pub fn available() -> impl Iterator<Item = Isa> {
+        let sets = [
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Isa::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Isa::Avx2),
+            Some(Isa::Portable),
+            #[cfg(test)]
+            Some(Isa::Wide),
+        ];
+        sets.into_iter().flatten()
+    }
+
+    /// The instruction set that `SOFIE_ISA` names, or else the fastest. `None` if it names one that the CPU lacks.
+    pub fn detect() -> Option<Isa> {
+        #[cfg(feature = "std")]
+        {
+            static CHOSEN: std::sync::OnceLock<Option<Isa>> = std::sync::OnceLock::new();
+            *CHOSEN.get_or_init(|| {
+                let wanted = std::env::var_os("SOFIE_ISA").filter(|name| !name.is_empty());
+                Isa::available().find(|isa| wanted.as_ref().is_none_or(|name| name == isa.name()))
+            })
+        }
+        #[cfg(not(feature = "std"))]
+        Isa::available().next()
+    }
+
+    /// The name that `SOFIE_ISA` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(_) => "avx2",
+            Isa::Portable => "portable",
+            #[cfg(test)]
+            Isa::Wide => "wide",
+        }
+    }
+
+    /// Runs the copy of `kernel` that is compiled for this instruction set.
+    #[inline(always)]
+    pub fn run<K: Kernel>(self, kernel: K) -> K::Output {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(s) => s.call(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(s) => s.call(kernel),
+            Isa::Portable => Portable::<4, 16>.call(kernel),
+            #[cfg(test)]
+            Isa::Wide => Portable::<16, 32>.call(kernel),
+        }
+    }
+}

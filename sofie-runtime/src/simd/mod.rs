@@ -1,0 +1,150 @@
+//! A thin layer over each instruction set, so that a kernel is written once.
+//!
+//! A value of a [`Simd`] type exists only after its instruction set has been detected, which makes its methods safe.
+//! Code that is generic over `Simd` must be `#[inline(always)]` all the way up to a [`Kernel`], or it is compiled
+//! without the instruction set and runs tens of times slower. For the same reason it avoids closures.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod isa;
+mod portable;
+
+pub use isa::Isa;
+
+/// Work that is compiled once for each instruction set.
+pub trait Kernel {
+    type Output;
+
+    /// Implementations are `#[inline(always)]`.
+    fn run<S: Simd>(self, s: S) -> Self::Output;
+}
+
+/// The vector operations of one instruction set.
+pub trait Simd: Copy + Send + Sync + 'static {
+    type F32: Copy;
+    type I32: Copy;
+    type Mask: Copy;
+
+    /// Floats in a vector: 4, 8 or 16.
+    const LANES: usize;
+    /// Vector registers, which bound the size of a kernel's tile.
+    const REGISTERS: usize;
+
+    /// Runs `kernel` in a function of its own that is compiled for this instruction set.
+    fn call<K: Kernel>(self, kernel: K) -> K::Output;
+
+    /// # Safety
+    /// `LANES` floats are readable at `from`.
+    unsafe fn read(self, from: *const f32) -> Self::F32;
+    /// Reads `count` floats and zeroes the other lanes.
+    ///
+    /// # Safety
+    /// `count <= LANES`, and `count` floats are readable at `from`.
+    unsafe fn read_part(self, from: *const f32, count: usize) -> Self::F32;
+    /// # Safety
+    /// `LANES` floats are writable at `to`.
+    unsafe fn write(self, to: *mut f32, x: Self::F32);
+    /// # Safety
+    /// `count <= LANES`, and `count` floats are writable at `to`.
+    unsafe fn write_part(self, to: *mut f32, count: usize, x: Self::F32);
+
+    fn splat(self, x: f32) -> Self::F32;
+    fn add(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    fn sub(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    fn mul(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    fn div(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// `a * b + c`, rounded once where the hardware can.
+    fn mul_add(self, a: Self::F32, b: Self::F32, c: Self::F32) -> Self::F32;
+    /// `if a < b { a } else { b }`: a NaN in `b` survives.
+    fn min(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// `if a > b { a } else { b }`: a NaN in `b` survives.
+    fn max(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    fn sqrt(self, x: Self::F32) -> Self::F32;
+    fn floor(self, x: Self::F32) -> Self::F32;
+    fn ceil(self, x: Self::F32) -> Self::F32;
+    /// Rounds to the nearest integer, ties to even.
+    fn round(self, x: Self::F32) -> Self::F32;
+    /// The sum of the lanes.
+    fn sum_lanes(self, x: Self::F32) -> f32;
+    /// The largest lane. Unspecified if one is NaN.
+    fn max_lanes(self, x: Self::F32) -> f32;
+
+    fn lt(self, a: Self::F32, b: Self::F32) -> Self::Mask;
+    fn le(self, a: Self::F32, b: Self::F32) -> Self::Mask;
+    fn eq(self, a: Self::F32, b: Self::F32) -> Self::Mask;
+    fn mask_and(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
+    fn mask_or(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
+    fn mask_not(self, a: Self::Mask) -> Self::Mask;
+    /// Whether any lane is set.
+    fn any(self, mask: Self::Mask) -> bool;
+    fn select(self, mask: Self::Mask, yes: Self::F32, no: Self::F32) -> Self::F32;
+
+    fn splat_int(self, x: i32) -> Self::I32;
+    fn bits(self, x: Self::F32) -> Self::I32;
+    fn with_bits(self, x: Self::I32) -> Self::F32;
+    /// Rounds to the nearest integer, ties to even. Unspecified outside the range of `i32`.
+    fn round_to_int(self, x: Self::F32) -> Self::I32;
+    fn int_to_float(self, x: Self::I32) -> Self::F32;
+    fn int_add(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    fn int_sub(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    fn int_and(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    fn int_xor(self, a: Self::I32, b: Self::I32) -> Self::I32;
+    /// `count` is below 32.
+    fn shift_left(self, x: Self::I32, count: i32) -> Self::I32;
+    /// Keeps the sign. `count` is below 32.
+    fn shift_right(self, x: Self::I32, count: i32) -> Self::I32;
+
+    #[inline(always)]
+    fn zero(self) -> Self::F32 {
+        self.splat(0.0)
+    }
+
+    #[inline(always)]
+    fn neg(self, x: Self::F32) -> Self::F32 {
+        self.with_bits(self.int_xor(self.bits(x), self.splat_int(i32::MIN)))
+    }
+
+    #[inline(always)]
+    fn abs(self, x: Self::F32) -> Self::F32 {
+        self.with_bits(self.int_and(self.bits(x), self.splat_int(i32::MAX)))
+    }
+
+    /// The first `LANES` floats of `from`, or all of them followed by zeros.
+    #[inline(always)]
+    fn load(self, from: &[f32]) -> Self::F32 {
+        // SAFETY: either branch reads within the slice.
+        unsafe {
+            if from.len() >= Self::LANES { self.read(from.as_ptr()) } else { self.read_part(from.as_ptr(), from.len()) }
+        }
+    }
+
+    /// Stores as many lanes as `to` has room for.
+    #[inline(always)]
+    fn store(self, to: &mut [f32], x: Self::F32) {
+        // SAFETY: either branch writes within the slice.
+        unsafe {
+            if to.len() >= Self::LANES {
+                self.write(to.as_mut_ptr(), x)
+            } else {
+                self.write_part(to.as_mut_ptr(), to.len(), x)
+            }
+        }
+    }
+}
+
+/// Defines methods of [`Simd`] whose bodies are intrinsics that touch no memory of the caller's.
+#[allow(unused_macros)]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $result {
+            // SAFETY: `self` exists only where the CPU has the instruction set.
+            #[allow(unused_unsafe)]
+            unsafe { $body }
+        }
+    )*};
+}
+#[allow(unused_imports)]
+use intrinsics;
