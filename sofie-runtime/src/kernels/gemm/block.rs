@@ -1,0 +1,101 @@
+//! The micro-kernel's interface: one block of a product, described by raw pointers.
+//!
+//! The caller chooses blocks that suit the caches and the threads. [`Block::run`] cuts a block into register tiles:
+//! strip by strip of columns, and down the rows within a strip. So a strip of B is reused from the nearest cache, and
+//! the block's rows of A should fit in the second level. Every element is summed in the order of `k` whatever the
+//! tile, and accumulating resumes that sum, so the way a product is cut into blocks never changes a bit of it.
+
+use core::ptr;
+
+use super::{Epilogue, PANEL, panel_width, tile};
+use crate::simd::Isa;
+
+/// Rows in a full tile. Blocks of a multiple of this run fastest.
+pub(crate) const TILE_ROWS: usize = 6;
+/// A multiple of the columns in a full tile, on every instruction set.
+pub(crate) const STRIP: usize = 64;
+
+/// Where the rows of A are. Each row is `taps` runs of `depth` adjacent floats.
+#[derive(Clone, Copy, Debug)]
+#[allow(dead_code)]
+pub(crate) enum Rows {
+    /// Row `r` is at `first + r * stride`. There is one tap.
+    Strided { first: *const f32, stride: isize },
+    /// Tap `t` of row `r` is at `pointers[r * stride + t] + offset`. Padding points to zeros.
+    Table { pointers: *const *const f32, stride: usize, offset: usize },
+    /// Tap `t` of row `r` is at `pointers[r] + shifts[t]`.
+    Shifted { pointers: *const *const f32, shifts: *const isize },
+}
+
+/// Where B is: element `[i, j]` is at `first + j / 16 * panel + i * step + j % 16`. Row `i` is `tap * depth + d`.
+///
+/// Whole vectors are read, so each row must be readable up to the next multiple of 16 columns.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Panels {
+    pub first: *const f32,
+    pub step: usize,
+    pub panel: usize,
+}
+
+impl Panels {
+    /// A `k × n` matrix as [`pack`](super::pack) writes it. A row-major one has `step: n, panel: 16`.
+    #[inline]
+    pub fn packed(packed: *const f32, k: usize, n: usize) -> Self {
+        Self { first: packed, step: panel_width(n), panel: k.wrapping_mul(PANEL) }
+    }
+
+    /// The part from `row` and `column` on. As an operand of a block, `column` is a multiple of 16.
+    #[inline]
+    pub fn at(self, row: usize, column: usize) -> Self {
+        let offset = column / PANEL * self.panel + row * self.step + column % PANEL;
+        Self { first: self.first.wrapping_add(offset), ..self }
+    }
+}
+
+/// An [`Epilogue`] at a block's first element. A null pointer stands for an absent operand.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Finish {
+    pub bias: *const f32,
+    /// Its rows are as far apart as the result's.
+    pub residual: *const f32,
+    pub clamp: Option<[f32; 2]>,
+}
+
+impl Finish {
+    /// For a partial sum, which a later block accumulates onto.
+    pub const NONE: Self = Self { bias: ptr::null(), residual: ptr::null(), clamp: None };
+
+    /// For the block that starts in `column`, at element `offset` of the result.
+    #[inline]
+    pub fn new(epilogue: &Epilogue, column: usize, offset: usize) -> Self {
+        let at = |operand: Option<&[f32]>, index| operand.map_or(ptr::null(), |data| data.as_ptr().wrapping_add(index));
+        Self { bias: at(epilogue.bias, column), residual: at(epilogue.residual, offset), clamp: epilogue.clamp }
+    }
+}
+
+/// `y = finish(a × b)`, or `y = finish(y + a × b)` when accumulating. Any size may be 0.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Block {
+    pub rows: usize,
+    pub columns: usize,
+    pub taps: usize,
+    pub depth: usize,
+    pub a: Rows,
+    pub b: Panels,
+    pub y: *mut f32,
+    pub y_stride: usize,
+    pub accumulate: bool,
+    pub finish: Finish,
+    /// The first strip of the B that the caller uses next, or null. It is only prefetched, so it may be any address.
+    pub next: *const f32,
+}
+
+impl Block {
+    /// # Safety
+    /// Every element that the fields describe is readable. Those of `y` are writable, overlap no operand except as the
+    /// very same elements of `residual`, and no other thread touches them meanwhile.
+    #[inline(never)]
+    pub unsafe fn run(&self, isa: Isa) {
+        isa.run(tile::Cut(self));
+    }
+}

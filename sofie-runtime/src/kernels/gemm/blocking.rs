@@ -1,0 +1,136 @@
+//! A whole product with packed weights, cut into blocks for the caches and into tasks for the threads.
+
+use core::ops::Range;
+
+use super::block::{Block, Finish, Panels, Rows, STRIP, TILE_ROWS};
+use super::{Epilogue, misfit, packed_len};
+use crate::engine::{Context, Cpu, Fault};
+use crate::kernels::Strided;
+use crate::simd::Isa;
+
+/// The most steps of `k` in a block.
+const DEPTH: usize = 512;
+/// Floats of A in a block: it stays in the second-level cache while the strips of B pass through.
+const ROWS_BUDGET: usize = 56 * 1024;
+
+/// `y = epilogue(a × b)`, where `a` is `m × k`, `b` is `k × n` and [packed](super::pack), and `y` is row-major.
+///
+/// If the elements of a row of `a` are not adjacent, this takes `m × k` floats of scratch memory.
+pub fn gemm(
+    cx: &mut Context,
+    [m, k, n]: [usize; 3],
+    a: Strided<f32>,
+    packed: &[f32],
+    epilogue: Epilogue,
+    y: &mut [f32],
+) -> Result<(), Fault> {
+    let len = m.checked_mul(n).ok_or(Fault::OVERFLOW)?;
+    if !(a.covers(&[m, k]) && packed.len() >= packed_len(k, n) && epilogue.fits(n, len) && y.len() >= len) {
+        return Err(misfit([m, k, n]));
+    }
+    if len == 0 {
+        return Ok(());
+    }
+    let cpu = cx.cpu;
+    let (mut first, mut stride) = (a.data.as_ptr().wrapping_add(a.offset), a.strides[0]);
+    if k > 1 && a.strides[1] != 1 {
+        let copy = cx.scratch(m.checked_mul(k).ok_or(Fault::OVERFLOW)?)?;
+        copy_rows(k, a, copy);
+        (first, stride) = (copy.as_ptr(), k as isize);
+    }
+    let b = Panels::packed(packed.as_ptr(), k, n);
+    let product = Product { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
+    // SAFETY: every operand was checked above, and `y` is borrowed exclusively.
+    unsafe { product.run(cpu) };
+    Ok(())
+}
+
+/// Fills `to` with the rows of `a`, each `k` long.
+pub(super) fn copy_rows(k: usize, a: Strided<f32>, to: &mut [f32]) {
+    // Sixteen columns at a time, so that a transposed matrix is read along its cache lines.
+    for start in (0..k).step_by(16) {
+        for (row, to) in to.chunks_exact_mut(k).enumerate() {
+            let first = a.offset.wrapping_add_signed(row as isize * a.strides[0]);
+            for (column, to) in to.iter_mut().enumerate().skip(start).take(16) {
+                *to = a.data[first.wrapping_add_signed(column as isize * a.strides[1])];
+            }
+        }
+    }
+}
+
+/// A product of any size, whose row `r` of A is at `first + r * stride`. A residual is laid out like `y`.
+pub(crate) struct Product<'a> {
+    pub sizes: [usize; 3],
+    pub first: *const f32,
+    pub stride: isize,
+    pub b: Panels,
+    pub epilogue: Epilogue<'a>,
+    pub y: *mut f32,
+    pub y_stride: usize,
+}
+
+// SAFETY: the pointers are used only by unsafe methods, whose callers keep the threads' parts of `y` apart.
+unsafe impl Sync for Product<'_> {}
+
+impl Product<'_> {
+    /// # Safety
+    /// As for [`Block::run`].
+    pub unsafe fn run(&self, cpu: Cpu) {
+        let [m, k, n] = self.sizes;
+        // Fetching a weight from memory costs as much as several multiply-adds.
+        let cpu = cpu.for_work(m.max(8).saturating_mul(k).saturating_mul(n));
+        if cpu.threads() == 1 {
+            // SAFETY: the caller vouches for the operands.
+            return unsafe { self.part(cpu.isa, 0..m, 0..n) };
+        }
+        // Each task reads all of one operand, so the larger one is cut.
+        let (size, unit) = if m > n { (m, TILE_ROWS) } else { (n, STRIP) };
+        let share = size.div_ceil(2 * cpu.threads()).max(1).next_multiple_of(unit);
+        cpu.parallel(size.div_ceil(share), &|_, task| {
+            let range = task * share..size.min((task + 1) * share);
+            let (rows, columns) = if m > n { (range, 0..n) } else { (0..m, range) };
+            // SAFETY: the tasks' parts of `y` are disjoint.
+            unsafe { self.part(cpu.isa, rows, columns) }
+        });
+    }
+
+    /// Computes some rows and columns on this thread. `columns` starts at a multiple of 16.
+    ///
+    /// # Safety
+    /// As for [`Block::run`], and the ranges lie inside the result.
+    pub unsafe fn part(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) {
+        let k = self.sizes[1];
+        // A single tile of rows uses each weight once, so nothing is gained by keeping a strip in the cache.
+        let depth = if rows.len() <= TILE_ROWS { k.max(1) } else { even_share(k, DEPTH, 16) };
+        let height = even_share(rows.len(), (ROWS_BUDGET / depth).clamp(TILE_ROWS, 240), TILE_ROWS);
+        for row in rows.clone().step_by(height) {
+            let offset = row * self.y_stride + columns.start;
+            for start in (0..k.max(1)).step_by(depth) {
+                let end = k.min(start + depth);
+                let first = self.first.wrapping_offset((row as isize).wrapping_mul(self.stride)).wrapping_add(start);
+                let block = Block {
+                    rows: height.min(rows.end - row),
+                    columns: columns.len(),
+                    taps: 1,
+                    depth: end - start,
+                    a: Rows::Strided { first, stride: self.stride },
+                    b: self.b.at(start, columns.start),
+                    y: self.y.wrapping_add(offset),
+                    y_stride: self.y_stride,
+                    accumulate: start > 0,
+                    finish: if end == k { Finish::new(&self.epilogue, columns.start, offset) } else { Finish::NONE },
+                    next: self.b.at(if end == k { 0 } else { end }, columns.start).first,
+                };
+                // SAFETY: the block lies inside the product.
+                unsafe { block.run(isa) };
+            }
+        }
+    }
+}
+
+/// The size, a positive multiple of `unit`, that cuts `total` into the fewest near-equal parts of about `most` at most.
+#[inline]
+pub(crate) fn even_share(total: usize, most: usize, unit: usize) -> usize {
+    let share = if total <= most { total } else { total.div_ceil(total.div_ceil(most)) };
+    share.max(1).next_multiple_of(unit)
+}

@@ -1,0 +1,114 @@
+//! Products against a naive sum. The operands are small integers, so every order of summing is exact.
+
+use std::vec;
+use std::vec::Vec;
+
+use super::block::{Block, Finish, Panels, Rows};
+use super::*;
+use crate::engine::{Buffer, Context, Cpu};
+use crate::kernels::Strided;
+use crate::simd::Isa;
+
+pub(crate) fn integers(len: usize, seed: usize) -> Vec<f32> {
+    (0..len).map(|i| (((i + seed * 7919).wrapping_mul(2_654_435_761) >> 13) % 9) as f32 - 4.0).collect()
+}
+
+pub(crate) fn naive([m, k, n]: [usize; 3], a: &[f32], b: &[f32]) -> Vec<f32> {
+    (0..m * n).map(|at| (0..k).map(|i| a[at / n * k + i] * b[i * n + at % n]).sum()).collect()
+}
+
+pub(crate) fn packed(k: usize, n: usize, b: &[f32]) -> Vec<f32> {
+    let mut out = vec![f32::NAN; packed_len(k, n)];
+    pack(k, n, Strided::new(b, 0, &[n as isize, 1]), &mut out);
+    out
+}
+
+fn transposed(rows: usize, columns: usize, x: &[f32]) -> Vec<f32> {
+    (0..x.len()).map(|at| x[at % rows * columns + at / rows]).collect()
+}
+
+fn product(cpu: Cpu, sizes: [usize; 3], a: Strided<f32>, b: &[f32], epilogue: Epilogue) -> Result<Vec<f32>, Fault> {
+    let mut y = vec![f32::NAN; sizes[0] * sizes[2]];
+    gemm(&mut Context::new(cpu, &mut Buffer::default()), sizes, a, b, epilogue, &mut y).map(|()| y)
+}
+
+#[test]
+fn every_tile_and_block_matches_the_naive_product() {
+    let ragged = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 17]
+        .into_iter()
+        .flat_map(|m| [0, 1, 2, 3, 8, 13, 16, 24, 35, 50, 64, 147].map(|n| [m, (m + n) % 11, n]));
+    for [m, k, n] in ragged.chain([[7, 1100, 19], [250, 5, 17], [1, 700, 200], [130, 90, 70], [20, 300, 150]]) {
+        let (a, b, bias, residual) = (integers(m * k, 1), integers(k * n, 2), integers(n, 3), integers(m * n, 4));
+        let plain = naive([m, k, n], &a, &b);
+        let finished: Vec<_> = (0..m * n).map(|i| (plain[i] + bias[i % n] + residual[i]).clamp(-9.0, 20.0)).collect();
+        let (strides, b) = ([k as isize, 1], packed(k, n, &b));
+        for isa in Isa::available() {
+            let run = |epilogue| product(Cpu::new(isa, 3), [m, k, n], Strided::new(&a, 0, &strides), &b, epilogue);
+            assert_eq!(run(Epilogue::NONE).unwrap(), plain, "{isa:?} {m} {k} {n}");
+            let epilogue = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-9.0, 20.0);
+            assert_eq!(run(epilogue).unwrap(), finished, "{isa:?} {m} {k} {n}");
+        }
+    }
+}
+
+#[test]
+fn transposed_operands_give_the_same_product() {
+    let [m, k, n] = [7, 21, 19];
+    let (a, b) = (integers(m * k, 1), integers(k * n, 2));
+    let mut panels = vec![f32::NAN; packed_len(k, n)];
+    pack(k, n, Strided::new(&transposed(k, n, &b), 0, &[1, k as isize]), &mut panels);
+    let (columns, strides) = (transposed(m, k, &a), [1, m as isize]);
+    let cpu = Cpu::new(Isa::Portable, 1);
+    let y = product(cpu, [m, k, n], Strided::new(&columns, 0, &strides), &panels, Epilogue::NONE);
+    assert_eq!(y.unwrap(), naive([m, k, n], &a, &b));
+}
+
+#[test]
+fn nan_survives_the_clamp() {
+    for isa in Isa::available() {
+        let a = Strided::new(&[f32::NAN, -1.0], 0, &[1, 1]);
+        let y = product(Cpu::new(isa, 1), [2, 1, 1], a, &packed(1, 1, &[1.0]), Epilogue::NONE.relu()).unwrap();
+        assert!(y[0].is_nan() && y[1] == 0.0, "{isa:?} {y:?}");
+    }
+}
+
+#[test]
+fn short_operands_are_refused() {
+    let (cpu, data) = (Cpu::new(Isa::Portable, 1), [0.0; 64]);
+    let a = Strided::new(&data, 0, &[4, 1]);
+    assert!(product(cpu, [2, 4, 16], a, &data, Epilogue::NONE).is_ok());
+    assert!(product(cpu, [17, 4, 16], a, &data, Epilogue::NONE).is_err());
+    assert!(product(cpu, [2, 4, 17], a, &data, Epilogue::NONE).is_err());
+    assert!(product(cpu, [2, 4, 16], a, &data, Epilogue::NONE.bias(&data[..15])).is_err());
+    assert!(product(cpu, [2, 4, 16], a, &data, Epilogue::NONE.residual(&data[..31])).is_err());
+}
+
+#[test]
+fn taps_read_rows_through_pointers() {
+    let [rows, taps, depth, columns, y_stride] = [8, 3, 5, 20, 23];
+    let (x, b) = (integers((rows + 2 * taps) * depth, 1), integers(taps * depth * columns, 2));
+    let start = |row: usize, tap: usize| (row + 2 * tap) * depth;
+    let unfolded: Vec<_> = (0..rows * taps).flat_map(|i| &x[start(i / taps, i % taps)..][..depth]).copied().collect();
+    let expected = naive([rows, taps * depth, columns], &unfolded, &b);
+
+    let table: Vec<_> = (0..rows * taps).map(|i| x[start(i / taps, i % taps)..].as_ptr()).collect();
+    let firsts: Vec<_> = (0..rows).map(|row| x[start(row, 0)..].as_ptr()).collect();
+    let shifts: Vec<_> = (0..taps).map(|tap| start(0, tap) as isize).collect();
+    let panels = packed(taps * depth, columns, &b);
+    for isa in Isa::available() {
+        for a in [
+            Rows::Table { pointers: table.as_ptr(), stride: taps, offset: 0 },
+            Rows::Shifted { pointers: firsts.as_ptr(), shifts: shifts.as_ptr() },
+        ] {
+            let mut result = vec![1.0; rows * y_stride];
+            let (b, y) = (Panels::packed(panels.as_ptr(), taps * depth, columns), result.as_mut_ptr());
+            let (finish, next) = (Finish::NONE, core::ptr::null());
+            // SAFETY: the operands were made to these sizes.
+            unsafe { Block { rows, columns, taps, depth, a, b, y, y_stride, accumulate: true, finish, next }.run(isa) };
+            for (at, &value) in result.iter().enumerate() {
+                let (row, column) = (at / y_stride, at % y_stride);
+                assert_eq!(value - 1.0, if column < columns { expected[row * columns + column] } else { 0.0 });
+            }
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! The register tiles of a [`Block`]. Nothing here is sound unless the block is as [`Block::run`] demands.
+
+use super::PANEL;
+use super::block::{Block, Rows, TILE_ROWS};
+use crate::simd::{Kernel, Simd};
+
+/// Steps of `k` in one turn of the inner loop, which has one prefetch for each panel.
+const UNROLL: usize = 4;
+
+/// Asks for the cache line at `address`, which may be any address.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Cuts a block into strips of columns, and each strip into runs of equal tiles.
+pub(super) struct Cut<'a>(pub &'a Block);
+
+impl Kernel for Cut<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let block = self.0;
+        // Six rows by 2 of 16 registers, or by 4 of 32, leave room for a row of B and an element of A.
+        let full = S::REGISTERS / 8 * S::LANES;
+        let mut run = Run { block, row: 0, tiles: 1, column: 0, columns: 0, ahead: block.next.cast(), pace: 0 };
+
+        // Few rows need more columns, to have enough independent sums to hide the latency of a multiply-add.
+        if block.rows == 1 {
+            run.columns = 8 * S::LANES;
+            while block.columns - run.column >= run.columns {
+                s.call(Tiles::<1, 8>(&run));
+                run.column += run.columns;
+            }
+        } else if S::REGISTERS < 32 && block.rows == 2 {
+            run.columns = 4 * S::LANES;
+            while block.columns - run.column >= run.columns {
+                s.call(Tiles::<2, 4>(&run));
+                run.column += run.columns;
+            }
+        }
+
+        // A last tile of one to three rows would wait for its own sums, so it shares the rows of the one before.
+        let (mut whole, mut rest) = (block.rows / TILE_ROWS, [block.rows % TILE_ROWS, 0]);
+        if whole > 0 && (1..=3).contains(&rest[0]) {
+            whole -= 1;
+            rest = [(TILE_ROWS + rest[0]).div_ceil(2), (TILE_ROWS + rest[0]) / 2];
+        }
+        // The tiles of one strip fetch the next strip between them, at an even pace.
+        let line = block.b.step.min(PANEL) * size_of::<f32>();
+        run.pace = (line * UNROLL).div_ceil(block.rows.div_ceil(TILE_ROWS).max(1)).min(line);
+        let fetched = run.pace.wrapping_mul(block.taps.wrapping_mul(block.depth / UNROLL));
+
+        while run.column < block.columns {
+            run.columns = full.min(block.columns - run.column);
+            run.ahead = match run.column + full {
+                next if next < block.columns => block.b.at(0, next).first.cast(),
+                _ if block.next.is_null() => block.b.first.cast(),
+                _ => block.next.cast(),
+            };
+            run.row = 0;
+            for (rows, tiles) in [(TILE_ROWS, whole), (rest[0], 1), (rest[1], 1)] {
+                if rows > 0 && tiles > 0 {
+                    run.tiles = tiles;
+                    run.with_rows(s, rows);
+                    run.row += rows * tiles;
+                    run.ahead = run.ahead.wrapping_add(fetched.wrapping_mul(tiles));
+                }
+            }
+            run.column += run.columns;
+        }
+    }
+}
+
+/// Tiles of one shape, one below the other.
+struct Run<'a> {
+    block: &'a Block,
+    row: usize,
+    tiles: usize,
+    column: usize,
+    columns: usize,
+    /// What to prefetch, and how many bytes further on in each turn of the inner loop.
+    ahead: *const u8,
+    pace: usize,
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    fn with_rows<S: Simd>(&self, s: S, rows: usize) {
+        match rows {
+            1 => self.with_vectors::<S, 1>(s),
+            2 => self.with_vectors::<S, 2>(s),
+            3 => self.with_vectors::<S, 3>(s),
+            4 => self.with_vectors::<S, 4>(s),
+            5 => self.with_vectors::<S, 5>(s),
+            _ => self.with_vectors::<S, 6>(s),
+        }
+    }
+
+    #[inline(always)]
+    fn with_vectors<S: Simd, const R: usize>(&self, s: S) {
+        let vectors = self.columns.div_ceil(S::LANES);
+        if const { S::REGISTERS >= 32 } && vectors == 4 {
+            s.call(Tiles::<R, 4>(self))
+        } else if const { S::REGISTERS >= 32 } && vectors == 3 {
+            s.call(Tiles::<R, 3>(self))
+        } else if vectors == 2 {
+            s.call(Tiles::<R, 2>(self))
+        } else {
+            s.call(Tiles::<R, 1>(self))
+        }
+    }
+}
+
+/// A run of tiles of `R` rows and `V` vectors, of which only the last may be partly outside the block.
+struct Tiles<'a, const R: usize, const V: usize>(&'a Run<'a>);
+
+impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
+    type Output = ();
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    fn run<S: Simd>(self, s: S) {
+        let (run, block) = (self.0, self.0.block);
+        let (step, panel, depth) = (block.b.step, block.b.panel, block.depth);
+        let (strip, last) = (block.b.at(0, run.column).first, run.columns - (V - 1) * S::LANES);
+        let (mut ahead, pace) = (run.ahead, run.pace);
+        for tile in 0..run.tiles {
+            let row = run.row + tile * R;
+            let offset = row * block.y_stride + run.column;
+            let mut sums = Sums::<S, R, V>([[s.zero(); V]; R]);
+            // SAFETY: the tile lies inside the block, for which the caller of `Block::run` vouches.
+            unsafe {
+                if block.accumulate {
+                    sums.add::<true>(s, block.y.add(offset), block.y_stride, last);
+                }
+                let mut b = strip;
+                for tap in 0..block.taps {
+                    let a = starts::<R>(block.a, row, tap);
+                    let mut i = 0;
+                    while i < depth - depth % UNROLL {
+                        for p in 0..(V * S::LANES).div_ceil(PANEL) {
+                            if R > 2 {
+                                prefetch(ahead.cast::<f32>().wrapping_add(p * panel));
+                            }
+                        }
+                        ahead = ahead.wrapping_add(pace);
+                        for u in 0..UNROLL {
+                            sums.step(s, &a, i + u, b, panel);
+                            b = b.wrapping_add(step);
+                        }
+                        i += UNROLL;
+                    }
+                    while i < depth {
+                        sums.step(s, &a, i, b, panel);
+                        (i, b) = (i + 1, b.wrapping_add(step));
+                    }
+                }
+                if !block.finish.bias.is_null() {
+                    sums.add::<false>(s, block.finish.bias.add(run.column), 0, last);
+                }
+                if !block.finish.residual.is_null() {
+                    sums.add::<false>(s, block.finish.residual.add(offset), block.y_stride, last);
+                }
+                if let Some(bounds) = block.finish.clamp {
+                    sums.clamp(s, bounds);
+                }
+                sums.write(s, block.y.add(offset), block.y_stride, last);
+            }
+        }
+    }
+}
+
+/// Where one tap of `R` rows starts.
+///
+/// # Safety
+/// The tables of `a` have these rows and this tap.
+#[inline(always)]
+unsafe fn starts<const R: usize>(a: Rows, row: usize, tap: usize) -> [*const f32; R] {
+    let mut starts = [core::ptr::null(); R];
+    for (r, start) in starts.iter_mut().enumerate() {
+        // SAFETY: the caller vouches for the tables.
+        *start = unsafe {
+            match a {
+                Rows::Strided { first, stride } => first.wrapping_offset(((row + r) as isize).wrapping_mul(stride)),
+                Rows::Table { pointers, stride, offset } => {
+                    (*pointers.add((row + r) * stride + tap)).wrapping_add(offset)
+                }
+                Rows::Shifted { pointers, shifts } => (*pointers.add(row + r)).wrapping_offset(*shifts.add(tap)),
+            }
+        };
+    }
+    starts
+}
+
+/// The accumulators of a tile. Wherever a method takes `last`, that many lanes of each row's last vector count.
+pub(super) struct Sums<S: Simd, const R: usize, const V: usize>(pub [[S::F32; V]; R]);
+
+#[allow(clippy::needless_range_loop)]
+impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
+    /// Adds the product of element `i` of each row of `a` and the row of panels at `b`.
+    ///
+    /// # Safety
+    /// These are readable.
+    #[inline(always)]
+    pub unsafe fn step(&mut self, s: S, a: &[*const f32; R], i: usize, b: *const f32, panel: usize) {
+        let mut weights = [s.zero(); V];
+        for v in 0..V {
+            // SAFETY: the caller vouches for the memory.
+            weights[v] = unsafe { s.read(b.add(v * S::LANES / PANEL * panel + v * S::LANES % PANEL)) };
+        }
+        for r in 0..R {
+            // SAFETY: the caller vouches for the memory.
+            let x = s.splat(unsafe { *a[r].add(i) });
+            for v in 0..V {
+                self.0[r][v] = s.mul_add(x, weights[v], self.0[r][v]);
+            }
+        }
+    }
+
+    /// Adds the tile at `from`, or with `REPLACE` loads it.
+    ///
+    /// # Safety
+    /// The tile is readable.
+    #[inline(always)]
+    pub unsafe fn add<const REPLACE: bool>(&mut self, s: S, from: *const f32, stride: usize, last: usize) {
+        for r in 0..R {
+            for v in 0..V {
+                // SAFETY: the caller vouches for the memory.
+                let x = unsafe {
+                    let from = from.add(r * stride + v * S::LANES);
+                    if v + 1 < V || last == S::LANES { s.read(from) } else { s.read_part(from, last) }
+                };
+                self.0[r][v] = if REPLACE { x } else { s.add(self.0[r][v], x) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn clamp(&mut self, s: S, [low, high]: [f32; 2]) {
+        let (low, high) = (s.splat(low), s.splat(high));
+        for r in 0..R {
+            for v in 0..V {
+                self.0[r][v] = s.min(high, s.max(low, self.0[r][v]));
+            }
+        }
+    }
+
+    /// # Safety
+    /// The tile at `to` is writable.
+    #[inline(always)]
+    pub unsafe fn write(&self, s: S, to: *mut f32, stride: usize, last: usize) {
+        for r in 0..R {
+            for v in 0..V {
+                // SAFETY: the caller vouches for the memory.
+                unsafe {
+                    let (to, x) = (to.add(r * stride + v * S::LANES), self.0[r][v]);
+                    if v + 1 < V || last == S::LANES { s.write(to, x) } else { s.write_part(to, last, x) }
+                }
+            }
+        }
+    }
+}
