@@ -1,6 +1,14 @@
 //! The kernels where speed counts. They may use `unsafe`, behind safe functions that check every length first.
 
+mod copy;
 pub mod gemm;
+#[cfg(test)]
+mod layouts;
+mod map;
+pub mod math;
 mod strided;
+mod walk;
 
+pub use copy::copy;
+pub use map::{Lanes, map};
 pub use strided::Strided;

@@ -1,0 +1,116 @@
+//! Transposes a plane in registers.
+
+use bytemuck::Pod;
+
+use super::Plane;
+use crate::simd::{Isa, Kernel, Simd};
+
+/// # Safety
+/// That of [`Plane::copy`]. The source is contiguous down the columns, and the destination along the rows.
+pub(super) unsafe fn copy<W: Pod>(isa: Isa, plane: &Plane<W>) {
+    let [rows, columns] = plane.size;
+    let few = |count: usize, stride: isize| (2..=4).contains(&count) && stride == count as isize;
+    if matches!(size_of::<W>(), 1 | 4) && (few(columns, plane.to_strides[0]) || few(rows, plane.from_strides[1])) {
+        return isa.run(Channels { plane, weave: few(columns, plane.to_strides[0]) });
+    }
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<W>() == 4 && rows >= 8 && columns >= 8 && matches!(isa, Isa::Avx2(_) | Isa::Avx512(_)) {
+        // SAFETY: either instruction set includes AVX, and the sizes are checked.
+        return unsafe { avx::copy(plane) };
+    }
+    // SAFETY: the caller's promise is the same.
+    unsafe { plane.copy_singly() }
+}
+
+/// Weaves two to four planes into pixels, or the reverse. With the count constant, the compiler finds the shuffles.
+struct Channels<'a, W> {
+    plane: &'a Plane<W>,
+    weave: bool,
+}
+
+impl<W: Pod> Channels<'_, W> {
+    #[inline(always)]
+    fn with_count<const C: usize>(self) {
+        let Plane { size: [rows, columns], from, from_strides: [_, from_step], to, to_strides: [to_step, _] } =
+            *self.plane;
+        // SAFETY: only `copy` makes this kernel, for a plane whose pixels are `C` adjacent words.
+        unsafe {
+            if self.weave {
+                for pixel in 0..rows {
+                    for channel in 0..C {
+                        let word = from.offset(channel as isize * from_step).add(pixel).read_unaligned();
+                        to.add(pixel * C + channel).write_unaligned(word);
+                    }
+                }
+            } else {
+                for pixel in 0..columns {
+                    for channel in 0..C {
+                        let word = from.add(pixel * C + channel).read_unaligned();
+                        to.offset(channel as isize * to_step).add(pixel).write_unaligned(word);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<W: Pod> Kernel for Channels<'_, W> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) {
+        match self.plane.size[usize::from(self.weave)] {
+            2 => self.with_count::<2>(),
+            3 => self.with_count::<3>(),
+            _ => self.with_count::<4>(),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx {
+    use core::arch::x86_64::*;
+
+    use super::{Plane, Pod};
+
+    /// Copies squares of 8. Those at the far edges overlap their neighbours, so that none is partial.
+    ///
+    /// # Safety
+    /// That of [`super::copy`]. Words are 4 bytes, and the plane has at least 8 rows and 8 columns.
+    #[target_feature(enable = "avx")]
+    pub(super) unsafe fn copy<W: Pod>(plane: &Plane<W>) {
+        /// Source columns whose cache lines stay in use while the rows go by.
+        const BAND: usize = 64;
+        let plane = *plane;
+        let ([rows, columns], from_step, to_step) = (plane.size, plane.from_strides[1], plane.to_strides[0]);
+        for band in (0..columns).step_by(BAND) {
+            for row in (0..rows).step_by(8) {
+                for column in (band..columns.min(band + BAND)).step_by(8) {
+                    let square = plane.part([row.min(rows - 8), column.min(columns - 8)], [8, 8]);
+                    let (from, to) = (square.from.cast::<f32>(), square.to.cast::<f32>());
+                    for half in [0, 4] {
+                        // SAFETY: the square lies inside the plane.
+                        unsafe { four_rows(from.offset(half), from_step, to.offset(half * to_step), to_step) }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Loading halves from two columns at a time leaves only shuffles within 128 bits, which are the cheap ones.
+    #[inline]
+    #[target_feature(enable = "avx")]
+    unsafe fn four_rows(from: *const f32, from_step: isize, to: *mut f32, to_step: isize) {
+        // SAFETY: the caller vouches for 8 columns of 4 words, and for 4 rows of 8.
+        unsafe {
+            let pair = |i: isize| _mm256_loadu2_m128(from.offset((i + 4) * from_step), from.offset(i * from_step));
+            let (a, b, c, d) = (pair(0), pair(1), pair(2), pair(3));
+            let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+            _mm256_storeu_ps(to, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
+            _mm256_storeu_ps(to.offset(to_step), _mm256_shuffle_ps::<0xee>(ab_low, cd_low));
+            _mm256_storeu_ps(to.offset(2 * to_step), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
+            _mm256_storeu_ps(to.offset(3 * to_step), _mm256_shuffle_ps::<0xee>(ab_high, cd_high));
+        }
+    }
+}

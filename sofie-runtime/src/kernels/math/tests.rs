@@ -1,0 +1,92 @@
+//! Holds each function to its documented error, against `libm` in f64.
+
+use std::vec::Vec;
+
+use crate::engine::Cpu;
+use crate::kernels::{Lanes, Strided, map};
+use crate::simd::{Isa, Simd};
+
+/// The distance of `got` from `exact` in units in the last place. Special values and signs must match.
+fn ulps(got: f32, exact: f64) -> f64 {
+    let rounded = exact as f32;
+    if exact.is_nan() || got.is_nan() {
+        return if exact.is_nan() == got.is_nan() { 0.0 } else { f64::INFINITY };
+    }
+    if rounded.is_infinite() || exact == 0.0 {
+        return if got.to_bits() == rounded.to_bits() { 0.0 } else { f64::INFINITY };
+    }
+    let size = rounded.abs();
+    let below = if f64::from(size) > exact.abs() || size == f32::MAX { size.next_down() } else { size };
+    (f64::from(got) - exact).abs() / f64::from(below.next_up() - below)
+}
+
+fn values<E: Lanes<1>>(isa: Isa, x: &[f32]) -> Vec<f32> {
+    let mut y = std::vec![0.0; x.len()];
+    map::<E, 1>(Cpu::new(isa, 1), &[x.len()], [Some(Strided::new(x, 0, &[1]))], &mut y);
+    y
+}
+
+/// Checks the special values, every `step`th float, and an even spread over the range where the functions bend.
+fn check<E: Lanes<1>>(exact: fn(f64) -> f64, bound: f64, step: usize) {
+    let special = [0.0, 1.0, 1e-45, f32::MIN_POSITIVE, f32::MAX, f32::INFINITY, f32::NAN, 88.72283, 88.72284, 103.9];
+    let x: Vec<f32> = (0..=u32::MAX)
+        .step_by(step)
+        .map(f32::from_bits)
+        .chain((0..10_000).flat_map(|i| [0.000_41, 0.011].map(|spacing| i as f32 * spacing)).flat_map(|x| [x, -x]))
+        .chain(special.into_iter().flat_map(|x| [x, -x]))
+        .collect();
+    for isa in Isa::available() {
+        let errors = x.iter().zip(values::<E>(isa, &x)).map(|(&x, y)| (ulps(y, exact(x.into())), x, y));
+        let (error, x, y) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        std::println!("{}: {error:.2} ulps at {x:e}", isa.name());
+        assert!(error <= bound, "{}: f({x:e}) = {y:e} is {error} ulps off", isa.name());
+    }
+}
+
+macro_rules! accuracy {
+    ($($function:ident: $type:ident, $exact:expr, $bound:expr;)*) => {$(
+        struct $type;
+
+        impl Lanes<1> for $type {
+            #[inline(always)]
+            fn apply<S: Simd>(s: S, [x]: [S::F32; 1]) -> S::F32 {
+                super::$function(s, x)
+            }
+        }
+
+        mod $function {
+            use super::*;
+
+            #[test]
+            fn is_within_its_bound() {
+                check::<$type>($exact, $bound, 100_003);
+            }
+
+            #[test]
+            #[ignore = "tries 70 million floats: run it with --release"]
+            fn is_within_its_bound_on_a_fine_grid() {
+                check::<$type>($exact, $bound, 61);
+            }
+        }
+    )*};
+}
+
+accuracy! {
+    exp: Exp, libm::exp, 1.5;
+    ln: Ln, libm::log, 1.5;
+    tanh: Tanh, libm::tanh, 3.0;
+    erf: Erf, libm::erf, 8.0;
+    sigmoid: Sigmoid, |x| 1.0 / (1.0 + libm::exp(-x)), 3.0;
+}
+
+#[test]
+fn saturation_is_exact() {
+    let far = [-f32::INFINITY, -1e30, -110.0, 110.0, 1e30, f32::INFINITY];
+    for isa in Isa::available() {
+        assert_eq!(values::<Tanh>(isa, &far), far.map(f32::signum));
+        assert_eq!(values::<Erf>(isa, &far), far.map(f32::signum));
+        assert_eq!(values::<Erf>(isa, &[-4.0, 4.0]), [-1.0, 1.0]);
+        assert_eq!(values::<Sigmoid>(isa, &far), [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]);
+        assert_eq!(values::<Exp>(isa, &[-f32::INFINITY, -110.0, 0.0]), [0.0, 0.0, 1.0]);
+    }
+}
