@@ -1,5 +1,6 @@
 //! The kernels where speed counts. They may use `unsafe`, behind safe functions that check every length first.
 
+pub mod chain;
 mod copy;
 pub mod gemm;
 #[cfg(test)]

@@ -116,6 +116,7 @@ impl Simd for Avx2 {
         fn mask_or(a: __m256, b: __m256) -> __m256 = _mm256_or_ps(a, b);
         fn mask_not(a: __m256) -> __m256 = _mm256_xor_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(-1)));
         fn any(mask: __m256) -> bool = _mm256_movemask_ps(mask) != 0;
+        fn mask_bits(mask: __m256) -> u32 = _mm256_movemask_ps(mask).cast_unsigned();
         fn select(mask: __m256, yes: __m256, no: __m256) -> __m256 = _mm256_blendv_ps(no, yes, mask);
 
         fn splat_int(x: i32) -> __m256i = _mm256_set1_epi32(x);

@@ -92,6 +92,7 @@ impl Simd for Avx512 {
         fn mask_or(a: __mmask16, b: __mmask16) -> __mmask16 = a | b;
         fn mask_not(a: __mmask16) -> __mmask16 = !a;
         fn any(mask: __mmask16) -> bool = mask != 0;
+        fn mask_bits(mask: __mmask16) -> u32 = u32::from(mask);
         fn select(mask: __mmask16, yes: __m512, no: __m512) -> __m512 = _mm512_mask_blend_ps(mask, no, yes);
 
         fn splat_int(x: i32) -> __m512i = _mm512_set1_epi32(x);

@@ -79,6 +79,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn mask_not(self, a: Self::Mask) -> Self::Mask;
     /// Whether any lane is set.
     fn any(self, mask: Self::Mask) -> bool;
+    /// One bit for each lane, the first lane lowest.
+    fn mask_bits(self, mask: Self::Mask) -> u32;
     fn select(self, mask: Self::Mask, yes: Self::F32, no: Self::F32) -> Self::F32;
 
     fn splat_int(self, x: i32) -> Self::I32;

@@ -90,6 +90,11 @@ impl<const N: usize, const R: usize> Simd for Portable<N, R> {
         mask.contains(&true)
     }
 
+    #[inline(always)]
+    fn mask_bits(self, mask: [bool; N]) -> u32 {
+        mask.into_iter().rev().fold(0, |bits, lane| bits << 1 | u32::from(lane))
+    }
+
     lanewise! { i;
         fn splat(x: f32) -> f32 = x;
         fn add(a: [f32; N], b: [f32; N]) -> f32 = a[i] + b[i];

@@ -3,9 +3,11 @@
 use core::ops::Range;
 
 use super::block::{Block, Finish, Panels, Rows, STRIP, TILE_ROWS};
+use super::dots::Dots;
 use super::{Epilogue, misfit, packed_len};
 use crate::engine::{Context, Cpu, Fault};
 use crate::kernels::Strided;
+use crate::kernels::copy::Plane;
 use crate::simd::Isa;
 
 /// The most steps of `k` in a block.
@@ -35,7 +37,8 @@ pub fn gemm(
     let (mut first, mut stride) = (a.data.as_ptr().wrapping_add(a.offset), a.strides[0]);
     if k > 1 && a.strides[1] != 1 {
         let copy = cx.scratch(m.checked_mul(k).ok_or(Fault::OVERFLOW)?)?;
-        copy_rows(k, a, copy);
+        // SAFETY: `a` covers the matrix, and `copy` holds it.
+        unsafe { copy_rows(cpu.isa, [m, k], first, [stride, a.strides[1]], copy.as_mut_ptr()) };
         (first, stride) = (copy.as_ptr(), k as isize);
     }
     let b = Panels::packed(packed.as_ptr(), k, n);
@@ -45,17 +48,15 @@ pub fn gemm(
     Ok(())
 }
 
-/// Fills `to` with the rows of `a`, each `k` long.
-pub(super) fn copy_rows(k: usize, a: Strided<f32>, to: &mut [f32]) {
-    // Sixteen columns at a time, so that a transposed matrix is read along its cache lines.
-    for start in (0..k).step_by(16) {
-        for (row, to) in to.chunks_exact_mut(k).enumerate() {
-            let first = a.offset.wrapping_add_signed(row as isize * a.strides[0]);
-            for (column, to) in to.iter_mut().enumerate().skip(start).take(16) {
-                *to = a.data[first.wrapping_add_signed(column as isize * a.strides[1])];
-            }
-        }
-    }
+/// Writes the matrix at `from` row-major.
+///
+/// # Safety
+/// It is readable, and as many floats are writable at `to`.
+pub(crate) unsafe fn copy_rows(isa: Isa, size: [usize; 2], from: *const f32, from_strides: [isize; 2], to: *mut f32) {
+    let plane =
+        Plane::<u32> { size, from: from.cast(), from_strides, to: to.cast(), to_strides: [size[1] as isize, 1] };
+    // SAFETY: the caller vouches for the memory.
+    unsafe { plane.copy(isa) }
 }
 
 /// A product of any size, whose row `r` of A is at `first + r * stride`. A residual is laid out like `y`.
@@ -100,6 +101,10 @@ impl Product<'_> {
     /// As for [`Block::run`], and the ranges lie inside the result.
     pub unsafe fn part(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) {
         let k = self.sizes[1];
+        if self.sizes[2] == 1 && self.b.step == 1 && k >= Dots::SHORTEST {
+            // SAFETY: the one column of B is `k` adjacent floats.
+            return unsafe { Dots { product: self, column_stride: 0, rows, columns }.run(isa) };
+        }
         // A single tile of rows uses each weight once, so nothing is gained by keeping a strip in the cache.
         let depth = if rows.len() <= TILE_ROWS { k.max(1) } else { even_share(k, DEPTH, 16) };
         let height = even_share(rows.len(), (ROWS_BUDGET / depth).clamp(TILE_ROWS, 240), TILE_ROWS);

@@ -1,16 +1,19 @@
 //! Matrix products whose right operand is packed in panels, and the micro-kernel that other kernels share.
 
+mod batched;
 pub(crate) mod block;
 pub(crate) mod blocking;
+mod dots;
 mod epilogue;
-mod pack;
+pub(crate) mod pack;
 #[cfg(test)]
-mod tests;
-mod tile;
+pub(crate) mod tests;
+pub(crate) mod tile;
 
+pub use batched::{matmul, matmul_f64, matmul_scratch};
 pub use blocking::gemm;
 pub use epilogue::Epilogue;
-pub use pack::{PANEL, pack, packed_len, panel_width};
+pub use pack::{PANEL, gather_columns, pack, packed_len, panel_width};
 
 use crate::engine::Fault;
 

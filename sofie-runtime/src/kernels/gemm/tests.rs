@@ -37,7 +37,9 @@ fn every_tile_and_block_matches_the_naive_product() {
     let ragged = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 17]
         .into_iter()
         .flat_map(|m| [0, 1, 2, 3, 8, 13, 16, 24, 35, 50, 64, 147].map(|n| [m, (m + n) % 11, n]));
-    for [m, k, n] in ragged.chain([[7, 1100, 19], [250, 5, 17], [1, 700, 200], [130, 90, 70], [20, 300, 150]]) {
+    for [m, k, n] in
+        ragged.chain([[7, 1100, 19], [250, 5, 17], [1, 700, 200], [130, 90, 70], [20, 300, 150], [9, 77, 1]])
+    {
         let (a, b, bias, residual) = (integers(m * k, 1), integers(k * n, 2), integers(n, 3), integers(m * n, 4));
         let plain = naive([m, k, n], &a, &b);
         let finished: Vec<_> = (0..m * n).map(|i| (plain[i] + bias[i % n] + residual[i]).clamp(-9.0, 20.0)).collect();
@@ -110,5 +112,48 @@ fn taps_read_rows_through_pointers() {
                 assert_eq!(value - 1.0, if column < columns { expected[row * columns + column] } else { 0.0 });
             }
         }
+    }
+}
+
+#[test]
+fn stacks_match_the_naive_product_in_every_layout() {
+    let cases = [[1, 40, 7], [5, 70, 1], [3, 9, 32], [14, 17, 21], [2, 0, 3], [0, 2, 3], [70, 64, 80], [1, 1, 1]];
+    for ([m, k, n], layout) in cases.into_iter().flat_map(|sizes| (0..4).map(move |layout| (sizes, layout))) {
+        // The batch is 2 × 3. A is the same along the first axis, and B along the second.
+        let (a, b, residual) = (integers(3 * m * k, 1), integers(2 * k * n, 2), integers(6 * m * n, 3));
+        let one = |i: usize| naive([m, k, n], &a[i % 3 * m * k..], &b[i / 3 * k * n..]);
+        let plain: Vec<_> = (0..6).flat_map(one).collect();
+        let stored = |x: &[f32], rows: usize, columns: usize, flip: bool| match flip && !x.is_empty() {
+            true => (x.chunks(rows * columns).flat_map(|x| transposed(rows, columns, x)).collect(), [1, rows as isize]),
+            false => (x.to_vec(), [columns as isize, 1]),
+        };
+        let ((a, [a0, a1]), (b, [b0, b1])) = (stored(&a, m, k, layout & 1 != 0), stored(&b, k, n, layout & 2 != 0));
+        let (a_strides, b_strides) = ([0, (m * k) as isize, a0, a1], [(k * n) as isize, 0, b0, b1]);
+
+        let expected: Vec<_> = plain.iter().zip(&residual).map(|(x, r)| (x + r).max(0.0)).collect();
+        for isa in Isa::available() {
+            let (mut buffer, mut y) = (Buffer::default(), vec![f32::NAN; 6 * m * n]);
+            let cx = &mut Context::new(Cpu::new(isa, 2), &mut buffer);
+            let (a, b) = (Strided::new(&a, 0, &a_strides), Strided::new(&b, 0, &b_strides));
+            matmul(cx, &[2, 3], [m, k, n], a, b, Epilogue::NONE.residual(&residual).relu(), &mut y).unwrap();
+            assert_eq!(y, expected, "{isa:?} {m} {k} {n} {layout}");
+        }
+
+        let wide = |x: &[f32]| x.iter().copied().map(f64::from).collect::<Vec<_>>();
+        let (a, b, mut y) = (wide(&a), wide(&b), vec![f64::NAN; 6 * m * n]);
+        matmul_f64(&[2, 3], [m, k, n], Strided::new(&a, 0, &a_strides), Strided::new(&b, 0, &b_strides), &mut y)
+            .unwrap();
+        assert_eq!(y, wide(&plain));
+    }
+}
+
+#[test]
+fn columns_are_gathered_from_panels() {
+    for n in [3, 40] {
+        let b = integers(5 * n, 1);
+        let (panels, columns, mut out) = (packed(5, n, &b), transposed(5, n, &b), [0.0; 10]);
+        gather_columns([5, n], &panels, &[-1, 1], &mut out).unwrap();
+        assert_eq!(out[..], [&columns[5 * (n - 1)..], &columns[5..10]].concat());
+        assert_eq!(gather_columns([5, n], &panels, &[n as i64], &mut out), Err(Fault::index(n as i64, n)));
     }
 }

@@ -18,6 +18,20 @@ pub(crate) fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// Hides where `pointer` came from. The compiler then keeps each row's start in a register, where it would otherwise
+/// derive one from another in every step.
+#[inline(always)]
+pub(crate) fn opaque<T>(pointer: *const T) -> *const T {
+    #[allow(unused_mut)]
+    let mut address = pointer.expose_provenance();
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        core::arch::asm!("/* {} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags));
+    }
+    core::ptr::with_exposed_provenance(address)
+}
+
 /// Cuts a block into strips of columns, and each strip into runs of equal tiles.
 pub(super) struct Cut<'a>(pub &'a Block);
 
@@ -200,7 +214,8 @@ unsafe fn starts<const R: usize>(a: Rows, row: usize, tap: usize) -> [*const f32
 }
 
 /// The accumulators of a tile. Wherever a method takes `last`, that many lanes of each row's last vector count.
-pub(super) struct Sums<S: Simd, const R: usize, const V: usize>(pub [[S::F32; V]; R]);
+#[derive(Clone, Copy)]
+pub(crate) struct Sums<S: Simd, const R: usize, const V: usize>(pub [[S::F32; V]; R]);
 
 #[allow(clippy::needless_range_loop)]
 impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {

@@ -1,0 +1,190 @@
+//! Stacks of products whose operands both arrive at run time, with any strides.
+
+use core::ops::Range;
+
+use super::block::{Panels, TILE_ROWS};
+use super::blocking::{Product, copy_rows};
+use super::dots::Dots;
+use super::pack::pack_from;
+use super::{Epilogue, PANEL, misfit, packed_len};
+use crate::engine::{Context, Cpu, Fault};
+use crate::kernels::Strided;
+use crate::kernels::walk::{Shared, last_two};
+
+/// The most floats of scratch memory that [`matmul`] takes on each thread.
+pub const fn matmul_scratch([m, k, n]: [usize; 3]) -> usize {
+    packed_len(k, n).saturating_add(m.saturating_mul(k)).saturating_add(PANEL) / PANEL * PANEL
+}
+
+/// `y = epilogue(a × b)` at each index of `batch`. `a` is `[batch…, m, k]`, `b` is `[batch…, k, n]`, `y` is row-major.
+pub fn matmul(
+    cx: &mut Context,
+    batch: &[usize],
+    sizes @ [m, k, n]: [usize; 3],
+    a: Strided<f32>,
+    b: Strided<f32>,
+    epilogue: Epilogue,
+    y: &mut [f32],
+) -> Result<(), Fault> {
+    let Some(count) = count(batch, sizes, &a, &b, y.len())? else { return Ok(()) };
+    if !epilogue.fits(n, count * m * n) {
+        return Err(misfit(sizes));
+    }
+    let route = match last_two(b.strides, 0) {
+        [1, _] if k >= Dots::SHORTEST && (m <= 2 || n == 1) => Route::Dots,
+        [step @ (0..), 1] if n.is_multiple_of(PANEL) && (m <= TILE_ROWS || n <= 4 * PANEL) => {
+            Route::InPlace(step as usize)
+        }
+        _ => Route::Packed,
+    };
+    let (packed, copied) = (matches!(route, Route::Packed), k > 1 && last_two(a.strides, 0)[1] != 1);
+    let room = matmul_scratch([if copied { m } else { 0 }, k, if packed { n } else { 0 }]);
+    let stack = Stack { batch, sizes, a, b, epilogue, route, copied, y: Shared(y.as_mut_ptr()) };
+
+    // Threads share out whole products if there are enough of them, and otherwise the parts of each.
+    let cpu = cx.cpu.for_work((count * m * n).saturating_mul(k));
+    let alone = Cpu::new(cpu.isa, 1);
+    let (outer, inner) = if count >= 2 * cpu.threads() { (cpu, alone) } else { (alone, cx.cpu) };
+    let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(outer.threads()))?.as_mut_ptr());
+    let share = count.div_ceil(outer.threads());
+    outer.parallel(count.div_ceil(share), &|worker, task| {
+        // SAFETY: the operands are checked, each worker has its own room, and each task its own products.
+        unsafe {
+            let room = core::slice::from_raw_parts_mut(scratch.get().add(worker * room), room);
+            stack.run(inner, task * share..count.min((task + 1) * share), room);
+        }
+    });
+    Ok(())
+}
+
+/// How B is read.
+#[derive(Clone, Copy)]
+enum Route {
+    Dots,
+    /// Row-major, with rows this far apart.
+    InPlace(usize),
+    Packed,
+}
+
+struct Stack<'a> {
+    batch: &'a [usize],
+    sizes: [usize; 3],
+    a: Strided<'a, f32>,
+    b: Strided<'a, f32>,
+    epilogue: Epilogue<'a>,
+    route: Route,
+    /// Whether A is first copied to make its rows contiguous.
+    copied: bool,
+    y: Shared<f32>,
+}
+
+impl Stack<'_> {
+    /// # Safety
+    /// The operands cover these products, no other thread touches their results, and `room` is as `matmul` sizes it.
+    unsafe fn run(&self, cpu: Cpu, products: Range<usize>, room: &mut [f32]) {
+        let [m, k, n] = self.sizes;
+        let (a_strides, b_strides) = (last_two(self.a.strides, 0), last_two(self.b.strides, 0));
+        let (panels, rows) = room.split_at_mut(if matches!(self.route, Route::Packed) { packed_len(k, n) } else { 0 });
+        let mut packed = core::ptr::null();
+        for index in products {
+            let (a, b) = (matrix(self.batch, &self.a, index), matrix(self.batch, &self.b, index));
+            let residual = self.epilogue.residual.map(|all| &all[index * m * n..]);
+            // SAFETY: the caller vouches for the operands and the room.
+            unsafe {
+                let mut product = Product {
+                    sizes: self.sizes,
+                    first: a,
+                    stride: a_strides[0],
+                    b: Panels { first: b, step: 1, panel: PANEL },
+                    epilogue: Epilogue { residual, ..self.epilogue },
+                    y: self.y.get().add(index * m * n),
+                    y_stride: n,
+                };
+                if self.copied {
+                    copy_rows(cpu.isa, [m, k], a, a_strides, rows.as_mut_ptr());
+                    (product.first, product.stride) = (rows.as_ptr(), k as isize);
+                }
+                match self.route {
+                    Route::Dots => {
+                        Dots { product: &product, column_stride: b_strides[1], rows: 0..m, columns: 0..n }.run(cpu.isa);
+                        continue;
+                    }
+                    Route::InPlace(step) => product.b.step = step,
+                    Route::Packed => {
+                        if core::mem::replace(&mut packed, b) != b {
+                            pack_from(cpu.isa, [k, n], b, b_strides, panels);
+                        }
+                        product.b = Panels::packed(panels.as_ptr(), k, n);
+                    }
+                }
+                product.run(cpu);
+            }
+        }
+    }
+}
+
+/// [`matmul`] in double precision, without an epilogue.
+pub fn matmul_f64(
+    batch: &[usize],
+    sizes @ [m, k, n]: [usize; 3],
+    a: Strided<f64>,
+    b: Strided<f64>,
+    y: &mut [f64],
+) -> Result<(), Fault> {
+    let Some(count) = count(batch, sizes, &a, &b, y.len())? else { return Ok(()) };
+    let ([a_down, a_across], [b_down, b_across]) = (last_two(a.strides, 0), last_two(b.strides, 0));
+    for (index, y) in y.chunks_exact_mut(m * n).take(count).enumerate() {
+        let (a, b) = (matrix(batch, &a, index), matrix(batch, &b, index));
+        // `matrixmultiply` allocates to pack its operands, which only a large product repays.
+        #[cfg(feature = "alloc")]
+        if m.min(n) > 1 && (m * n).saturating_mul(k) >= 1 << 15 {
+            let (y, down) = (y.as_mut_ptr(), n as isize);
+            // SAFETY: the operands cover these matrices.
+            unsafe { matrixmultiply::dgemm(m, k, n, 1.0, a, a_down, a_across, b, b_down, b_across, 0.0, y, down, 1) };
+            continue;
+        }
+        y.fill(0.0);
+        for (row, y) in (0..).zip(y.chunks_exact_mut(n)) {
+            for i in 0..k as isize {
+                for (column, y) in (0..).zip(y.iter_mut()) {
+                    // SAFETY: the operands cover these matrices.
+                    *y += unsafe { *a.offset(row * a_down + i * a_across) * *b.offset(i * b_down + column * b_across) };
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks the operands, and counts the products. `None` if the result is empty.
+fn count<T>(
+    batch: &[usize],
+    sizes @ [m, k, n]: [usize; 3],
+    a: &Strided<T>,
+    b: &Strided<T>,
+    room: usize,
+) -> Result<Option<usize>, Fault> {
+    let count = batch.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+    let len = count.saturating_mul(m).saturating_mul(n);
+    let covers = |operand: &Strided<T>, matrix: [usize; 2]| {
+        let mut shape = [0; crate::MAX_RANK + 2];
+        let Some(shape) = shape.get_mut(..batch.len() + 2) else { return false };
+        shape.iter_mut().zip(batch.iter().chain(&matrix)).for_each(|(to, from)| *to = *from);
+        operand.covers(shape)
+    };
+    match len {
+        0 => Ok(None),
+        _ if len <= room && covers(a, [m, k]) && covers(b, [k, n]) => Ok(Some(count)),
+        _ => Err(misfit(sizes)),
+    }
+}
+
+/// Where matrix number `index` of a stack starts.
+fn matrix<T>(batch: &[usize], operand: &Strided<T>, mut index: usize) -> *const T {
+    let mut first = operand.data.as_ptr().wrapping_add(operand.offset);
+    for (&size, &stride) in batch.iter().zip(operand.strides).rev() {
+        first = first.wrapping_offset(((index % size) as isize).wrapping_mul(stride));
+        index /= size;
+    }
+    first
+}
