@@ -99,15 +99,24 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
         let Strip { layer, x, x_stride, b: Panels { first, step, panel }, bias, to, stride } = *self.strip;
-        let mut row = self.start;
+        const UNROLL: usize = 4;
+        let (k, mut row) = (layer.k, self.start);
         while row < self.end {
             let a: [_; R] = core::array::from_fn(|r| opaque(x.wrapping_offset((row + r) as isize * x_stride)));
             let mut sums = Sums::<S, R, V>([[s.zero(); V]; R]);
             // SAFETY: the tile lies inside the layer's padded rows.
             unsafe {
                 sums.add::<true>(s, bias, 0, S::LANES);
-                for i in 0..layer.k {
-                    sums.step(s, &a, i, first.add(i * step), panel);
+                let (mut i, mut b) = (0, first);
+                while k - i >= UNROLL {
+                    for _ in 0..UNROLL {
+                        sums.step(s, &a, i, b, panel);
+                        (i, b) = (i + 1, b.add(step));
+                    }
+                }
+                while i < k {
+                    sums.step(s, &a, i, b, panel);
+                    (i, b) = (i + 1, b.add(step));
                 }
                 sums.clamp(s, layer.clamp);
                 sums.write(s, to.add(row * stride), stride, S::LANES);

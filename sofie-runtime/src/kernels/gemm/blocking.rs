@@ -13,7 +13,9 @@ use crate::simd::Isa;
 /// The most steps of `k` in a block.
 const DEPTH: usize = 512;
 /// Floats of A in a block: it stays in the second-level cache while the strips of B pass through.
-const ROWS_BUDGET: usize = 56 * 1024;
+const ROWS_BUDGET: usize = 28 * 1024;
+/// The most rows in a block. More would scatter the stores of one strip over too many pages.
+const HEIGHT: usize = 72;
 
 /// `y = epilogue(a × b)`, where `a` is `m × k`, `b` is `k × n` and [packed](super::pack), and `y` is row-major.
 ///
@@ -107,7 +109,7 @@ impl Product<'_> {
         }
         // A single tile of rows uses each weight once, so nothing is gained by keeping a strip in the cache.
         let depth = if rows.len() <= TILE_ROWS { k.max(1) } else { even_share(k, DEPTH, 16) };
-        let height = even_share(rows.len(), (ROWS_BUDGET / depth).clamp(TILE_ROWS, 240), TILE_ROWS);
+        let height = even_share(rows.len(), (ROWS_BUDGET / depth).clamp(TILE_ROWS, HEIGHT), TILE_ROWS);
         for row in rows.clone().step_by(height) {
             let offset = row * self.y_stride + columns.start;
             for start in (0..k.max(1)).step_by(depth) {
