@@ -1,12 +1,14 @@
 //! The kernels where speed counts. They may use `unsafe`, behind safe functions that check every length first.
 
 pub mod chain;
+pub mod conv;
 mod copy;
 pub mod gemm;
 #[cfg(test)]
 mod layouts;
 mod map;
 pub mod math;
+pub mod pool;
 mod strided;
 mod walk;
 

@@ -1,0 +1,175 @@
+//! Convolution of few input channels, whose runs of adjacent terms are too short for a matrix product's inner loop.
+//!
+//! Each box of inputs is copied with its padding, and one table of offsets then leads from any pixel to all its terms.
+
+use super::memory::{Operands, larger, spread, wanted_tasks, whole_lines};
+pub use super::panels::{pack, packed_len};
+use super::staging::{Boxes, Piece, is_compact};
+use super::window::product;
+use super::{Conv, panels};
+use crate::engine::{Context, Fault};
+use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::tile::Sums;
+use crate::simd::{Kernel, Simd};
+
+/// Floats in a box of inputs, which shares the nearest cache with a strip of weights.
+const BUDGET: usize = 6 * 1024;
+/// Boxes are cut where every tile ends.
+const UNITS: [usize; 3] = [1, 2, 24];
+/// The most pixels in a tile.
+const TILE: usize = 8;
+
+/// Whether this method can compute the layer.
+pub fn suits(conv: &Conv) -> bool {
+    is_compact(conv)
+}
+
+/// Floats of scratch memory for one thread.
+pub fn scratch_len(conv: &Conv) -> usize {
+    len_with(conv, &Boxes::new(conv, UNITS, BUDGET, 0))
+}
+
+/// The last tile of a line computes pixels past its end and drops them. They read the spare floats after the copy.
+fn len_with(conv: &Conv, boxes: &Boxes) -> usize {
+    let pixels = boxes.volume().saturating_add(product([TILE, conv.axes[2].stride]));
+    whole_lines(conv.terms()).saturating_add(product([pixels, conv.channels]))
+}
+
+/// `output = epilogue(input ⋆ weights)`
+pub fn run(
+    cx: &mut Context,
+    conv: &Conv,
+    input: &[f32],
+    packed: &[f32],
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let weights = (packed, suits(conv).then(|| packed_len(conv)));
+    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
+    let cpu = cx.cpu.for_work(conv.work());
+    let boxes = &Boxes::new(conv, UNITS, BUDGET, wanted_tasks(cpu));
+    spread(cx, cpu, len_with(conv, boxes), boxes.tasks(conv), &|scratch, task| {
+        let (piece, channels) = (&boxes.piece(conv, task), conv.channels);
+        let (offsets, staged) = scratch.split_at_mut(whole_lines(conv.terms()));
+        let offsets = bytemuck::cast_slice_mut(&mut offsets[..conv.terms()]);
+        boxes.offsets(conv, [channels, 1], offsets);
+        staged.fill(0.0);
+        boxes.lines(conv, piece, input, |position, count, from| {
+            let to = &mut staged[position * channels..][..count * channels];
+            if conv.groups == 1 {
+                return to.copy_from_slice(&from[..to.len()]);
+            }
+            for (to, from) in to.chunks_exact_mut(channels).zip(from.chunks(channels * conv.groups)) {
+                to.copy_from_slice(&from[..channels]);
+            }
+        });
+        cpu.isa.run(Staged { conv, operands, piece, extent: boxes.extent, offsets, staged });
+    })
+}
+
+/// A box whose inputs are in `staged`.
+struct Staged<'a> {
+    conv: &'a Conv,
+    operands: &'a Operands,
+    piece: &'a Piece,
+    extent: [usize; 3],
+    offsets: &'a [u32],
+    staged: &'a [f32],
+}
+
+impl Kernel for Staged<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let mut filter = 0;
+        while filter < self.conv.filters {
+            let (vectors, roomy) = ((self.conv.filters - filter).div_ceil(S::LANES), S::REGISTERS >= 32);
+            filter += match (vectors, self.conv.pooled) {
+                (1, false) => s.call(Strip::<8, 1, false>(&self, filter)),
+                (1, true) => s.call(Strip::<8, 1, true>(&self, filter)),
+                (4.., false) if const { S::REGISTERS >= 32 } => s.call(Strip::<6, 4, false>(&self, filter)),
+                (_, false) => s.call(Strip::<6, 2, false>(&self, filter)),
+                (_, true) if roomy => s.call(Strip::<8, 2, true>(&self, filter)),
+                (_, true) => s.call(Strip::<4, 2, true>(&self, filter)),
+            };
+        }
+    }
+}
+
+/// `V` vectors of filters from the given one on, over a whole box, in tiles of `R` pixels. Returns their width.
+///
+/// A tile is two runs of pixels: one below the other, which pooling needs, or side by side in a box of one line.
+struct Strip<'a, const R: usize, const V: usize, const POOLED: bool>(&'a Staged<'a>, usize);
+
+impl<const R: usize, const V: usize, const POOLED: bool> Kernel for Strip<'_, R, V, POOLED> {
+    type Output = usize;
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    fn run<S: Simd>(self, s: S) -> usize {
+        let Strip(&Staged { conv, operands, piece, extent, offsets, staged }, filter) = self;
+        let (operands, half, [depth, height, width]) = (*operands, R / 2, piece.size);
+        let weights = panels::of_group(conv, operands.weights, piece.group).at(0, filter);
+        let last = S::LANES.min(conv.filters - filter - (V - 1) * S::LANES);
+        let (filter, filters) = (piece.group * conv.filters + filter, conv.filters * conv.groups);
+        let (mut bias, mut lanes) = ([s.zero(); V], [S::LANES; V]);
+        lanes[V - 1] = last;
+        for v in 0..V {
+            // SAFETY: the layer has these filters.
+            bias[v] = unsafe { operands.bias(s, filter + v * S::LANES, lanes[v]) };
+        }
+        let across = conv.axes[2].stride * conv.channels;
+        let down = conv.axes[1].stride * extent[2] * conv.channels;
+        let deeper = conv.axes[0].stride * extent[1] * extent[2] * conv.channels;
+        let shift = u32::from(POOLED);
+        for z in 0..depth {
+            for y in (0..height >> shift << shift).step_by(2) {
+                let at = [piece.origin[0] + z, (piece.origin[1] + y) >> shift, piece.origin[2] >> shift];
+                let line = conv.result_pixel(piece.image, at) * filters + filter;
+                // From the first run to the second: in the copy, in the output and along the line.
+                let (second, second_out, second_x) = if y + 1 < height {
+                    (down, conv.axes[2].output * filters, 0)
+                } else {
+                    (half * across, half * filters, half)
+                };
+                let mut x = 0;
+                while x < width {
+                    let first = staged.as_ptr().wrapping_add(z * deeper + y * down + x * across);
+                    let mut pixels = [first; R];
+                    for r in 0..R {
+                        pixels[r] = first.wrapping_add(r / half * second + r % half * across);
+                    }
+                    let (mut sums, mut row) = (Sums::<S, R, V>([bias; R]), weights.first);
+                    for &offset in offsets {
+                        // SAFETY: the terms are in the copy or its spare floats, and each has a row of weights.
+                        unsafe { sums.step(s, &pixels, offset as usize, row, weights.panel) };
+                        row = row.wrapping_add(weights.step);
+                    }
+                    for r in 0..if POOLED { half / 2 } else { R } {
+                        let (inside, offset) = match POOLED {
+                            true => (x + 2 * r + 1 < width, line + (x / 2 + r) * filters),
+                            false => (
+                                x + r / half * second_x + r % half < width,
+                                line + r / half * second_out + (x + r % half) * filters,
+                            ),
+                        };
+                        for v in 0..V {
+                            let mut sum = sums.0[r][v];
+                            if POOLED {
+                                let upper = larger(s, sums.0[2 * r][v], sums.0[2 * r + 1][v]);
+                                sum = larger(s, upper, larger(s, sums.0[half + 2 * r][v], sums.0[half + 2 * r + 1][v]));
+                            }
+                            if inside {
+                                // SAFETY: the pixel is in this task's box.
+                                unsafe { operands.emit(s, offset + v * S::LANES, lanes[v], sum) };
+                            }
+                        }
+                    }
+                    x += half + second_x;
+                }
+            }
+        }
+        V * S::LANES
+    }
+}

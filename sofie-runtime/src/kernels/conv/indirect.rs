@@ -1,0 +1,159 @@
+//! Any convolution, as a matrix product that reaches each tap of each pixel through a table of pointers.
+
+use core::ops::Range;
+
+use super::memory::{spread, wanted_tasks, whole_lines};
+pub use super::panels::{pack, packed_len};
+use super::window::{product, unravel};
+use super::{Conv, panels};
+use crate::engine::{Context, Fault};
+use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::block::{Block, Finish, Panels, Rows, STRIP, TILE_ROWS};
+use crate::kernels::gemm::blocking::even_share;
+use crate::simd::Isa;
+
+/// The most terms in one pass, so that a strip of weights stays in the nearest cache.
+const TERMS: usize = 512;
+/// The most pixels in a block, whose inputs then stay in the second-level cache.
+const PIXELS: usize = 120;
+/// The most pointers in a table, unless one tile needs more.
+const POINTERS: usize = 4096;
+
+/// Floats of scratch memory for one thread.
+pub fn scratch_len(conv: &Conv) -> usize {
+    Table::len(conv, most_pixels(conv))
+}
+
+/// `output = epilogue(input ⋆ weights)`
+pub fn run(
+    cx: &mut Context,
+    conv: &Conv,
+    input: &[f32],
+    packed: &[f32],
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let weights = (packed, (!conv.pooled).then(|| packed_len(conv)));
+    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
+    let (cpu, pixels, width) = (cx.cpu.for_work(conv.work()), conv.pixels(), conv.filters * conv.groups);
+    let height = even_share(pixels, most_pixels(conv), TILE_ROWS);
+    let blocks = pixels.div_ceil(height);
+    // With few pixels the threads share out the filters, so that each weight is still fetched once.
+    let parts = wanted_tasks(cpu).div_ceil(blocks);
+    let share = conv.filters.div_ceil(parts).next_multiple_of(STRIP);
+    let parts = conv.filters.div_ceil(share);
+    spread(cx, cpu, scratch_len(conv), blocks * parts, &|scratch, task| {
+        let (first, column) = (task / parts * height, task % parts * share);
+        let table = Table::new(conv, operands.input, first..pixels.min(first + height), scratch);
+        for group in 0..conv.groups {
+            let filter = group * conv.filters + column;
+            let offset = first * width + filter;
+            let target = Target {
+                y: operands.output.wrapping_add(offset),
+                stride: width,
+                columns: share.min(conv.filters - column),
+                finish: Finish::new(&epilogue, filter, offset),
+            };
+            // SAFETY: the operands fit the layer, and these pixels and filters are this task's.
+            unsafe {
+                table.multiply(cpu.isa, group, panels::of_group(conv, operands.weights, group).at(0, column), target)
+            };
+        }
+    })
+}
+
+/// The height of the tallest block: a positive multiple of the tile's.
+pub(super) fn most_pixels(conv: &Conv) -> usize {
+    (POINTERS / conv.taps().max(1)).min(conv.pixels()).clamp(1, PIXELS).next_multiple_of(TILE_ROWS)
+}
+
+/// Where a block of results goes.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub y: *mut f32,
+    pub stride: usize,
+    pub columns: usize,
+    pub finish: Finish,
+}
+
+/// For each of some pixels and each tap, a pointer to the channels that it reads, or to zeros.
+pub(super) struct Table<'a> {
+    pointers: &'a [*const f32],
+    pixels: usize,
+    taps: usize,
+    channels: usize,
+}
+
+impl<'a> Table<'a> {
+    const FLOATS_PER_POINTER: usize = size_of::<*const f32>().div_ceil(size_of::<f32>());
+
+    /// Floats of scratch memory that a table of this many pixels takes.
+    pub fn len(conv: &Conv, pixels: usize) -> usize {
+        let pointers = whole_lines(product([pixels, conv.taps(), Self::FLOATS_PER_POINTER]));
+        pointers.saturating_add(whole_lines(product([conv.channels, conv.groups])))
+    }
+
+    /// `scratch` starts on a cache line.
+    pub fn new(conv: &Conv, input: *const f32, pixels: Range<usize>, scratch: &'a mut [f32]) -> Self {
+        let ([depth, height, width], taps, stride) = (conv.axes, conv.taps(), conv.channels * conv.groups);
+        let (zeros, rest) = scratch[..Self::len(conv, pixels.len())].split_at_mut(whole_lines(stride));
+        zeros.fill(0.0);
+        // SAFETY: any bits are a valid raw pointer, and `align_to_mut` sees to the alignment.
+        let pointers = &mut unsafe { rest.align_to_mut::<*const f32>() }.1[..pixels.len() * taps];
+        let (mut pixel, mut rest) = (pixels.start, &mut *pointers);
+        while pixel < pixels.end && taps > 0 {
+            let (image, [z, y, x]) = unravel(pixel, [depth.output, height.output, width.output]);
+            let count = (width.output - x).min(pixels.end - pixel);
+            let entries;
+            (entries, rest) = rest.split_at_mut(count * taps);
+            for tap in 0..taps {
+                let (dz, [dy, dx]) = unravel(tap, [height.kernel, width.kernel]);
+                let line = conv.input_line(image, depth.at(z, dz), height.at(y, dy));
+                let (first, valid) = line.map_or((input, 0), |line| (input.wrapping_add(line * stride), width.input));
+                let mut at = width.at(x, dx);
+                for entry in entries.chunks_exact_mut(taps) {
+                    entry[tap] = if at < valid { first.wrapping_add(at * stride) } else { zeros.as_ptr() };
+                    at = at.wrapping_add(width.stride);
+                }
+            }
+            pixel += count;
+        }
+        Self { pointers, pixels: pixels.len(), taps, channels: conv.channels }
+    }
+
+    /// Multiplies the channels of one group by `weights`, which has a row for each tap and channel.
+    ///
+    /// # Safety
+    /// The input fits the table's layer, which has this group. `weights` and `target` are as [`Block::run`] demands.
+    pub unsafe fn multiply(&self, isa: Isa, group: usize, weights: Panels, target: Target) {
+        let depth = even_share(self.channels, TERMS, 1);
+        let taps = even_share(self.taps, TERMS / depth, 1);
+        for tap in (0..self.taps.max(1)).step_by(taps) {
+            for channel in (0..self.channels.max(1)).step_by(depth) {
+                let (taps, depth) = (taps.min(self.taps - tap), depth.min(self.channels - channel));
+                let start = tap * self.channels + channel;
+                let end = start + taps * depth;
+                let last = end == self.taps * self.channels;
+                let (pointers, offset) = (self.pointers[tap..].as_ptr(), group * self.channels + channel);
+                let block = Block {
+                    rows: self.pixels,
+                    columns: target.columns,
+                    taps,
+                    depth,
+                    a: Rows::Table { pointers, stride: self.taps, offset },
+                    b: weights.at(start, 0),
+                    y: target.y,
+                    y_stride: target.stride,
+                    accumulate: start > 0,
+                    finish: if last { target.finish } else { Finish::NONE },
+                    next: weights.at(if last { 0 } else { end }, 0).first,
+                };
+                // SAFETY: each pointer leads to the channels of all groups, and the caller vouches for the rest.
+                unsafe { block.run(isa) };
+            }
+            if self.channels == 0 {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! How the window kernels reach memory: checked operands, each thread's scratch, and vectors of channels.
+
+use crate::engine::{Context, Cpu, Fault};
+use crate::kernels::gemm::block::Finish;
+use crate::simd::Simd;
+
+/// Floats in a cache line.
+pub(crate) const LINE: usize = 16;
+
+/// The operands of a layer whose lengths have been checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Operands {
+    pub input: *const f32,
+    pub weights: *const f32,
+    pub output: *mut f32,
+    pub finish: Finish,
+}
+
+// SAFETY: only unsafe code follows the pointers, and it gives each task its own part of the output.
+unsafe impl Sync for Operands {}
+
+impl Operands {
+    /// The bias of `count` channels from `channel` on.
+    ///
+    /// # Safety
+    /// The layer has these channels, and `count <= S::LANES`.
+    #[inline(always)]
+    pub unsafe fn bias<S: Simd>(&self, s: S, channel: usize, count: usize) -> S::F32 {
+        // SAFETY: the caller vouches for the channels.
+        if self.finish.bias.is_null() { s.zero() } else { unsafe { read(s, self.finish.bias.add(channel), count) } }
+    }
+
+    /// Adds the residual to `x`, clamps it, and writes `count` of its lanes at `offset` in the output.
+    ///
+    /// # Safety
+    /// These elements are in the output and belong to the calling task, and `count <= S::LANES`.
+    #[inline(always)]
+    pub unsafe fn emit<S: Simd>(&self, s: S, offset: usize, count: usize, mut x: S::F32) {
+        // SAFETY: the residual is laid out like the output.
+        unsafe {
+            if !self.finish.residual.is_null() {
+                x = s.add(x, read(s, self.finish.residual.add(offset), count));
+            }
+            if let Some([low, high]) = self.finish.clamp {
+                x = s.min(s.splat(high), s.max(s.splat(low), x));
+            }
+            write(s, self.output.add(offset), count, x);
+        }
+    }
+}
+
+/// Masks cost nothing where vectors have 16 lanes. Elsewhere a whole vector takes the faster instruction.
+///
+/// # Safety
+/// As for [`Simd::read_part`].
+#[inline(always)]
+pub(crate) unsafe fn read<S: Simd>(s: S, from: *const f32, count: usize) -> S::F32 {
+    // SAFETY: the caller vouches for the memory.
+    unsafe { if S::LANES < 16 && count == S::LANES { s.read(from) } else { s.read_part(from, count) } }
+}
+
+/// # Safety
+/// As for [`Simd::write_part`].
+#[inline(always)]
+pub(crate) unsafe fn write<S: Simd>(s: S, to: *mut f32, count: usize, x: S::F32) {
+    // SAFETY: the caller vouches for the memory.
+    unsafe { if S::LANES < 16 && count == S::LANES { s.write(to, x) } else { s.write_part(to, count, x) } }
+}
+
+/// The fewest channels that [`vector_at`] serves.
+pub(crate) const FEWEST_CHANNELS: usize = 8;
+
+/// The first channel and the lanes of the vector that covers `channel` and on, of `channels >= FEWEST_CHANNELS`.
+///
+/// Where masks are slow, the last vector steps back to overlap the one before, so that the count is a constant.
+#[inline(always)]
+pub(crate) fn vector_at<S: Simd>(channel: usize, channels: usize) -> (usize, usize) {
+    if S::LANES <= FEWEST_CHANNELS {
+        (channel.min(channels - S::LANES), S::LANES)
+    } else {
+        (channel, S::LANES.min(channels - channel))
+    }
+}
+
+/// The larger of each pair of lanes, or NaN if either is.
+#[inline(always)]
+pub(crate) fn larger<S: Simd>(s: S, a: S::F32, b: S::F32) -> S::F32 {
+    s.select(s.eq(a, a), s.max(a, b), a)
+}
+
+/// `len` rounded up to whole cache lines.
+#[inline]
+pub(crate) fn whole_lines(len: usize) -> usize {
+    len.div_ceil(LINE).saturating_mul(LINE)
+}
+
+/// At least `len` floats, in an odd number of cache lines: arrays that far apart do not compete for cache sets.
+#[inline]
+pub(crate) fn odd_lines(len: usize) -> usize {
+    whole_lines(len) | LINE
+}
+
+/// Calls `work(scratch, task)` for each task, with `len` floats of scratch that no other thread has.
+pub(crate) fn spread(
+    cx: &mut Context,
+    cpu: Cpu,
+    len: usize,
+    tasks: usize,
+    work: &(dyn Fn(&mut [f32], usize) + Sync),
+) -> Result<(), Fault> {
+    struct Slabs(*mut f32);
+    // SAFETY: each worker uses its own slab.
+    unsafe impl Sync for Slabs {}
+
+    let stride = whole_lines(len);
+    let slabs = &Slabs(cx.scratch::<f32>(stride.saturating_mul(cpu.threads() - 1).saturating_add(len))?.as_mut_ptr());
+    cpu.parallel(tasks, &move |worker, task| {
+        // SAFETY: `worker` is below the number of threads, and calls that overlap in time do not share it.
+        work(unsafe { core::slice::from_raw_parts_mut(slabs.0.add(worker * stride), len) }, task)
+    });
+    Ok(())
+}
+
+/// How many tasks to aim for: with several for each thread, one that starts late holds up no other.
+#[inline]
+pub(crate) fn wanted_tasks(cpu: Cpu) -> usize {
+    if cpu.threads() == 1 { 1 } else { cpu.threads().saturating_mul(4) }
+}

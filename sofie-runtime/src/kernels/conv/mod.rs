@@ -1,0 +1,23 @@
+//! Convolution of channels-last tensors: `[batch, depth, height, width, channels]`.
+//!
+//! Each method is a module with the same functions: `packed_len` and `pack` lay out ONNX's weights, `scratch_len` gives
+//! the floats of scratch memory that one thread needs, and `run` computes. Where a method has `suits`, it computes only
+//! the layers that this accepts. The generator chooses among them, so a program links only the ones that it calls.
+
+pub mod depthwise;
+pub mod direct;
+pub mod indirect;
+mod layer;
+pub(super) mod memory;
+mod panels;
+pub mod planar;
+pub mod separable;
+mod staging;
+#[cfg(test)]
+pub(super) mod tests;
+pub mod transposed;
+pub(super) mod window;
+pub mod winograd;
+
+pub use layer::Conv;
+pub use window::Axis;

@@ -1,0 +1,284 @@
+//! Each method against a naive sum. Except for Winograd's, the operands are small integers, so the sums are exact.
+
+use std::vec;
+use std::vec::Vec;
+
+use super::separable::Stage;
+use super::window::unravel;
+use super::*;
+use crate::engine::{Buffer, Context, Cpu, Fault};
+use crate::kernels::Strided;
+use crate::kernels::gemm::{self, Epilogue};
+use crate::simd::Isa;
+
+/// A seeded source of sizes and operands.
+pub(crate) struct Dice(pub u64);
+
+impl Dice {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (self.0 >> 33) as usize % bound
+    }
+
+    pub fn pick<T: Copy>(&mut self, from: &[T]) -> T {
+        from[self.below(from.len())]
+    }
+
+    pub fn integers(&mut self, len: usize) -> Vec<f32> {
+        (0..len).map(|_| self.below(7) as f32 - 3.0).collect()
+    }
+
+    /// An axis whose windows may crop the input or overhang it on either side.
+    pub fn axis(&mut self, most: usize, [kernel, stride, dilation]: [usize; 3]) -> Axis {
+        let (output, pad) = (1 + self.below(most), self.below(5) as isize - 1);
+        let axis = Axis { input: 0, output, kernel, stride, dilation, pad };
+        Axis { input: axis.span(output).saturating_sub(self.below(5)), ..axis }
+    }
+
+    /// One to three axes with any windows.
+    pub fn axes(&mut self) -> [Axis; 3] {
+        let (mut axes, rank) = ([Axis::UNIT; 3], 1 + self.below(3));
+        for i in 3 - rank..3 {
+            let window = [self.pick(&[1, 2, 3, 3]), self.pick(&[1, 1, 2, 3]), self.pick(&[1, 1, 1, 2])];
+            axes[i] = self.axis([3, 5, 30 / rank][i], window);
+        }
+        axes
+    }
+}
+
+/// The sums without an epilogue, in double precision. `term` combines a weight and an input.
+fn naive(conv: &Conv, transposed: bool, input: &[f32], weights: &[f32], term: fn(f64, f64) -> f64) -> Vec<f32> {
+    let (axes, width) = (conv.axes, conv.groups * conv.filters);
+    let mut sums = vec![0.0; conv.pixels() * width];
+    for (pixel, tap) in (0..conv.pixels()).flat_map(|pixel| (0..conv.taps()).map(move |tap| (pixel, tap))) {
+        let ((image, at), (_, taps)) = (unravel(pixel, axes.map(|a| a.output)), unravel(tap, axes.map(|a| a.kernel)));
+        let source = (0..3).try_fold(image, |source, i| {
+            let (o, reach, stride) =
+                (at[i] as isize, (taps[i] * axes[i].dilation) as isize - axes[i].pad, axes[i].stride as isize);
+            let place = if transposed {
+                ((o - reach) % stride == 0).then_some((o - reach) / stride)?
+            } else {
+                o * stride + reach
+            };
+            (0..axes[i].input as isize).contains(&place).then(|| source * axes[i].input + place as usize)
+        });
+        let Some(source) = source else { continue };
+        for filter in 0..width {
+            for channel in 0..conv.channels {
+                let absolute = filter / conv.filters * conv.channels + channel;
+                let pair = if transposed {
+                    absolute * conv.filters + filter % conv.filters
+                } else {
+                    filter * conv.channels + channel
+                };
+                let x = input[source * conv.groups * conv.channels + absolute];
+                sums[pixel * width + filter] += term(weights[pair * conv.taps() + tap].into(), x.into());
+            }
+        }
+    }
+    let result = |index| {
+        let (image, [z, y, x, filter]) =
+            unravel(index, [axes[0].output, axes[1].output / 2, axes[2].output / 2, width]);
+        let at = |dy, dx| {
+            sums[(((image * axes[0].output + z) * axes[1].output + 2 * y + dy) * axes[2].output + 2 * x + dx) * width
+                + filter]
+        };
+        f64::max(f64::max(at(0, 0), at(0, 1)), f64::max(at(1, 0), at(1, 1)))
+    };
+    (0..conv.result_len()).map(|index| if conv.pooled { result(index) } else { sums[index] } as f32).collect()
+}
+
+fn finished(sums: &[f32], epilogue: &Epilogue) -> Vec<f32> {
+    let [low, high] = epilogue.clamp.unwrap_or([f32::MIN, f32::MAX]);
+    let operand = |operand: Option<&[f32]>, index: usize| operand.map_or(0.0, |data| data[index % data.len()]);
+    let finish = |(i, sum)| f32::clamp(sum + operand(epilogue.bias, i) + operand(epilogue.residual, i), low, high);
+    sums.iter().copied().enumerate().map(finish).collect()
+}
+
+/// Runs `kernel` on every instruction set, with scratch memory full of NaN and no more of it than one thread may take.
+/// Three threads must give the same bits.
+fn on_every_cpu(
+    len: usize,
+    scratch: usize,
+    kernel: impl Fn(&mut Context, &mut [f32]) -> Result<(), Fault>,
+) -> Vec<Vec<f32>> {
+    let run = |isa, threads| {
+        let (mut buffer, mut output) = (Buffer::copy_of(&vec![0xFF; scratch * 4]).unwrap(), vec![f32::NAN; len]);
+        let room = buffer.bytes().len();
+        kernel(&mut Context::new(Cpu::new(isa, threads), &mut buffer), &mut output).unwrap();
+        assert!(threads > 1 || buffer.bytes().len() == room, "more scratch memory was taken than was announced");
+        output
+    };
+    let outputs: Vec<_> = Isa::available().map(|isa| run(isa, 1)).collect();
+    assert_eq!(run(Isa::available().next().unwrap(), 3), outputs[0]);
+    outputs
+}
+
+/// Checks one exact method on one layer, with and without an epilogue.
+macro_rules! check {
+    ($method:ident, $conv:expr, $dice:expr) => {{
+        let (conv, dice): (Conv, &mut Dice) = ($conv, $dice);
+        let (input, weights) =
+            (dice.integers(conv.input_len()), dice.integers(conv.terms() * conv.filters * conv.groups));
+        let (bias, residual) = (dice.integers(conv.filters * conv.groups), dice.integers(conv.result_len()));
+        let full = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-20.0, 30.0);
+        let epilogue = dice.pick(&[Epilogue::NONE, Epilogue::NONE.bias(&bias).relu(), full]);
+        let expected =
+            finished(&naive(&conv, stringify!($method) == "transposed", &input, &weights, |w, x| w * x), &epilogue);
+        let mut packed = vec![f32::NAN; $method::packed_len(&conv)];
+        $method::pack(&conv, &weights, &mut packed).unwrap();
+        let kernel = |cx: &mut Context, output: &mut [f32]| $method::run(cx, &conv, &input, &packed, epilogue, output);
+        for output in on_every_cpu(expected.len(), $method::scratch_len(&conv), kernel) {
+            assert!(output == expected, "{conv:?}");
+        }
+    }};
+}
+
+fn any_layer(dice: &mut Dice) -> Conv {
+    let (batch, channels, filters) =
+        (dice.pick(&[0, 1, 1, 1, 2]), dice.pick(&[0, 1, 2, 3, 5]), dice.pick(&[1, 3, 8, 13, 24, 70]));
+    Conv::new(batch, dice.axes(), channels, filters).groups(dice.pick(&[1, 1, 2]))
+}
+
+#[test]
+fn indirect_matches_the_naive_sum() {
+    let dice = &mut Dice(1);
+    (0..60).for_each(|_| check!(indirect, any_layer(dice), dice));
+    check!(indirect, Conv::new(1, [Axis::new(3, 3, 3, 1); 2], 200, 70), dice);
+    check!(indirect, Conv::new(1, [Axis::new(5, 5, 2, 1)], 600, 9), dice);
+    check!(indirect, Conv::new(2, [Axis::new(13, 13, 2, 1); 2], 2, 5), dice);
+}
+
+#[test]
+fn transposed_matches_the_naive_sum() {
+    let dice = &mut Dice(2);
+    (0..80).for_each(|_| check!(transposed, any_layer(dice), dice));
+    check!(transposed, Conv::new(1, [Axis::new(130, 1040, 16, 4).stride(8)], 3, 5), dice);
+    check!(transposed, Conv::new(1, [Axis::new(4, 30, 5, 2).stride(4).dilation(6); 2], 2, 3), dice);
+}
+
+#[test]
+fn direct_matches_the_naive_sum() {
+    let dice = &mut Dice(3);
+    for _ in 0..100 {
+        let conv = Conv { pooled: dice.below(3) == 0, ..any_layer(dice) };
+        if direct::suits(&conv) {
+            check!(direct, conv, dice);
+        }
+    }
+    check!(direct, Conv::new(1, [Axis::new(45, 45, 2, 1); 2], 7, 3).pooled(), dice);
+    check!(direct, Conv::new(1, [Axis::new(2001, 1000, 3, 1).stride(2)], 5, 2), dice);
+}
+
+#[test]
+fn planar_matches_the_naive_sum() {
+    let dice = &mut Dice(4);
+    for _ in 0..60 {
+        let mut conv = Conv { filters: 1 + dice.below(4), channels: dice.pick(&[1, 3, 4, 9]), ..any_layer(dice) };
+        (conv.axes[1].stride, conv.axes[2].stride) = (1, 1);
+        check!(planar, conv, dice);
+    }
+    check!(planar, Conv::new(1, [Axis::new(70, 70, 3, 1); 2], 1, 2), dice);
+    check!(planar, Conv::new(1, [Axis::new(9000, 9000, 3, 1)], 2, 1), dice);
+}
+
+#[test]
+fn depthwise_matches_the_naive_sum() {
+    let dice = &mut Dice(5);
+    for _ in 0..60 {
+        let mut axes = dice.axes();
+        let window = dice.pick(&[[3, 1, 1], [3, 2, 1], [5, 1, 1], [7, 1, 1], [3, 1, 9], [5, 2, 1]]);
+        axes[2] = dice.axis(17, window);
+        check!(depthwise, Conv::new(1 + dice.below(2), axes, 1, 1).groups(dice.pick(&[8, 11, 16, 35])), dice);
+    }
+}
+
+#[test]
+fn separable_matches_its_three_layers() {
+    let dice = &mut Dice(6);
+    for (wide, side) in [(9, 6); 24].into_iter().chain([(200, 20); 2]) {
+        let window = [3, dice.pick(&[1, 2, 4]), dice.pick(&[1, 2])];
+        let axes = if wide > 9 {
+            [Axis::new(side, side, 3, 1); 2]
+        } else {
+            [dice.axis(side, window), dice.axis(side, window)]
+        };
+        let conv = Conv::new(if wide > 9 { 1 } else { 1 + dice.below(2) }, axes, 1, 1).groups(wide);
+        let (pixels, expands, bias) = (conv.input_len() / wide, dice.below(3) > 0, dice.integers(wide));
+        let (input, residual) =
+            (dice.integers(pixels * if expands { 2 } else { wide }), dice.integers(conv.pixels() * 3));
+        let (inner, outer) = (Epilogue::NONE.bias(&bias).clamp(0.0, 6.0), Epilogue::NONE.residual(&residual));
+        let weights = [2 * wide, 9 * wide, 3 * wide].map(|len| dice.integers(len));
+        let layer = |conv: Conv, x: &[f32], i: usize, epilogue| {
+            finished(&naive(&conv, false, x, &weights[i], |w, x| w * x), epilogue)
+        };
+        let expanded = if expands { layer(Conv::new(pixels, [], 2, wide), &input, 0, &inner) } else { input.clone() };
+        let expected = layer(Conv::new(conv.pixels(), [], wide, 3), &layer(conv, &expanded, 1, &inner), 2, &outer);
+
+        let [first, last] = [(2, wide, 0), (wide, 3, 2)].map(|(k, n, i)| {
+            let mut packed = vec![0.0; gemm::packed_len(k, n)];
+            gemm::pack(k, n, Strided::new(&weights[i], 0, &[1, k as isize]), &mut packed);
+            packed
+        });
+        let mut middle = vec![0.0; depthwise::packed_len(&conv)];
+        depthwise::pack(&conv, &weights[1], &mut middle).unwrap();
+        let (expand, project) = (expands.then_some(Stage::new(2, &first, inner)), Stage::new(3, &last, outer));
+        let kernel =
+            |cx: &mut Context, y: &mut [f32]| separable::run(cx, &conv, &input, expand, (&middle, inner), project, y);
+        for output in on_every_cpu(expected.len(), separable::scratch_len(&conv), kernel) {
+            assert!(output == expected, "{conv:?}");
+        }
+    }
+}
+
+fn check_winograd(conv: Conv, tile: usize, dice: &mut Dice) {
+    // Inputs of one sign, as after a ReLU, and weights of either.
+    let mut reals =
+        |len, shift| (0..len).map(|_| dice.below(1 << 24) as f32 / (1 << 24) as f32 - shift).collect::<Vec<_>>();
+    let (input, weights) = (reals(conv.input_len(), 0.0), reals(conv.terms() * conv.filters, 0.5));
+    let (bias, residual) = (reals(conv.filters, 0.5), reals(conv.result_len(), 0.5));
+    let epilogue = dice.pick(&[Epilogue::NONE, Epilogue::NONE.bias(&bias).residual(&residual).clamp(-0.5, 1.0)]);
+    let expected = finished(&naive(&conv, false, &input, &weights, |w, x| w * x), &epilogue);
+    let mut packed = vec![f32::NAN; winograd::packed_len(&conv, tile)];
+    winograd::pack(&conv, tile, &weights, &mut packed).unwrap();
+    // No input exceeds 1.
+    let norms: Vec<f32> = weights.chunks(conv.terms()).map(|filter| filter.iter().map(|w| w.abs()).sum()).collect();
+    let kernel = |cx: &mut Context, y: &mut [f32]| winograd::run(cx, &conv, tile, &input, &packed, epilogue, y);
+    for output in on_every_cpu(expected.len(), winograd::scratch_len(&conv, tile), kernel) {
+        for ((actual, expected), norm) in output.iter().zip(&expected).zip(norms.iter().cycle()) {
+            assert!((actual - expected).abs() <= winograd::ERROR_BOUND * norm, "{actual} {expected} {tile} {conv:?}");
+        }
+    }
+}
+
+#[test]
+fn winograd_stays_within_its_error_bound() {
+    let dice = &mut Dice(7);
+    let squares = [[3, 3, 2], [3, 3, 4], [4, 4, 3], [5, 5, 2]];
+    for [height, width, tile] in squares.into_iter().chain([[1, 3, 4], [1, 5, 4], [1, 7, 2]]) {
+        for round in 0..4 {
+            let depth = if round == 0 { dice.axis(3, [2, 1, 1]) } else { Axis::UNIT };
+            let dilations = if round == 1 { [2, 3] } else { [1, 1] };
+            let axes = [depth, dice.axis(6, [height, 1, dilations[0]]), dice.axis(14, [width, 1, dilations[1]])];
+            let conv = Conv::new(1 + round % 2, axes, dice.pick(&[8, 11]), dice.pick(&[8, 19]));
+            check_winograd(Conv { pooled: round > 1 && [height, tile] == [3, 4], ..conv }, tile, dice);
+        }
+    }
+    check_winograd(Conv::new(1, [Axis::new(5, 5, 3, 1); 2], 40, 139), 4, dice);
+    check_winograd(Conv::new(1, [Axis::new(39, 39, 3, 1), Axis::UNIT, Axis::new(5, 5, 3, 1)], 8, 8), 4, dice);
+    check_winograd(Conv::new(1, [Axis::new(500, 500, 3, 5).dilation(5)], 8, 8), 4, dice);
+}
+
+#[test]
+fn operands_that_do_not_fit_are_refused() {
+    let buffer = &mut Buffer::default();
+    let cx = &mut Context::new(Cpu::new(Isa::Portable, 1), buffer);
+    let mut run = |conv: Conv| direct::run(cx, &conv, &[0.0; 4], &[0.0; 64], Epilogue::NONE, &mut [0.0; 4]);
+    let fault = run(Conv::new(1, [Axis::new(5, 4, 2, 0)], 1, 1)).unwrap_err();
+    assert_eq!(std::format!("{fault}"), "an operand has 4 elements, but its shape needs 5");
+    assert!(run(Conv::new(1, [Axis::new(4, 4, 1, 0)], 1, 1)).is_ok());
+    assert!(run(Conv::new(1, [Axis::new(4, 4, 1, 0).stride(0)], 1, 1)).is_err());
+    assert!(run(Conv::new(1, [Axis::new(4, 4, 1, isize::MIN)], 1, 1)).is_err());
+    assert!(run(Conv::new(usize::MAX / 2 + 2, [Axis::new(4, 4, 1, 0)], 1, 1)).is_err());
+    assert!(run(Conv::new(1, [Axis::new(4, 4, 2, 0).dilation(1 << 20)], 1, 1)).is_err());
+}

@@ -1,0 +1,153 @@
+//! Maximum and average pooling of channels-last tensors: `[batch, depth, height, width, channels]`.
+
+#[cfg(test)]
+mod tests;
+
+use core::ops::Range;
+
+use super::conv::Axis;
+use super::conv::memory::{Operands, larger, read, wanted_tasks, write};
+use super::conv::window::{holds, product, unravel};
+use super::gemm::block::Finish;
+use crate::engine::{Context, Fault};
+use crate::simd::{Kernel, Simd};
+
+/// Neighbours that are computed together.
+const PIXELS: usize = 4;
+/// The most neighbours in a stretch of a line, which is the unit that threads share.
+const STRETCH: usize = 256;
+
+/// The shape of a pooling. A window may overhang the input and its padding.
+#[derive(Clone, Copy, Debug)]
+pub struct Pool {
+    pub batch: usize,
+    /// Depth, height and width.
+    pub axes: [Axis; 3],
+    pub channels: usize,
+}
+
+impl Pool {
+    /// A pooling over the last `N` of the three axes.
+    #[inline]
+    pub const fn new<const N: usize>(batch: usize, axes: [Axis; N], channels: usize) -> Self {
+        Self { batch, axes: Axis::three(axes), channels }
+    }
+}
+
+/// The largest input in each window, NaN if one is, and `-∞` if the window has only padding.
+pub fn max(cx: &mut Context, pool: &Pool, input: &[f32], output: &mut [f32]) -> Result<(), Fault> {
+    run::<false>(cx, pool, None, input, output)
+}
+
+/// The mean of the inputs in each window, or 0 if it has none. With `counted`, which is the padding after each axis,
+/// the padding on both sides counts as zeros. What overhangs the padding never counts.
+pub fn average(
+    cx: &mut Context,
+    pool: &Pool,
+    counted: Option<[isize; 3]>,
+    input: &[f32],
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    run::<true>(cx, pool, counted, input, output)
+}
+
+fn run<const AVERAGE: bool>(
+    cx: &mut Context,
+    pool: &Pool,
+    counted: Option<[isize; 3]>,
+    input: &[f32],
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let [depth, height, width] = pool.axes;
+    pool.axes.iter().try_for_each(Axis::check)?;
+    let len = product([pool.batch, depth.output, height.output, width.output, pool.channels]);
+    holds(input.len(), product([pool.batch, depth.input, height.input, width.input, pool.channels]))?;
+    holds(output.len(), len)?;
+    if len == 0 {
+        return Ok(());
+    }
+    let bounds = [0, 1, 2].map(|i| {
+        let Axis { input, pad, .. } = pool.axes[i];
+        counted.map_or([0, input as isize], |after| [-pad, after[i].saturating_add(input as isize)])
+    });
+    let operands = &Operands {
+        input: input.as_ptr(),
+        weights: core::ptr::null(),
+        output: output.as_mut_ptr(),
+        finish: Finish::NONE,
+    };
+    let cpu = cx.cpu.for_work(product([len, depth.kernel, height.kernel, width.kernel, 4]));
+    let stretches = pool.batch * depth.output * height.output * width.output.div_ceil(STRETCH);
+    let share = stretches.div_ceil(wanted_tasks(cpu));
+    cpu.parallel(stretches.div_ceil(share), &|_, task| {
+        let stretches = task * share..stretches.min((task + 1) * share);
+        cpu.isa.run(Stretches::<AVERAGE> { pool, operands, bounds, stretches });
+    });
+    Ok(())
+}
+
+/// Some stretches of a pooling whose operands have been checked.
+struct Stretches<'a, const AVERAGE: bool> {
+    pool: &'a Pool,
+    operands: &'a Operands,
+    /// On each axis, the places that count towards a mean.
+    bounds: [[isize; 2]; 3],
+    stretches: Range<usize>,
+}
+
+impl<const AVERAGE: bool> Stretches<'_, AVERAGE> {
+    #[inline(always)]
+    fn count(&self, axis: usize, output: usize) -> f32 {
+        self.pool.axes[axis].taps_within(output, self.bounds[axis][0], self.bounds[axis][1]).len().max(1) as f32
+    }
+}
+
+impl<const AVERAGE: bool> Kernel for Stretches<'_, AVERAGE> {
+    type Output = ();
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    fn run<S: Simd>(self, s: S) {
+        let (Pool { axes: [depth, height, width], channels, .. }, operands) = (*self.pool, *self.operands);
+        for stretch in self.stretches.clone() {
+            let (line, [part]) = unravel(stretch, [width.output.div_ceil(STRETCH)]);
+            let (image, [z, y]) = unravel(line, [depth.output, height.output]);
+            let (slices, rows, area) = (depth.taps(z), height.taps(y), self.count(0, z) * self.count(1, y));
+            for x in (part * STRETCH..width.output.min((part + 1) * STRETCH)).step_by(PIXELS) {
+                let count = PIXELS.min(width.output - x);
+                let columns = width.taps(x + count - 1).start..width.taps(x).end;
+                for channel in (0..channels).step_by(S::LANES) {
+                    let lanes = S::LANES.min(channels - channel);
+                    let mut results = [s.splat(if AVERAGE { 0.0 } else { f32::NEG_INFINITY }); PIXELS];
+                    for dz in slices.clone() {
+                        for dy in rows.clone() {
+                            let row = (image * depth.input + depth.at(z, dz)) * height.input + height.at(y, dy);
+                            let row = operands.input.wrapping_add(row * width.input * channels + channel);
+                            for dx in columns.clone() {
+                                for pixel in 0..PIXELS {
+                                    let (at, result) = (width.at(x + pixel, dx), results[pixel]);
+                                    if at < width.input {
+                                        // SAFETY: the position is inside the input on all three axes.
+                                        let value = unsafe { read(s, row.add(at * channels), lanes) };
+                                        results[pixel] =
+                                            if AVERAGE { s.add(result, value) } else { larger(s, value, result) };
+                                    }
+                                }
+                            }
+                        }
+                    }
+                    for (pixel, mut result) in results.into_iter().enumerate() {
+                        if pixel < count {
+                            if AVERAGE {
+                                result = s.div(result, s.splat(area * self.count(2, x + pixel)));
+                            }
+                            let offset = (line * width.output + x + pixel) * channels + channel;
+                            // SAFETY: the pixel is in this task's stretch.
+                            unsafe { write(s, operands.output.add(offset), lanes, result) };
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

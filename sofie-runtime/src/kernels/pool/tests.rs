@@ -1,0 +1,60 @@
+//! Pooling against a naive walk over each window.
+
+use std::vec;
+use std::vec::Vec;
+
+use super::*;
+use crate::engine::{Buffer, Cpu};
+use crate::kernels::conv::tests::Dice;
+use crate::simd::Isa;
+
+/// The inputs in the window of one output, and how many of its places are within the padding `after` the input.
+fn window(pool: &Pool, after: [isize; 3], input: &[f32], index: usize) -> (Vec<f32>, usize) {
+    let [depth, height, width] = pool.axes;
+    let (image, at) = unravel(index, [depth.output, height.output, width.output, pool.channels]);
+    let (mut values, mut padded) = (Vec::new(), 0);
+    for tap in 0..depth.kernel * height.kernel * width.kernel {
+        let (_, taps) = unravel(tap, pool.axes.map(|axis| axis.kernel));
+        let (mut source, mut real, mut within) = (image as isize, true, true);
+        for (i, axis) in pool.axes.iter().enumerate() {
+            let place = (at[i] * axis.stride + taps[i] * axis.dilation) as isize - axis.pad;
+            source = source * axis.input as isize + place;
+            real &= (0..axis.input as isize).contains(&place);
+            within &= place < axis.input as isize + after[i];
+        }
+        values.extend(real.then(|| input[source as usize * pool.channels + at[3]]));
+        padded += usize::from(within);
+    }
+    (values, padded)
+}
+
+#[test]
+fn pooling_matches_the_naive_walk() {
+    let dice = &mut Dice(1);
+    for round in 0..80 {
+        let axes = if round == 0 { Axis::three([Axis::new(600, 600, 3, 1)]) } else { dice.axes() };
+        let pool = Pool::new(dice.pick(&[1, 1, 2, 0]), axes, dice.pick(&[1, 3, 8, 19]));
+        let len = |size: fn(&Axis) -> usize| pool.batch * pool.channels * axes.iter().map(size).product::<usize>();
+        let (mut input, after) = (dice.integers(len(|axis| axis.input)), [0; 3].map(|_| dice.below(3) as isize));
+        input.iter_mut().skip(5).step_by(41).for_each(|x| *x = f32::NAN);
+        let windows: Vec<_> = (0..len(|axis| axis.output)).map(|index| window(&pool, after, &input, index)).collect();
+        for isa in Isa::available() {
+            let (buffer, mut outputs) = (&mut Buffer::default(), [(); 3].map(|()| vec![7.5; windows.len()]));
+            let cx = &mut Context::new(Cpu::new(isa, 2), buffer);
+            max(cx, &pool, &input, &mut outputs[0]).unwrap();
+            average(cx, &pool, None, &input, &mut outputs[1]).unwrap();
+            average(cx, &pool, Some(after), &input, &mut outputs[2]).unwrap();
+            for (index, (values, padded)) in windows.iter().enumerate() {
+                let sum: f32 = values.iter().sum();
+                let peak = if sum.is_nan() { sum } else { values.iter().copied().fold(f32::NEG_INFINITY, f32::max) };
+                let expected = [peak, sum / values.len().max(1) as f32, sum / *padded.max(&1) as f32];
+                for (output, expected) in outputs.iter().zip(expected) {
+                    assert!(
+                        output[index] == expected || output[index].is_nan() && expected.is_nan(),
+                        "{isa:?} {pool:?}"
+                    );
+                }
+            }
+        }
+    }
+}
