@@ -1,3 +1,5 @@
 //! The long tail of operators, as plain safe functions that the `Call` primitive names.
 
 #![forbid(unsafe_code)]
+
+pub mod scalar;
