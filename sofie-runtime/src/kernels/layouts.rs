@@ -78,3 +78,23 @@ impl Random {
         layout
     }
 }
+
+/// Checks `run` on every CPU against `expected`, within `tolerance` times the larger of 1 and the value, and checks
+/// that threads change no bit of it.
+pub fn assert_alike(expected: &[f64], tolerance: f64, case: &dyn core::fmt::Debug, run: &dyn Fn(Cpu) -> Vec<f32>) {
+    let mut alone = Vec::new();
+    for cpu in cpus() {
+        let got = run(cpu);
+        if cpu.threads() > 1 {
+            assert!(got.iter().zip(&alone).all(|(a, b)| a.to_bits() == f32::to_bits(*b)), "{cpu:?}, {case:?}");
+            continue;
+        }
+        assert_eq!(got.len(), expected.len());
+        for (i, (got, &expected)) in got.iter().map(|&got| f64::from(got)).zip(expected).enumerate() {
+            let near = expected.is_finite() && (got - expected).abs() <= tolerance * expected.abs().max(1.0);
+            let alike = near || got == expected || (got.is_nan() && expected.is_nan());
+            assert!(alike, "{cpu:?}, {case:?}: element {i} is {got}, not {expected}");
+        }
+        alone = got;
+    }
+}

@@ -1,5 +1,6 @@
 //! The kernels where speed counts. They may use `unsafe`, behind safe functions that check every length first.
 
+pub mod attention;
 pub mod chain;
 pub mod conv;
 mod copy;
@@ -9,6 +10,8 @@ mod layouts;
 mod map;
 pub mod math;
 pub mod pool;
+pub mod recurrent;
+pub mod rows;
 mod strided;
 mod walk;
 

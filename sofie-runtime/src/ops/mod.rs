@@ -2,5 +2,6 @@
 
 #![forbid(unsafe_code)]
 
+pub mod recurrent;
 pub mod reduce;
 pub mod scalar;

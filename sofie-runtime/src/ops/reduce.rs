@@ -90,7 +90,6 @@ impl Groups {
     }
 
     /// Whether there is only one block.
-    #[allow(dead_code)]
     pub fn is_single(&self) -> bool {
         self.outer_rank == 0
     }

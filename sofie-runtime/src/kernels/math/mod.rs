@@ -63,6 +63,20 @@ pub fn exp<S: Simd>(s: S, x: S::F32) -> S::F32 {
     s.mul(s.mul(m, power_of_two(s, half)), power_of_two(s, s.int_sub(exponent, half)))
 }
 
+/// e^x for x ≤ 0, as the weights of a softmax need it: within 3 + |x| ulps, which is the error that rounding x has
+/// already caused. It is exactly 1 at 0, and 0 from -87.7 down.
+#[inline(always)]
+pub fn decay<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    /// (e^r - 1) / r for |r| ≤ ln 2 / 2.
+    const SLOPE: [f32; 5] = [0.008_290_304, 0.041_897_93, 0.166_676_36, 0.499_991_5, 0.999_999_7];
+    // At the bound the biased exponent is 0, and so is the power of two.
+    let x = s.max(s.splat(-(EXPONENT_BIAS as f32) * LN_2), x);
+    let rounder = s.splat(ROUNDER + EXPONENT_BIAS as f32);
+    let rounded = s.mul_add(x, s.splat(LOG2_E), rounder);
+    let r = s.mul_add(s.sub(rounded, rounder), s.splat(-LN_2), x);
+    s.mul(s.mul_add(polynomial(s, r, SLOPE), r, s.splat(1.0)), power_of_two(s, s.bits(rounded)))
+}
+
 /// The natural logarithm, within 1.5 ulps.
 #[inline(always)]
 pub fn ln<S: Simd>(s: S, x: S::F32) -> S::F32 {
@@ -126,4 +140,16 @@ pub fn sigmoid<S: Simd>(s: S, x: S::F32) -> S::F32 {
     let (m, exponent) = split_exp(s, clamp(s, x, UNDERFLOW, 20.0), EXPONENT_BIAS + LIFT);
     let lifted = s.mul(m, power_of_two(s, exponent));
     s.div(lifted, s.add(lifted, s.splat((1 << LIFT) as f32)))
+}
+
+/// The first `count` lanes of `x`, and `fill` in the others.
+#[inline(always)]
+pub(crate) fn first_lanes<S: Simd>(s: S, count: usize, x: S::F32, fill: f32) -> S::F32 {
+    s.select(s.lt(lane_numbers(s), s.splat(count as f32)), x, s.splat(fill))
+}
+
+/// 0, 1, 2 and so on.
+#[inline(always)]
+pub(crate) fn lane_numbers<S: Simd>(s: S) -> S::F32 {
+    s.load(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 11.0, 12.0, 13.0, 14.0, 15.0])
 }

@@ -90,3 +90,24 @@ fn saturation_is_exact() {
         assert_eq!(values::<Exp>(isa, &[-f32::INFINITY, -110.0, 0.0]), [0.0, 0.0, 1.0]);
     }
 }
+
+struct Decay;
+
+impl Lanes<1> for Decay {
+    #[inline(always)]
+    fn apply<S: Simd>(s: S, [x]: [S::F32; 1]) -> S::F32 {
+        super::decay(s, x)
+    }
+}
+
+#[test]
+fn decay_is_within_its_bound() {
+    let x: Vec<f32> = (0..50_000).flat_map(|i| [-0.000_041, -0.001_74].map(|spacing| i as f32 * spacing)).collect();
+    for isa in Isa::available() {
+        let errors = x.iter().zip(values::<Decay>(isa, &x)).map(|(&x, y)| (ulps(y, libm::exp(x.into())), f64::from(x)));
+        assert!(errors.clone().all(|(error, x)| error <= 3.0 - x), "{}", isa.name());
+        std::println!("{}: {:.2} ulps", isa.name(), errors.map(|(error, _)| error).fold(0.0, f64::max));
+        assert_eq!(values::<Decay>(isa, &[0.0, -87.7, f32::MIN, f32::NEG_INFINITY]), [1.0, 0.0, 0.0, 0.0]);
+        assert!(values::<Decay>(isa, &[f32::NAN])[0].is_nan());
+    }
+}

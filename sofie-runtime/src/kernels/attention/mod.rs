@@ -1,0 +1,151 @@
+//! `softmax(scale · Q Kᵀ + mask) V`, a block of keys at a time, so that the whole matrix of scores never exists.
+//!
+//! Each query keeps its largest score so far and the sum of its weights. When a block raises the largest score, what
+//! has been summed is scaled down to match. Keys and values are read where they lie, through any strides.
+
+mod many;
+mod one;
+#[cfg(test)]
+mod tests;
+
+use super::Strided;
+use super::walk::{Shared, last_two};
+use crate::MAX_RANK;
+use crate::engine::{Context, Fault};
+
+/// The sizes and the settings of a stack of attention heads.
+#[derive(Clone, Copy, Debug)]
+pub struct Attention<'a> {
+    /// Heads that share keys and values have stride 0 in them.
+    pub batch: &'a [usize],
+    pub queries: usize,
+    pub keys: usize,
+    /// The length of a query and of a key.
+    pub depth: usize,
+    /// The length of a value.
+    pub width: usize,
+    pub scale: f32,
+    /// With `Some(ahead)`, query `i` sees only the keys up to `i + ahead`.
+    pub causal: Option<isize>,
+    /// Whether a query whose weights are NaN, as when it sees no key, gives zeros.
+    pub nan_to_zero: bool,
+    /// How many of the last axes of `batch` come after the queries in the result.
+    pub interleaved: usize,
+}
+
+/// The most floats of scratch memory that [`attention`] takes on each thread.
+pub const fn attention_scratch(depth: usize, width: usize) -> usize {
+    depth.saturating_add(width).saturating_add(many::KEYS + many::OVERHANG).saturating_mul(many::QUERIES)
+}
+
+/// `q` is `[batch…, queries, depth]`, `k` is `[batch…, keys, depth]`, `v` is `[batch…, keys, width]` and `mask` is
+/// `[batch…, queries, keys]`. `y` is dense, with `width` last.
+pub fn attention(
+    cx: &mut Context,
+    how: &Attention,
+    [q, k, v]: [Strided<f32>; 3],
+    mask: Option<Strided<f32>>,
+    y: &mut [f32],
+) -> Result<(), Fault> {
+    let &Attention { batch, queries, keys, depth, width, .. } = how;
+    let heads = batch.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+    let len = heads.saturating_mul(queries).saturating_mul(width);
+    let mut shape = [0; MAX_RANK + 2];
+    let mut covers = |operand: &Strided<f32>, matrix: [usize; 2]| {
+        let Some(shape) = shape.get_mut(..batch.len() + 2) else { return false };
+        shape[..batch.len()].copy_from_slice(batch);
+        shape[batch.len()..].copy_from_slice(&matrix);
+        operand.covers(shape)
+    };
+    let fits = covers(&q, [queries, depth]) && covers(&k, [keys, depth]) && covers(&v, [keys, width]);
+    if !(fits
+        && mask.is_none_or(|mask| covers(&mask, [queries, keys]))
+        && len <= y.len()
+        && how.interleaved <= batch.len())
+    {
+        let sizes = [queries, depth, keys, width].map(|size| size as i64);
+        return Err(Fault::new("an operand does not fit attention of {} × {} queries to {} × {} values", &sizes));
+    }
+    if len == 0 || keys == 0 {
+        y[..len].fill(0.0);
+        return Ok(());
+    }
+
+    let is_dense = |operand: &Strided<f32>, length| length <= 1 || last_two(operand.strides, 0)[1] == 1;
+    let singly = queries <= one::MOST_QUERIES && is_dense(&q, depth) && is_dense(&k, depth) && is_dense(&v, width);
+    let work = (heads * queries.max(8)).saturating_mul(keys).saturating_mul(depth.saturating_add(width));
+    let cpu = cx.cpu.for_work(work);
+    let room = if singly { 0 } else { attention_scratch(depth, width) };
+    let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(cpu.threads()))?.as_mut_ptr());
+    let inner: usize = batch[batch.len() - how.interleaved..].iter().product();
+    let y = Shared(y.as_mut_ptr());
+    let blocks = queries.div_ceil(many::QUERIES);
+    cpu.parallel(heads * blocks, &|worker, task| {
+        let (index, first) = (task / blocks, task % blocks * many::QUERIES);
+        let [q, k, v] = [&q, &k, &v].map(|operand| Matrix::of(batch, operand, index));
+        let y = y.get().wrapping_add((index / inner * queries * inner + index % inner) * width);
+        let head =
+            Head { how, q, k, v, mask: mask.map(|mask| Matrix::of(batch, &mask, index)), y, y_stride: inner * width };
+        // SAFETY: the operands are checked, each worker has its own room, and each task its own rows of `y`.
+        unsafe {
+            if singly {
+                one::run(cpu.isa, &head);
+            } else {
+                many::run(cpu.isa, &head, first..queries.min(first + many::QUERIES), scratch.get().add(worker * room));
+            }
+        }
+    });
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Matrix {
+    first: *const f32,
+    strides: [isize; 2],
+}
+
+impl Matrix {
+    /// Matrix number `index` of a stack.
+    fn of(batch: &[usize], operand: &Strided<f32>, mut index: usize) -> Self {
+        let mut first = operand.data.as_ptr().wrapping_add(operand.offset);
+        for (&size, &stride) in batch.iter().zip(operand.strides).rev() {
+            if index > 0 {
+                first = first.wrapping_offset(((index % size) as isize).wrapping_mul(stride));
+                index /= size;
+            }
+        }
+        Self { first, strides: last_two(operand.strides, 0) }
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize, column: usize) -> *const f32 {
+        let [down, across] = self.strides;
+        self.first
+            .wrapping_offset((row as isize).wrapping_mul(down).wrapping_add((column as isize).wrapping_mul(across)))
+    }
+
+    #[inline(always)]
+    fn transposed(&self) -> Self {
+        Self { first: self.first, strides: [self.strides[1], self.strides[0]] }
+    }
+}
+
+/// The operands of one head, which cover its sizes. There are keys, and the values are not empty.
+struct Head<'a> {
+    how: &'a Attention<'a>,
+    q: Matrix,
+    k: Matrix,
+    v: Matrix,
+    mask: Option<Matrix>,
+    y: *mut f32,
+    y_stride: usize,
+}
+
+impl Head<'_> {
+    /// How many keys `query` sees.
+    #[inline(always)]
+    fn visible(&self, query: usize) -> usize {
+        let keys = self.how.keys;
+        self.how.causal.map_or(keys, |ahead| (query + 1).saturating_add_signed(ahead).min(keys))
+    }
+}

@@ -1,0 +1,196 @@
+//! Recurrent cells on vectors, with packed weights.
+
+#[cfg(test)]
+mod tests;
+
+use super::gemm::block::Panels;
+use super::gemm::blocking::Product;
+use super::gemm::tile::Sums;
+use super::gemm::{Epilogue, packed_len};
+use super::math;
+use crate::engine::{Context, Cpu, Fault};
+use crate::ops::recurrent::{Activation, Arithmetic, Operands, Recurrence, Run, recurrent_scratch};
+use crate::simd::{Kernel, Simd};
+
+/// Writes `[all steps, last hidden state, last cell state]`. The weights are [packed](super::gemm::pack).
+pub fn recurrent(
+    cx: &mut Context,
+    how: &Recurrence,
+    operands: &Operands<f32>,
+    results: [&mut [f32]; 3],
+) -> Result<(), Fault> {
+    operands.check(how.cell, &results, packed_len)?;
+    let cpu = cx.cpu;
+    let scratch = cx.scratch(recurrent_scratch(operands.sizes[1], operands.sizes[2]))?;
+    cpu.isa.run(Steps { cpu, how, operands, results, scratch });
+    Ok(())
+}
+
+struct Steps<'a, 'b> {
+    cpu: Cpu,
+    how: &'a Recurrence,
+    operands: &'a Operands<'a, f32>,
+    results: [&'b mut [f32]; 3],
+    scratch: &'a mut [f32],
+}
+
+impl Kernel for Steps<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Steps { cpu, how, operands, results, scratch } = self;
+        // Copies, which the compiler knows that no store changes.
+        let (how, operands) = (&{ *how }, &{ *operands });
+        if how.activations == how.cell.activations() && how.clip.is_none() {
+            Run { arithmetic: Vectors::<S, true> { s, cpu }, how, operands }.all_steps(results, scratch);
+        } else {
+            Run { arithmetic: Vectors::<S, false> { s, cpu }, how, operands }.all_steps(results, scratch);
+        }
+    }
+}
+
+/// With `USUAL`, the activations are the default ones and nothing is clipped.
+#[derive(Clone, Copy)]
+struct Vectors<S, const USUAL: bool> {
+    s: S,
+    cpu: Cpu,
+}
+
+/// Defines methods of [`Arithmetic`] that [`Simd`] has under the same name.
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $result {
+            self.s.$name($($argument),*)
+        }
+    )*};
+}
+
+impl<S: Simd, const USUAL: bool> Arithmetic for Vectors<S, USUAL> {
+    type Element = f32;
+    type Vector = S::F32;
+    const LANES: usize = S::LANES;
+
+    forward! {
+        load(from: &[f32]) -> S::F32;
+        store(to: &mut [f32], x: S::F32) -> ();
+        add(a: S::F32, b: S::F32) -> S::F32;
+        sub(a: S::F32, b: S::F32) -> S::F32;
+        mul(a: S::F32, b: S::F32) -> S::F32;
+        mul_add(a: S::F32, b: S::F32, c: S::F32) -> S::F32;
+    }
+
+    #[inline(always)]
+    fn one(self) -> S::F32 {
+        self.s.splat(1.0)
+    }
+
+    #[inline(always)]
+    fn activate(self, usual: Activation, activation: Activation, clip: Option<f32>, x: S::F32) -> S::F32 {
+        match usual {
+            Activation::Sigmoid if USUAL => math::sigmoid(self.s, x),
+            Activation::Tanh if USUAL => math::tanh(self.s, x),
+            _ => {
+                let mut lanes = [0.0; 16];
+                self.s.store(&mut lanes, x);
+                self.s.call(Activate { activation, clip, lanes: &mut lanes });
+                self.s.load(&lanes)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn product(self, step: usize, sizes @ [m, k, n]: [usize; 3], a: &[f32], weights: &[f32], y: &mut [f32]) {
+        let (a, y) = (&a[..m * k], &mut y[..m * n]);
+        let b = Panels::packed(weights[..packed_len(k, n)].as_ptr(), k, n);
+        if m == 1 && self.cpu.for_work(k * n).threads() == 1 {
+            return self.s.call(OneRow { a, b, y, backwards: step % 2 == 1 });
+        }
+        let (first, stride, epilogue) = (a.as_ptr(), k as isize, Epilogue::NONE);
+        // SAFETY: each operand has just been cut to its length.
+        unsafe { Product { sizes, first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n }.run(self.cpu) }
+    }
+}
+
+/// Any activation, on one vector.
+struct Activate<'a> {
+    activation: Activation,
+    clip: Option<f32>,
+    lanes: &'a mut [f32; 16],
+}
+
+impl Kernel for Activate<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let (mut x, zero, one) = (s.load(self.lanes), s.zero(), s.splat(1.0));
+        if let Some(bound) = self.clip {
+            x = s.max(s.splat(-bound), s.min(s.splat(bound), x));
+        }
+        let y = match self.activation {
+            Activation::Relu => s.max(zero, x),
+            Activation::Tanh => math::tanh(s, x),
+            Activation::Sigmoid => math::sigmoid(s, x),
+            Activation::Affine(alpha, beta) => s.mul_add(x, s.splat(alpha), s.splat(beta)),
+            Activation::LeakyRelu(alpha) => s.select(s.lt(x, zero), s.mul(x, s.splat(alpha)), x),
+            Activation::ThresholdedRelu(alpha) => s.select(s.lt(x, s.splat(alpha)), zero, x),
+            Activation::ScaledTanh(alpha, beta) => s.mul(s.splat(alpha), math::tanh(s, s.mul(x, s.splat(beta)))),
+            Activation::HardSigmoid(alpha, beta) => {
+                s.min(one, s.max(zero, s.mul_add(x, s.splat(alpha), s.splat(beta))))
+            }
+            Activation::Elu(alpha) => s.select(s.lt(x, zero), s.mul(s.sub(math::exp(s, x), one), s.splat(alpha)), x),
+            Activation::Softsign => s.div(x, s.add(one, s.abs(x))),
+            Activation::Softplus => s.add(s.max(zero, x), math::ln(s, s.add(one, math::exp(s, s.neg(s.abs(x)))))),
+        };
+        s.store(self.lanes, y);
+    }
+}
+
+/// The product of one row and packed weights, which has as many rows as `a` and as many columns as `y` has elements.
+///
+/// Every other step goes through the weights backwards, and so starts with those that are still in the cache.
+struct OneRow<'a> {
+    a: &'a [f32],
+    b: Panels,
+    y: &'a mut [f32],
+    backwards: bool,
+}
+
+impl OneRow<'_> {
+    #[inline(always)]
+    fn strips<S: Simd, const V: usize>(mut self, s: S) {
+        let (n, width) = (self.y.len(), V * S::LANES);
+        let strips = n / width;
+        for strip in 0..strips {
+            self.strip::<S, V>(s, if self.backwards { strips - 1 - strip } else { strip } * width);
+        }
+        for column in (strips * width..n).step_by(2 * S::LANES) {
+            if n - column > S::LANES { self.strip::<S, 2>(s, column) } else { self.strip::<S, 1>(s, column) }
+        }
+    }
+
+    /// `V` vectors from `column` on, of which only the last may overhang.
+    #[inline(always)]
+    fn strip<S: Simd, const V: usize>(&mut self, s: S, column: usize) {
+        let (mut sums, b) = (Sums::<S, 1, V>([[s.zero(); V]]), self.b.at(0, column));
+        let last = S::LANES.min(self.y.len() - column - (V - 1) * S::LANES);
+        // SAFETY: the strip lies inside the weights, whose rows can be read in whole vectors, and inside `y`.
+        unsafe {
+            for i in 0..self.a.len() {
+                sums.step(s, &[self.a.as_ptr()], i, b.first.add(i * b.step), b.panel);
+            }
+            sums.write(s, self.y.as_mut_ptr().add(column), 0, last);
+        }
+    }
+}
+
+impl Kernel for OneRow<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        if const { S::LANES == 16 } { self.strips::<S, 4>(s) } else { self.strips::<S, 8>(s) }
+    }
+}
