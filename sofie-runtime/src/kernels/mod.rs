@@ -5,6 +5,7 @@ pub mod chain;
 pub mod conv;
 mod copy;
 pub mod gemm;
+pub mod integer;
 #[cfg(test)]
 mod layouts;
 mod map;

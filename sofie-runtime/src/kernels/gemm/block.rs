@@ -15,16 +15,16 @@ pub(crate) const TILE_ROWS: usize = 6;
 /// A multiple of the columns in a full tile, on every instruction set.
 pub(crate) const STRIP: usize = 64;
 
-/// Where the rows of A are. Each row is `taps` runs of `depth` adjacent floats.
+/// Where the rows of A are. Each row is `taps` runs of `depth` adjacent elements.
 #[derive(Clone, Copy, Debug)]
 #[allow(dead_code)]
-pub(crate) enum Rows {
+pub(crate) enum Rows<T = f32> {
     /// Row `r` is at `first + r * stride`. There is one tap.
-    Strided { first: *const f32, stride: isize },
+    Strided { first: *const T, stride: isize },
     /// Tap `t` of row `r` is at `pointers[r * stride + t] + offset`. Padding points to zeros.
-    Table { pointers: *const *const f32, stride: usize, offset: usize },
+    Table { pointers: *const *const T, stride: usize, offset: usize },
     /// Tap `t` of row `r` is at `pointers[r] + shifts[t]`.
-    Shifted { pointers: *const *const f32, shifts: *const isize },
+    Shifted { pointers: *const *const T, shifts: *const isize },
 }
 
 /// Where B is: element `[i, j]` is at `first + j / 16 * panel + i * step + j % 16`. Row `i` is `tap * depth + d`.

@@ -79,22 +79,8 @@ impl Product<'_> {
     /// # Safety
     /// As for [`Block::run`].
     pub unsafe fn run(&self, cpu: Cpu) {
-        let [m, k, n] = self.sizes;
-        // Fetching a weight from memory costs as much as several multiply-adds.
-        let cpu = cpu.for_work(m.max(8).saturating_mul(k).saturating_mul(n));
-        if cpu.threads() == 1 {
-            // SAFETY: the caller vouches for the operands.
-            return unsafe { self.part(cpu.isa, 0..m, 0..n) };
-        }
-        // Each task reads all of one operand, so the larger one is cut.
-        let (size, unit) = if m > n { (m, TILE_ROWS) } else { (n, STRIP) };
-        let share = size.div_ceil(2 * cpu.threads()).max(1).next_multiple_of(unit);
-        cpu.parallel(size.div_ceil(share), &|_, task| {
-            let range = task * share..size.min((task + 1) * share);
-            let (rows, columns) = if m > n { (range, 0..n) } else { (0..m, range) };
-            // SAFETY: the tasks' parts of `y` are disjoint.
-            unsafe { self.part(cpu.isa, rows, columns) }
-        });
+        // SAFETY: the caller vouches for the operands, and the parts of `y` are disjoint.
+        share_out(cpu, self.sizes, &|_, rows, columns| unsafe { self.part(cpu.isa, rows, columns) });
     }
 
     /// Computes some rows and columns on this thread. `columns` starts at a multiple of 16.
@@ -133,6 +119,24 @@ impl Product<'_> {
             }
         }
     }
+}
+
+/// Cuts the result of a product among as many threads as it repays, and calls `part(worker, rows, columns)` for each
+/// piece. `columns` starts at a multiple of [`STRIP`].
+#[inline]
+pub(crate) fn share_out(cpu: Cpu, [m, k, n]: [usize; 3], part: &(dyn Fn(usize, Range<usize>, Range<usize>) + Sync)) {
+    // Fetching a weight from memory costs as much as several multiply-adds.
+    let cpu = cpu.for_work(m.max(8).saturating_mul(k).saturating_mul(n));
+    if cpu.threads() == 1 {
+        return part(0, 0..m, 0..n);
+    }
+    // Each task reads all of one operand, so the larger one is cut.
+    let (size, unit) = if m > n { (m, TILE_ROWS) } else { (n, STRIP) };
+    let share = size.div_ceil(2 * cpu.threads()).max(1).next_multiple_of(unit);
+    cpu.parallel(size.div_ceil(share), &|worker, task| {
+        let range = task * share..size.min((task + 1) * share);
+        if m > n { part(worker, range, 0..n) } else { part(worker, 0..m, range) }
+    });
 }
 
 /// The size, a positive multiple of `unit`, that cuts `total` into the fewest near-equal parts of about `most` at most.

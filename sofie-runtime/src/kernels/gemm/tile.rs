@@ -1,7 +1,7 @@
 //! The register tiles of a [`Block`]. Nothing here is sound unless the block is as [`Block::run`] demands.
 
 use super::PANEL;
-use super::block::{Block, Rows, TILE_ROWS};
+use super::block::{Block, Finish, Rows, TILE_ROWS};
 use crate::simd::{Kernel, Simd};
 
 /// Steps of `k` in one turn of the inner loop, which has one prefetch for each panel.
@@ -156,7 +156,7 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                 }
                 let mut b = strip;
                 for tap in 0..block.taps {
-                    let a = starts::<R>(block.a, row, tap);
+                    let a = starts::<f32, R>(block.a, row, tap);
                     let mut i = 0;
                     while i < depth - depth % UNROLL {
                         for p in 0..(V * S::LANES).div_ceil(PANEL) {
@@ -176,15 +176,7 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                         (i, b) = (i + 1, b.wrapping_add(step));
                     }
                 }
-                if !block.finish.bias.is_null() {
-                    sums.add::<false>(s, block.finish.bias.add(run.column), 0, last);
-                }
-                if !block.finish.residual.is_null() {
-                    sums.add::<false>(s, block.finish.residual.add(offset), block.y_stride, last);
-                }
-                if let Some(bounds) = block.finish.clamp {
-                    sums.clamp(s, bounds);
-                }
+                sums.finish(s, &block.finish, [run.column, offset], block.y_stride, last);
                 sums.write(s, block.y.add(offset), block.y_stride, last);
             }
         }
@@ -196,7 +188,7 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
 /// # Safety
 /// The tables of `a` have these rows and this tap.
 #[inline(always)]
-unsafe fn starts<const R: usize>(a: Rows, row: usize, tap: usize) -> [*const f32; R] {
+pub(crate) unsafe fn starts<T, const R: usize>(a: Rows<T>, row: usize, tap: usize) -> [*const T; R] {
     let mut starts = [core::ptr::null(); R];
     for (r, start) in starts.iter_mut().enumerate() {
         // SAFETY: the caller vouches for the tables.
@@ -254,6 +246,26 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
                 };
                 self.0[r][v] = if REPLACE { x } else { s.add(self.0[r][v], x) };
             }
+        }
+    }
+
+    /// Applies `finish` to the tile that starts in `column`, at element `offset` of the block.
+    ///
+    /// # Safety
+    /// The tile's part of the bias and of the residual is readable.
+    #[inline(always)]
+    pub unsafe fn finish(&mut self, s: S, finish: &Finish, [column, offset]: [usize; 2], stride: usize, last: usize) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            if !finish.bias.is_null() {
+                self.add::<false>(s, finish.bias.add(column), 0, last);
+            }
+            if !finish.residual.is_null() {
+                self.add::<false>(s, finish.residual.add(offset), stride, last);
+            }
+        }
+        if let Some(bounds) = finish.clamp {
+            self.clamp(s, bounds);
         }
     }
 
