@@ -3,10 +3,24 @@
 //! Programs use these items through the crate `sofie-onnx`. The hidden modules serve the code generator.
 
 #[doc(hidden)]
+pub mod builder;
+#[doc(hidden)]
 pub mod dim;
 mod error;
+#[doc(hidden)]
+pub mod expr;
+#[doc(hidden)]
+pub mod lower;
 mod model;
+#[doc(hidden)]
+pub mod ops;
+#[doc(hidden)]
+pub mod passes;
+#[doc(hidden)]
+pub mod program;
 
 pub use dim::Dim;
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use lower::{Survey, Unsupported, survey};
 pub use model::{Attribute, Function, Graph, InitializedTensor, Operator, RModel, ValueInfo, ValueType};

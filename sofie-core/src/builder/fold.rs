@@ -1,0 +1,98 @@
+//! Computes nodes whose inputs are all constant.
+
+use bytes::Bytes;
+use sofie_runtime::ElementType::{self, F32, F64, I64};
+use sofie_runtime::engine::{Buffer, Context, Cpu};
+use sofie_runtime::kernels::gemm;
+use sofie_runtime::ops::reduce::reduce;
+use sofie_runtime::ops::scalar::Number;
+use sofie_runtime::simd::Isa;
+
+use super::Builder;
+use crate::expr::{Expr, Scalar};
+use crate::program::{Epilogue, Node, Primitive, Reduction, Tensor, Values};
+
+impl Builder {
+    /// Makes the output of `node` a constant, if it can be computed now. A node that would fail is left to fail.
+    pub fn fold(&mut self, node: &Node) -> bool {
+        let [y] = &node.outputs[..] else { return false };
+        let is_ready = !node.has_effect() && node.inputs.iter().all(|x| self.values.is_constant(x));
+        let Some(data) = if is_ready { evaluate(&self.values, node, y) } else { None } else { return false };
+        self.values[y.value].data = Some(data);
+        if let Some(source) = node.inputs.iter().max_by_key(|x| self.values[x.value].len.estimate()) {
+            self.values[y.value].name = self.values[y.value].name.take().or(self.values[source.value].name.clone());
+        }
+        true
+    }
+}
+
+/// The bytes of `y` as they lie in memory.
+fn evaluate(values: &Values, node: &Node, y: &Tensor) -> Option<Bytes> {
+    let (order, count) = (y.memory_order()?, y.fixed()?.count());
+    let in_order = || node.inputs.iter().map(|x| x.permuted(&order)).collect::<Vec<_>>();
+    let y = y.permuted(&order);
+    Some(match &node.primitive {
+        Primitive::Map(expr) if expr.is_identity() => values.bytes(&in_order()[0])?,
+        Primitive::Map(expr) => map(values, expr, &in_order(), count)?.into(),
+        Primitive::Iota => (0..count as i64).flat_map(i64::to_le_bytes).collect(),
+        Primitive::Concat(axis) => {
+            let outer = y.around(order.iter().position(|other| other == axis)?)[0].to_usize()?;
+            let parts: Vec<Bytes> = in_order().iter().map(|part| values.bytes(part)).collect::<Option<_>>()?;
+            let rows = (0..outer).flat_map(|row| parts.iter().map(move |part| &part[row * (part.len() / outer)..][..part.len() / outer]));
+            rows.collect::<Vec<_>>().concat().into()
+        }
+        Primitive::Gather(axis) => gather(values, &node.inputs[0], *axis, &node.inputs[1])?.into(),
+        Primitive::Reduce(reduction) => match y.ty {
+            F32 => reduced::<f32>(values, *reduction, &in_order()[0], &y)?,
+            F64 => reduced::<f64>(values, *reduction, &in_order()[0], &y)?,
+            I64 => reduced::<i64>(values, *reduction, &in_order()[0], &y)?,
+            ElementType::I32 => reduced::<i32>(values, *reduction, &in_order()[0], &y)?,
+            _ => return None,
+        },
+        Primitive::MatMul(epilogue) if y.ty == F32 && *epilogue == Epilogue::default() => product(values, &node.inputs, count)?,
+        _ => return None,
+    })
+}
+
+fn map(values: &Values, expr: &Expr, inputs: &[Tensor], count: usize) -> Option<Vec<u8>> {
+    let data: Vec<Bytes> = inputs.iter().map(|x| values.bytes(x)).collect::<Option<_>>()?;
+    let (mut bytes, mut results) = (Vec::with_capacity(count * expr.ty().size()), Vec::new());
+    let mut elements = Vec::with_capacity(inputs.len());
+    for at in 0..count {
+        elements.clear();
+        for (x, data) in inputs.iter().zip(&data) {
+            elements.push(Scalar::read(x.ty, &data[at * x.ty.size()..][..x.ty.size()])?);
+        }
+        expr.evaluate(|input| elements[input], &mut results)?.write(expr.ty(), &mut bytes);
+    }
+    Some(bytes)
+}
+
+fn gather(values: &Values, x: &Tensor, axis: usize, indices: &Tensor) -> Option<Vec<u8>> {
+    let [outer, size, inner] = x.around(axis).map(|size| size.to_usize());
+    let (outer, size, width) = (outer?, size?, inner? * x.ty.size());
+    let (data, indices, mut bytes) = (values.bytes(x)?, values.elements::<i64>(indices)?, Vec::new());
+    for row in 0..outer {
+        for &index in indices.iter() {
+            let index = usize::try_from(if index < 0 { index + size as i64 } else { index }).ok().filter(|&at| at < size)?;
+            bytes.extend_from_slice(&data[(row * size + index) * width..][..width]);
+        }
+    }
+    Some(bytes)
+}
+
+fn reduced<T: Number + bytemuck::Pod>(values: &Values, reduction: Reduction, x: &Tensor, y: &Tensor) -> Option<Bytes> {
+    let mut result = vec![T::ZERO; y.count().to_usize()?];
+    reduce(reduction, &values.elements::<T>(x)?, &x.fixed_shape()?, &y.fixed_shape()?, &mut result);
+    Some(Bytes::copy_from_slice(bytemuck::cast_slice(&result)))
+}
+
+/// On the portable instruction set, so that the weights are the same on every machine.
+fn product(values: &Values, inputs: &[Tensor], count: usize) -> Option<Bytes> {
+    let ((a, left), (b, right)) = (values.backing::<f32>(&inputs[0])?, values.backing::<f32>(&inputs[1])?);
+    let (batch, &[m, k]) = left.shape.split_last_chunk()?;
+    let (mut scratch, mut y) = (Buffer::default(), vec![0.0; count]);
+    let cx = &mut Context::new(Cpu::new(Isa::Portable, 1), &mut scratch);
+    gemm::matmul(cx, batch, [m, k, *right.shape.last()?], left.over(&a), right.over(&b), gemm::Epilogue::NONE, &mut y).ok()?;
+    Some(Bytes::copy_from_slice(bytemuck::cast_slice(&y)))
+}

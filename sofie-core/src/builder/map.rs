@@ -1,0 +1,98 @@
+//! Element-wise nodes, which include casts and copies.
+
+use sofie_runtime::ElementType;
+
+use super::Builder;
+use crate::expr::{Elem, Expr, Op};
+use crate::program::{Primitive, Tensor};
+use crate::{Dim, Result};
+
+impl Builder {
+    /// Applies `write` to each element of `inputs`, which broadcast against each other.
+    pub fn map<const N: usize>(
+        &mut self,
+        inputs: [&Tensor; N],
+        write: impl for<'a> FnOnce([Elem<'a>; N]) -> Elem<'a>,
+    ) -> Result<Tensor> {
+        self.map_all(&inputs.map(Tensor::clone), |elements| write(std::array::from_fn(|i| elements[i])))
+    }
+
+    /// [`Builder::map`] for any number of inputs but none.
+    pub fn map_all(&mut self, inputs: &[Tensor], write: impl for<'a> FnOnce(&[Elem<'a>]) -> Elem<'a>) -> Result<Tensor> {
+        let expr = Expr::build(&inputs.iter().map(|x| x.ty).collect::<Vec<_>>(), write)?;
+        let shape = self.broadcast_shapes(&inputs.iter().map(|x| &x.shape[..]).collect::<Vec<_>>())?;
+        let (expr, inputs) = self.tidied(&expr, &inputs.iter().map(|x| x.stretched(&shape)).collect::<Vec<_>>());
+        match expr.op(expr.root()) {
+            Op::Input(input) => return Ok(inputs[input].clone()),
+            Op::Const(value) => return Ok(self.filled(expr.ty(), &shape, value)),
+            _ => {}
+        }
+        if let Some(dims) = self.map_sizes(&expr, &inputs) {
+            return self.sizes_as(expr.ty(), &shape, dims);
+        }
+        // What every input repeats is computed once and repeated.
+        let repeats = |axis: usize| inputs.iter().all(|x| x.strides[axis].is(0));
+        let least: Vec<Dim> = (0..shape.len()).map(|axis| if repeats(axis) { Dim::ONE } else { shape[axis].clone() }).collect();
+        let inputs = inputs.iter().map(|x| Tensor { shape: least.clone(), ..x.clone() }).collect();
+        Ok(self.apply(expr, inputs, &least)?.stretched(&shape))
+    }
+
+    fn map_sizes(&self, expr: &Expr, inputs: &[Tensor]) -> Option<Vec<Dim>> {
+        let known: Vec<_> = inputs.iter().map(|x| self.partly_known(x)).collect::<Option<_>>()?;
+        (0..known.first()?.len()).map(|at| expr.evaluate_sizes(|input| known[input][at].clone())).collect()
+    }
+
+    /// The same map with uniform constants inside the expression, and with no input that is unused or given twice.
+    pub fn tidied(&self, expr: &Expr, inputs: &[Tensor]) -> (Expr, Vec<Tensor>) {
+        let inlined = expr.substituted(|input, ty| Expr::leaf(self.values.uniform(&inputs[input]).map_or(Op::Input(input), Op::Const), ty));
+        let mut used = indexmap::IndexSet::new();
+        let expr = inlined.substituted(|input, ty| Expr::leaf(Op::Input(used.insert_full(&inputs[input]).0), ty));
+        (expr, used.into_iter().cloned().collect())
+    }
+
+    /// Adds a `Map` of inputs that have this shape. The result lies in memory as the largest of them does.
+    pub fn apply(&mut self, expr: Expr, inputs: Vec<Tensor>, shape: &[Dim]) -> Result<Tensor> {
+        let weight = |x: &&Tensor| (x.unstretched().count().estimate(), self.values[x.value].data.is_none());
+        let order = inputs.iter().rev().max_by_key(weight).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
+        let y = self.fresh_in(expr.ty(), shape, &order)?;
+        self.add_into(Primitive::Map(expr), inputs, vec![y.clone()]);
+        Ok(y)
+    }
+
+    pub fn cast(&mut self, x: &Tensor, ty: ElementType) -> Result<Tensor> {
+        if x.ty == ty { Ok(x.clone()) } else { self.map([x], |[x]| x.cast(ty)) }
+    }
+
+    /// `x` in the type that it is computed in.
+    pub fn widen(&mut self, x: &Tensor) -> Result<Tensor> {
+        self.cast(x, crate::program::Category::widened(x.ty))
+    }
+
+    /// `x` in row-major order without gaps, copied if need be.
+    pub fn dense(&mut self, x: &Tensor) -> Result<Tensor> {
+        self.dense_in(x, &(0..x.rank()).collect::<Vec<_>>())
+    }
+
+    /// `x`, copied if need be, such that it is dense when permuted by `order`.
+    pub fn dense_in(&mut self, x: &Tensor, order: &[usize]) -> Result<Tensor> {
+        if x.permuted(order).is_dense() {
+            return Ok(x.clone());
+        }
+        let y = self.fresh_in(x.ty, &x.shape, order)?;
+        if self.values.is_constant(x) && x.count().estimate() <= self.values[x.value].len.estimate() {
+            self.values[y.value].data = self.values.bytes(&x.permuted(order));
+            self.name_after(&y, x);
+            return Ok(y);
+        }
+        self.copy_into(x, &y);
+        if let Some(known) = self.partly_known(&x.permuted(order)) {
+            self.remember(&y, known);
+        }
+        Ok(y)
+    }
+
+    /// Adds a node that writes the elements of `x` to `y`.
+    pub fn copy_into(&mut self, x: &Tensor, y: &Tensor) {
+        self.add_into(Primitive::Map(Expr::identity(x.ty)), vec![x.clone()], vec![y.clone()]);
+    }
+}

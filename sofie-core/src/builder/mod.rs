@@ -1,0 +1,201 @@
+//! Adds primitives to a program, checking shapes and types. Lowering, passes and kernel selection all build with it.
+
+mod fold;
+mod known;
+mod map;
+mod movement;
+mod product;
+mod rewrite;
+mod rows;
+mod sequence;
+mod shapes;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use indexmap::IndexSet;
+use sofie_runtime::{Element, ElementType, MAX_RANK};
+
+use crate::expr::Scalar;
+use crate::program::code::Access;
+use crate::program::{Block, Call, Code, Node, Primitive, Tensor, ValueId, Values, inverse};
+use crate::{Dim, Error, InitializedTensor, Result};
+
+/// No machine that runs a model has this much memory for one tensor.
+const MOST_BYTES: i64 = 1 << 40;
+/// Results of constants up to this size are computed as they are built, so that shapes can depend on them.
+const FOLDED_AT_ONCE: i64 = 4096;
+
+/// A program under construction.
+#[derive(Debug, Default)]
+pub struct Builder {
+    pub values: Values,
+    pub(crate) strings: IndexSet<String>,
+    /// The model's nodes that new nodes stand for.
+    pub(crate) origins: Vec<Arc<str>>,
+    block: OpenBlock,
+    outer: Vec<OpenBlock>,
+    /// What is known of the elements of small integer values that are not constant.
+    known: HashMap<ValueId, Vec<Option<Dim>>>,
+    params: usize,
+    uses: rewrite::Uses,
+}
+
+/// A block that can still get nodes.
+#[derive(Debug, Default)]
+pub struct OpenBlock {
+    /// A node that a pass has taken back leaves a gap.
+    nodes: Vec<Option<Node>>,
+    producers: HashMap<ValueId, usize>,
+    checked: HashSet<Dim>,
+    bound: HashMap<Tensor, Vec<Dim>>,
+}
+
+impl OpenBlock {
+    pub fn finish(self, results: Vec<Tensor>, yields: Vec<(Dim, Dim)>) -> Block {
+        Block { nodes: self.nodes.into_iter().flatten().collect(), results, yields }
+    }
+}
+
+impl Builder {
+    /// Sends new nodes to `block` until [`Builder::close`].
+    pub fn open(&mut self, block: OpenBlock) {
+        self.outer.push(std::mem::replace(&mut self.block, block));
+    }
+
+    pub fn close(&mut self) -> OpenBlock {
+        std::mem::replace(&mut self.block, self.outer.pop().unwrap_or_default())
+    }
+
+    fn open_blocks(&self) -> impl Iterator<Item = &OpenBlock> {
+        self.outer.iter().chain([&self.block])
+    }
+
+    /// A tensor in row-major order that a node is about to write.
+    pub fn fresh(&mut self, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
+        Self::check_limits(ty, shape)?;
+        Ok(self.values.add(ty, shape, None))
+    }
+
+    /// Like [`Builder::fresh`], but dense when permuted by `order`.
+    pub fn fresh_in(&mut self, ty: ElementType, shape: &[Dim], order: &[usize]) -> Result<Tensor> {
+        let in_memory: Vec<Dim> = order.iter().map(|&axis| shape[axis].clone()).collect();
+        Ok(self.fresh(ty, &in_memory)?.permuted(&inverse(order)))
+    }
+
+    /// Refuses a tensor that cannot exist.
+    pub(crate) fn check_limits(ty: ElementType, shape: &[Dim]) -> Result<()> {
+        if shape.len() > MAX_RANK {
+            return Err(Error::limit(format!("a tensor has rank {}, but the limit is {MAX_RANK}", shape.len())));
+        }
+        crate::ensure!(!shape.iter().any(|size| size.fixed() < Some(0) && size.fixed().is_some()), "shape {shape:?} has a negative size");
+        let bytes = shape.iter().product::<Dim>() * ty.size();
+        if bytes.has_overflowed() || bytes.fixed() > Some(MOST_BYTES) {
+            let cause = if bytes.has_overflowed() { "its size overflows".into() } else { format!("it takes {bytes} bytes of memory") };
+            return Err(Error::limit(format!("tensor {ty}{shape:?} is too large: {cause}")));
+        }
+        Ok(())
+    }
+
+    /// Adds a node as it is.
+    pub fn push(&mut self, node: Node) {
+        self.uses.count(&node.inputs, 1);
+        self.block.producers.extend(node.outputs.iter().map(|output| (output.value, self.block.nodes.len())));
+        self.block.nodes.push(Some(node));
+    }
+
+    /// Adds a node that writes `outputs`, or computes them now if they are small and the inputs are constant.
+    pub fn add_into(&mut self, primitive: Primitive, inputs: Vec<Tensor>, outputs: Vec<Tensor>) {
+        let node = Node { primitive, inputs, outputs, origins: self.origins.clone() };
+        let is_small = |output: &Tensor| output.count().fixed().is_some_and(|count| count <= FOLDED_AT_ONCE);
+        if !(node.outputs.iter().all(is_small) && self.fold(&node)) {
+            self.push(node);
+        }
+    }
+
+    /// Adds a node with one output in row-major order.
+    pub fn add(&mut self, primitive: Primitive, inputs: Vec<Tensor>, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
+        let output = self.fresh(ty, shape)?;
+        self.add_into(primitive, inputs, vec![output.clone()]);
+        Ok(output)
+    }
+
+    /// Adds a node that runs `code`. The result takes what else there is to say of it.
+    pub fn call(&mut self, code: Code) -> Result<&mut Call> {
+        let Code { pieces, mut inputs, outputs } = code;
+        let call = Call { pieces, scratch: Dim::ZERO, flops: Dim::ZERO, feature: None, is_random: false };
+        for (input, access) in inputs.iter_mut().zip(call.accesses()) {
+            match access {
+                Access::RowMajor | Access::Reusable => *input = self.dense(input)?,
+                Access::InMemory => debug_assert!(input.memory_order().is_some(), "{input} has gaps"),
+                Access::Strided | Access::Initial => {}
+            }
+        }
+        self.push(Node { primitive: Primitive::Call(call.into()), inputs, outputs, origins: self.origins.clone() });
+        match self.block.nodes.last_mut() {
+            Some(Some(Node { primitive: Primitive::Call(call), .. })) => Ok(call),
+            _ => unreachable!("the call was just added"),
+        }
+    }
+
+    /// A new tensor that the code from `code` writes.
+    pub fn computed(&mut self, ty: ElementType, shape: &[Dim], code: impl FnOnce(Code) -> Code) -> Result<Tensor> {
+        let output = self.fresh(ty, shape)?;
+        self.call(code(crate::program::code::out(&output)))?;
+        Ok(output)
+    }
+
+    /// A constant of one axis.
+    pub fn vector<T: Element + Pod>(&mut self, elements: Vec<T>) -> Tensor {
+        self.values.add_vec(T::TYPE, elements)
+    }
+
+    /// A constant of one axis, with each number cast to `ty`.
+    pub fn numbers<T: Into<Scalar>>(&mut self, ty: ElementType, numbers: impl IntoIterator<Item = T>) -> Tensor {
+        let mut bytes = Vec::new();
+        numbers.into_iter().for_each(|number| number.into().write(ty, &mut bytes));
+        self.values.add(ty, &[(bytes.len() / ty.size()).into()], Some(bytes.into()))
+    }
+
+    /// A constant without axes.
+    pub fn scalar(&mut self, ty: ElementType, number: impl Into<Scalar>) -> Tensor {
+        self.numbers(ty, [number]).indexed(0, 0)
+    }
+
+    /// A constant that has one number everywhere, and takes the memory of one.
+    pub fn filled(&mut self, ty: ElementType, shape: &[Dim], number: impl Into<Scalar>) -> Tensor {
+        self.scalar(ty, number).stretched(shape)
+    }
+
+    /// A constant of strings, with one axis.
+    pub fn texts(&mut self, texts: &[impl AsRef<str>]) -> Tensor {
+        let mut handle = |text: &str| if text.is_empty() { 0 } else { self.strings.insert_full(text.into()).0 as u32 + 1 };
+        let handles: Vec<u32> = texts.iter().map(|text| handle(text.as_ref())).collect();
+        self.values.add_vec(ElementType::String, handles)
+    }
+
+    /// The text of an element of a constant of strings.
+    pub fn text(&self, handle: Scalar) -> &str {
+        self.strings.get_index((handle.to_i128() as usize).wrapping_sub(1)).map_or("", String::as_str)
+    }
+
+    /// A constant of the model's.
+    pub fn initialized(&mut self, tensor: &InitializedTensor) -> Tensor {
+        let shape: Vec<Dim> = tensor.shape().iter().map(|&size| size.into()).collect();
+        match tensor.element_type() {
+            ElementType::String => self.texts(tensor.strings()).unflattened(0, &shape),
+            ty => self.values.add(ty, &shape, Some(tensor.bytes().clone())),
+        }
+    }
+
+    /// Gives the value of `x` a name in the generated code, unless it has one.
+    pub fn name(&mut self, x: &Tensor, name: &str) {
+        self.values[x.value].name.get_or_insert_with(|| name.into());
+    }
+
+    /// Names a constant that is made from `source`, such as its packed form, after it.
+    pub fn name_after(&mut self, x: &Tensor, source: &Tensor) {
+        self.values[x.value].name = self.values[source.value].name.clone();
+    }
+}

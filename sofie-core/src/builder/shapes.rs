@@ -1,0 +1,95 @@
+//! Checks on sizes, made now where they can be and else at run time.
+
+use super::Builder;
+use crate::program::{Primitive, Tensor};
+use crate::{Dim, Error, Result, bail, ensure};
+
+impl Builder {
+    /// Fails unless `condition` is not 0. Each `{}` of `message` stands for one of up to four `facts`.
+    pub fn require(&mut self, condition: Dim, message: &str, facts: &[&Dim]) -> Result<()> {
+        if condition.has_overflowed() {
+            return Err(Error::limit("a size is too large: it overflows 64 bits"));
+        }
+        if condition.is(0) {
+            return Err(Error::invalid(facts.iter().fold(message.to_owned(), |text, fact| text.replacen("{}", &fact.to_string(), 1))));
+        }
+        if !condition.is_at_least(1) && !self.open_blocks().any(|block| block.checked.contains(&condition)) {
+            self.block.checked.insert(condition.clone());
+            let facts = facts.iter().map(|&fact| fact.clone()).collect();
+            self.add_into(Primitive::Check { condition, message: message.into(), facts }, vec![], vec![]);
+        }
+        Ok(())
+    }
+
+    /// The simpler of two sizes that must be equal. `message` has a `{}` for each.
+    pub fn same(&mut self, a: &Dim, b: &Dim, message: &str) -> Result<Dim> {
+        self.require(a.equals(b), message, &[a, b])?;
+        let cost = |dim: &Dim| (dim.fixed().is_none(), dim.param_name().is_none(), dim.depends_on_data());
+        Ok(if cost(b) < cost(a) { b } else { a }.clone())
+    }
+
+    /// `x`, which must have this shape. `what` names it in the error.
+    pub fn expect_shape(&mut self, x: &Tensor, shape: &[Dim], what: &str) -> Result<Tensor> {
+        let differs = |(a, b): (&Dim, &Dim)| a.equals(b).is(0);
+        ensure!(x.rank() == shape.len() && !x.shape.iter().zip(shape).any(differs), "{what} must have shape {shape:?}, but has {:?}", x.shape);
+        for (axis, (size, wanted)) in x.shape.iter().zip(shape).enumerate() {
+            self.same(size, wanted, &format!("{what} has size {{}} on axis {axis}, but needs {{}}"))?;
+        }
+        Ok(if x.is_dense() { x.reshaped(shape) } else { None }.unwrap_or_else(|| Tensor { shape: shape.to_vec(), ..x.clone() }))
+    }
+
+    /// The shape that all of `shapes` broadcast to.
+    pub fn broadcast_shapes(&mut self, shapes: &[&[Dim]]) -> Result<Vec<Dim>> {
+        let mut common = vec![Dim::ONE; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
+        for shape in shapes {
+            for (both, size) in common.iter_mut().rev().zip(shape.iter().rev()) {
+                let fits = both.equals(size).or(size.equals(1)).or(both.equals(1));
+                if fits.is(0) {
+                    let all: Vec<String> = shapes.iter().map(|shape| format!("{shape:?}")).collect();
+                    bail!("shapes {} do not broadcast: {both} against {size}", all.join(" and "));
+                }
+                self.require(fits, "sizes {} and {} do not broadcast", &[both, size])?;
+                *both = both.broadcast(size);
+            }
+        }
+        Ok(common)
+    }
+
+    /// `x` broadcast to `shape`, which does not itself stretch.
+    pub fn broadcast_to(&mut self, x: &Tensor, shape: &[Dim]) -> Result<Tensor> {
+        let fits = |size: &Dim, wanted: &Dim| size.equals(wanted).or(size.equals(1));
+        let pairs = || x.shape.iter().rev().zip(shape.iter().rev());
+        let may_fit = x.rank() <= shape.len() && !pairs().any(|(size, wanted)| fits(size, wanted).is(0));
+        ensure!(may_fit, "shape {:?} does not broadcast to {shape:?}", x.shape);
+        for (size, wanted) in pairs() {
+            self.require(fits(size, wanted), "size {} does not broadcast to {}", &[size, wanted])?;
+        }
+        Ok(x.stretched(shape))
+    }
+
+    /// The elements of `x` under another shape. They are copied only if strides cannot say it.
+    pub fn reshape(&mut self, x: &Tensor, shape: &[Dim]) -> Result<Tensor> {
+        Self::check_limits(x.ty, shape)?;
+        let (old, new) = (x.count(), shape.iter().product::<Dim>());
+        ensure!(!old.equals(&new).is(0), "cannot reshape {:?} ({old} elements) to {shape:?} ({new} elements)", x.shape);
+        self.same(&old, &new, "cannot reshape {} elements to a shape of {}")?;
+        match x.reshaped(shape) {
+            Some(view) => Ok(view),
+            None => self.dense(x).map(|dense| Tensor::dense(dense.value, x.ty, shape)),
+        }
+    }
+
+    /// `x` with a range of its axes as one.
+    pub fn flatten(&mut self, x: &Tensor, axes: std::ops::Range<usize>) -> Result<Tensor> {
+        let mut shape = x.shape.clone();
+        shape.splice(axes.clone(), [x.shape[axes].iter().product()]);
+        self.reshape(x, &shape)
+    }
+
+    /// A size that is not yet bound. No name of a model's can be the same, for those have their `#` doubled.
+    pub fn new_param(&mut self, hint: &str, signed: bool) -> Dim {
+        self.params += 1;
+        let name = format!("{hint}#{}", self.params);
+        if signed { Dim::signed_param(&name) } else { Dim::param(&name) }
+    }
+}

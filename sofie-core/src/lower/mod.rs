@@ -1,0 +1,46 @@
+//! Turns an [`RModel`] into a [`Program`].
+
+mod item;
+mod lowering;
+mod order;
+mod ports;
+mod survey;
+mod walk;
+
+use std::collections::{BTreeMap, HashSet};
+
+pub use item::{Item, Items, Packed, Sequence, Shapes};
+pub use lowering::{Lowering, checked_axis};
+pub use survey::{Survey, Unsupported, survey};
+
+use crate::builder::Builder;
+use crate::program::Program;
+use crate::{Graph, Operator, RModel, Result, ValueInfo, ensure};
+
+/// The program of `model`, with the parameters in `dims` fixed.
+pub fn lower(model: &RModel, dims: &BTreeMap<String, usize>) -> Result<Program> {
+    survey(model)?.check()?;
+    ensure!(!model.graph.outputs.is_empty(), "the graph has no outputs");
+    let mut walker = walk::Walker { builder: Builder::default(), functions: survey::Functions::of(model), work: 0, nesting: 0 };
+    let mut scope = walk::Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
+    let (inputs, items) = ports::inputs(&mut walker.builder, &model.graph, dims)?;
+    let items = walker.graph(&mut scope, &model.graph, items)?;
+    let (outputs, results) = ports::outputs(&mut walker.builder, &model.graph, items)?;
+    Ok(walker.builder.finish(inputs, outputs, results))
+}
+
+/// The inputs that are not weights.
+fn fed_inputs(graph: &Graph) -> impl Iterator<Item = &ValueInfo> {
+    let weights: HashSet<&str> = graph.initializers.iter().map(|tensor| tensor.name()).collect();
+    graph.inputs.iter().filter(move |input| !weights.contains(input.name.as_str()))
+}
+
+/// A node's name, or else that of its first output.
+fn node_name(node: &Operator) -> &str {
+    std::iter::once(&node.name).chain(&node.outputs).find(|name| !name.is_empty()).map_or("", String::as_str)
+}
+
+/// How errors, comments and profiles name a node.
+fn label(node: &Operator) -> String {
+    format!("node {:?} ({})", node_name(node), node.op_type.escape_debug())
+}

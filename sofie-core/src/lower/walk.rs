@@ -1,0 +1,165 @@
+//! Walks graphs and functions, and hands each node to its operator.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::order::Schedule;
+use super::survey::{Functions, MOST_NESTING, MOST_NODES};
+use super::{Item, Lowering, label};
+use crate::builder::Builder;
+use crate::{Attribute, Error, Function, Graph, Operator, Result, bail, ensure, ops};
+
+pub(super) type Names<'m> = HashMap<&'m str, Item>;
+
+pub(super) struct Walker<'m> {
+    pub builder: Builder,
+    pub functions: Functions<'m>,
+    /// The nodes lowered so far. Branches and loops lower some more than once.
+    pub work: usize,
+    pub nesting: usize,
+}
+
+/// What the nodes of the main graph or of one call of a function can see.
+pub(super) struct Scope<'m> {
+    /// The names of each graph around a node, the innermost last.
+    pub frames: Vec<Names<'m>>,
+    pub opsets: BTreeMap<&'m str, i64>,
+    pub attributes: HashMap<&'m str, &'m Attribute>,
+    /// The inputs of a function that its caller has left out.
+    pub omitted: Vec<&'m str>,
+    /// The calls that lead here, for the names of nodes.
+    pub caller: String,
+}
+
+impl<'m> Scope<'m> {
+    pub fn new(opsets: impl IntoIterator<Item = (&'m str, i64)>) -> Self {
+        let opsets = opsets.into_iter().map(|(domain, version)| (ops::canonical(domain), version)).collect();
+        Self { frames: vec![Names::new()], opsets, attributes: HashMap::new(), omitted: Vec::new(), caller: String::new() }
+    }
+
+    /// What an input stands for, or `None` if it is left out.
+    pub fn input(&self, name: &str) -> Result<Option<Item>> {
+        match self.frames.iter().rev().find_map(|names| names.get(name)) {
+            None if name.is_empty() || self.omitted.contains(&name) => Ok(None),
+            None => bail!("{name:?} is not defined: no input, initializer or node gives it"),
+            found => Ok(found.cloned()),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Result<Item> {
+        self.input(name)?.ok_or_else(|| Error::invalid(format!("{name:?} is needed, but is left out")))
+    }
+
+    pub fn define(&mut self, name: &'m str, item: Item) -> Result<()> {
+        let is_new = name.is_empty() || self.frames.last_mut().is_some_and(|names| names.insert(name, item).is_none());
+        ensure!(is_new, "{name:?} is defined twice");
+        Ok(())
+    }
+
+    /// The attribute itself or, for a reference, what the function's caller gave.
+    pub fn resolve(&self, attribute: &'m Attribute) -> Option<&'m Attribute> {
+        if let Attribute::Reference(name) = attribute { self.attributes.get(name.as_str()).copied() } else { Some(attribute) }
+    }
+}
+
+impl<'m> Walker<'m> {
+    /// Lowers a graph in a frame of its own, given what its inputs stand for, and gives its outputs.
+    pub fn graph(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<(&'m str, Item)>) -> Result<Vec<Item>> {
+        let origins = self.builder.origins.clone();
+        scope.frames.push(Names::new());
+        let outputs = self.graph_in_frame(scope, graph, inputs);
+        scope.frames.pop();
+        self.builder.origins = origins;
+        outputs
+    }
+
+    fn graph_in_frame(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<(&'m str, Item)>) -> Result<Vec<Item>> {
+        for tensor in &graph.initializers {
+            let constant = self.builder.initialized(tensor);
+            self.define(scope, tensor.name(), constant.into())?;
+        }
+        for (name, item) in inputs {
+            self.define(scope, name, item)?;
+        }
+        self.body(scope, &graph.operators, &graph.outputs.iter().map(|output| output.name.as_str()).collect::<Vec<_>>())
+    }
+
+    fn body(&mut self, scope: &mut Scope<'m>, operators: &'m [Operator], outputs: &[&'m str]) -> Result<Vec<Item>> {
+        if self.nesting > MOST_NESTING {
+            return Err(Error::limit(format!("subgraphs and functions are nested too deep: the limit is {MOST_NESTING}")));
+        }
+        let (schedule, mut next) = (Schedule::new(operators, outputs)?, Ok(0));
+        self.nesting += 1;
+        while let Some(&at) = next.as_ref().ok().filter(|&&at| at < schedule.nodes.len()) {
+            next = self.advance(scope, &schedule, at);
+        }
+        self.nesting -= 1;
+        next?;
+        outputs.iter().map(|name| scope.get(name).map_err(|error| error.within("an output"))).collect()
+    }
+
+    /// Lowers the node at `at`, and perhaps some after it. Gives the position of the next.
+    pub fn advance(&mut self, scope: &mut Scope<'m>, schedule: &Schedule<'m>, at: usize) -> Result<usize> {
+        self.work += 1;
+        if self.work > 2 * MOST_NODES {
+            return Err(Error::limit(format!("the model is too large: its branches and loops come to more than {MOST_NODES} nodes")));
+        }
+        let node = schedule.nodes[at];
+        let place = label(node);
+        self.builder.origins = vec![format!("{place}{}", scope.caller).into()];
+        self.node(scope, node).and_then(|items| self.define_outputs(scope, node, items)).map_err(|error| error.within(place))?;
+        Ok(at + 1)
+    }
+
+    fn node(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<Vec<Item>> {
+        if let Some(function) = self.functions.called_by(node) {
+            return self.call(scope, node, function);
+        }
+        let Some(entry) = ops::find(node) else { bail!("the operator is not supported") };
+        let opset = ops::version(entry.domain, scope.opsets.get(entry.domain).copied())?;
+        let mut lowering = Lowering::new(self, scope, node, opset)?;
+        let items = (entry.lower)(&mut lowering)?;
+        lowering.check_all_read()?;
+        Ok(items.0)
+    }
+
+    fn call(&mut self, scope: &Scope<'m>, node: &'m Operator, function: &'m Function) -> Result<Vec<Item>> {
+        let (given, taken) = (node.inputs.len(), function.inputs.len());
+        ensure!(given <= taken, "it has {given} inputs, but the function takes {taken}");
+        let own = function.opsets.iter().map(|(domain, &version)| (domain.as_str(), version));
+        let mut inner = Scope::new(scope.opsets.clone().into_iter().chain(own));
+        inner.caller = if scope.caller.is_empty() { format!(" in {}", label(node)) } else { scope.caller.clone() };
+        let defaults = function.attributes.iter().filter_map(|(name, default)| Some((name.as_str(), default.as_ref()?)));
+        let attributes = node.attributes.iter().filter_map(|(name, value)| Some((name.as_str(), scope.resolve(value)?)));
+        inner.attributes = defaults.chain(attributes).collect();
+        for (at, name) in function.inputs.iter().enumerate() {
+            match scope.input(node.inputs.get(at).map_or("", String::as_str))? {
+                Some(item) => inner.define(name, item)?,
+                None => inner.omitted.push(name),
+            }
+        }
+        self.body(&mut inner, &function.operators, &function.outputs.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    pub fn define_outputs(&mut self, scope: &mut Scope<'m>, node: &'m Operator, items: Vec<Item>) -> Result<()> {
+        let wanted = node.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        ensure!(wanted <= items.len(), "it has {wanted} outputs, but gives only {}", items.len());
+        node.outputs.iter().zip(items).try_for_each(|(name, item)| self.define(scope, name, item))
+    }
+
+    fn define(&mut self, scope: &mut Scope<'m>, name: &'m str, item: Item) -> Result<()> {
+        if let Item::Tensor(tensor) = &item {
+            Builder::check_limits(tensor.ty, &tensor.shape)?;
+            self.builder.name(tensor, name);
+        }
+        scope.define(name, item)
+    }
+}
+
+impl<'m> Lowering<'_, 'm> {
+    /// Lowers a subgraph of this node into the current block, and gives its outputs.
+    pub fn inline(&mut self, graph: &'m Graph, inputs: Vec<Item>) -> Result<Vec<Item>> {
+        let names: Vec<&str> = super::fed_inputs(graph).map(|input| input.name.as_str()).collect();
+        ensure!(names.len() == inputs.len(), "the subgraph takes {} inputs, but gets {}", names.len(), inputs.len());
+        self.walker.graph(self.scope, graph, names.into_iter().zip(inputs).collect())
+    }
+}

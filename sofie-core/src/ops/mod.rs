@@ -1,0 +1,77 @@
+//! The operators. Each is one function in the file of its family, and one line in that file's table.
+
+mod linear;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use crate::lower::{Items, Lowering};
+use crate::{Error, Operator, Result};
+
+/// Every family's table.
+const FAMILIES: &[&[Entry]] = &[
+    // In alphabetical order.
+    linear::OPERATORS,
+];
+
+/// Each domain, with the oldest and the newest version that sofie knows.
+pub const DOMAINS: [(&str, i64, i64); 4] = [("", 1, 28), ("ai.onnx.ml", 1, 5), ("ai.onnx.preview", 1, 1), ("com.microsoft", 1, 1)];
+
+/// An operator that sofie compiles.
+pub struct Entry {
+    pub domain: &'static str,
+    pub name: &'static str,
+    pub lower: fn(&mut Lowering) -> Result<Items>,
+}
+
+/// Defines a family's table. A function gives a `Tensor`, an `Item`, or an array or `Vec` of either.
+macro_rules! operators {
+    ($($name:literal $(in $domain:literal)? => $lower:expr,)*) => {
+        pub(super) const OPERATORS: &[$crate::ops::Entry] =
+            &[$($crate::ops::Entry { domain: concat!($($domain)?), name: $name, lower: |op| op.with($lower) }),*];
+    };
+}
+use operators;
+
+/// What the file of a family needs.
+#[allow(unused_imports)]
+mod prelude {
+    pub(super) use sofie_runtime::ElementType::{self, Bool, F32, F64, I8, I32, I64, U8};
+
+    pub(super) use super::operators;
+    pub(super) use crate::expr::{Binary, Elem, Scalar, Unary};
+    pub(super) use crate::lower::{Item, Lowering, checked_axis};
+    pub(super) use crate::program::code::{in_memory, long, number, out, signed, strided, updated};
+    pub(super) use crate::program::{Category, Class, Code, Reduction, Tensor};
+    pub(super) use crate::{Dim, Error, Result, bail, code, ensure};
+}
+
+static TABLE: LazyLock<BTreeMap<[&str; 2], &Entry>> =
+    LazyLock::new(|| FAMILIES.iter().copied().flatten().map(|entry| ([entry.domain, entry.name], entry)).collect());
+
+/// Every operator, by domain and then by name.
+pub fn all() -> impl Iterator<Item = &'static Entry> {
+    TABLE.values().copied()
+}
+
+pub(crate) fn find(node: &Operator) -> Option<&'static Entry> {
+    let table: &BTreeMap<[&str; 2], &'static Entry> = &TABLE;
+    table.get(&[canonical(&node.domain), &node.op_type]).copied()
+}
+
+/// The default domain has two names.
+pub(crate) fn canonical(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
+}
+
+/// The version of a domain that a model imports, if sofie knows what its operators mean in it.
+pub(crate) fn version(domain: &str, imported: Option<i64>) -> Result<i64> {
+    let (_, oldest, newest) = DOMAINS.into_iter().find(|(name, ..)| *name == domain).unwrap_or_default();
+    let name = if domain.is_empty() { "ai.onnx" } else { domain };
+    match imported {
+        Some(version) if (oldest..=newest).contains(&version) => Ok(version),
+        Some(version) => Err(Error::unsupported(format!("the model uses opset {version} of {name}, but sofie knows {oldest} to {newest}"))
+            .with_help("export the model with one of those opsets")),
+        None => Err(Error::invalid(format!("the model imports no opset for {name}"))),
+    }
+}

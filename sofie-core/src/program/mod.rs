@@ -1,0 +1,61 @@
+//! A model as primitives over flat values, which is what passes and the code generator work on.
+//!
+//! A value is a flat run of elements that one node writes. A [`Tensor`] sees it through sizes and strides, so
+//! reshaping, transposing, slicing and broadcasting are no nodes and cost nothing.
+
+pub mod code;
+mod layout;
+mod node;
+mod tensor;
+mod types;
+mod values;
+
+pub use code::{Call, Code};
+pub use layout::{Fixed, inverse, merge_axes};
+pub use node::{Block, Epilogue, Node, Primitive};
+pub use sofie_runtime::ops::reduce::Reduction;
+pub use tensor::Tensor;
+pub use types::{Category, Class};
+pub use values::{Value, ValueId, Values};
+
+use crate::Dim;
+
+/// The columns of a sequence's table. A row is where a tensor's elements start, its rank, and its sizes.
+pub const TABLE_WIDTH: usize = 2 + sofie_runtime::MAX_RANK;
+
+/// A whole model.
+#[derive(Debug, Default)]
+pub struct Program {
+    pub values: Values,
+    pub inputs: Vec<Port>,
+    /// The tensors of the outputs are the results of `body`, in the same order.
+    pub outputs: Vec<Port>,
+    pub body: Block,
+    /// The constant strings. An element of a string tensor is 0 for the empty one, or else a position here plus 1.
+    pub strings: indexmap::IndexSet<String>,
+    /// How many parameters have been made for sizes that the model does not name.
+    pub(crate) params: usize,
+}
+
+/// An input or an output.
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub name: String,
+    /// One tensor, or a sequence's elements and its table. For an output, only the types and shapes count.
+    pub parts: Vec<Tensor>,
+    /// For an optional: 1 if the value is there, and else 0.
+    pub presence: Option<Dim>,
+}
+
+impl Port {
+    pub fn is_sequence(&self) -> bool {
+        self.parts.len() == 2
+    }
+}
+
+impl std::fmt::Display for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if self.presence.is_some() { "optional " } else { "" })?;
+        if self.is_sequence() { write!(f, "sequence of {}", self.parts[0].ty) } else { self.parts[0].fmt(f) }
+    }
+}

@@ -1,0 +1,153 @@
+//! The values of a program, and the elements of those that are constant.
+
+use std::borrow::Cow;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use bytes::Bytes;
+use sofie_runtime::ElementType;
+use sofie_runtime::engine::Cpu;
+use sofie_runtime::kernels::copy;
+use sofie_runtime::simd::Isa;
+
+use super::{Fixed, Tensor};
+use crate::Dim;
+use crate::expr::Scalar;
+
+/// A view that repeats a constant to more elements than this is not treated as one, so that it is never written out.
+const MOST_REPEATED: usize = 1 << 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ValueId(u32);
+
+impl ValueId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A flat run of elements.
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub ty: ElementType,
+    pub len: Dim,
+    /// What the model calls it.
+    pub name: Option<Arc<str>>,
+    /// The elements of a constant.
+    pub data: Option<Bytes>,
+}
+
+#[derive(Debug, Default)]
+pub struct Values(Vec<Value>);
+
+impl Index<ValueId> for Values {
+    type Output = Value;
+
+    fn index(&self, id: ValueId) -> &Value {
+        &self.0[id.index()]
+    }
+}
+
+impl IndexMut<ValueId> for Values {
+    fn index_mut(&mut self, id: ValueId) -> &mut Value {
+        &mut self.0[id.index()]
+    }
+}
+
+struct Owner<T>(Vec<T>);
+
+impl<T: Pod> AsRef<[u8]> for Owner<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl Values {
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = ValueId> + use<> {
+        (0..self.0.len() as u32).map(ValueId)
+    }
+
+    /// A new value, seen whole.
+    pub fn add(&mut self, ty: ElementType, shape: &[Dim], data: Option<Bytes>) -> Tensor {
+        let id = ValueId(self.0.len() as u32);
+        self.0.push(Value { ty, len: shape.iter().product(), name: None, data });
+        Tensor::dense(id, ty, shape)
+    }
+
+    /// A constant of one axis. `T` has the size of `ty`.
+    pub fn add_vec<T: Pod + Send>(&mut self, ty: ElementType, elements: Vec<T>) -> Tensor {
+        debug_assert_eq!(size_of::<T>(), ty.size());
+        self.add(ty, &[elements.len().into()], Some(Bytes::from_owner(Owner(elements))))
+    }
+
+    /// Whether the tensor sees each element of its value once.
+    pub fn is_whole(&self, x: &Tensor) -> bool {
+        x.offset.is(0) && x.count() == self[x.value].len && x.memory_order().is_some()
+    }
+
+    fn constant(&self, x: &Tensor) -> Option<(&Bytes, Fixed)> {
+        let (data, layout) = (self[x.value].data.as_ref()?, x.fixed()?);
+        let len = data.len() / x.ty.size();
+        let fits = sofie_runtime::kernels::Strided::<u8>::fits(len, layout.offset, &layout.strides, &layout.shape);
+        (fits && layout.count() <= len.max(MOST_REPEATED)).then_some((data, layout))
+    }
+
+    /// Whether the elements and the layout are known now.
+    pub fn is_constant(&self, x: &Tensor) -> bool {
+        self.constant(x).is_some()
+    }
+
+    /// All the elements of a constant's value, and where the tensor's are among them. `T` has the size of an element.
+    pub fn backing<T: Pod>(&self, x: &Tensor) -> Option<(Cow<'_, [T]>, Fixed)> {
+        let (data, layout) = self.constant(x).filter(|_| size_of::<T>() == x.ty.size())?;
+        let aligned = bytemuck::try_cast_slice(data).map(Cow::Borrowed);
+        Some((aligned.unwrap_or_else(|_| bytemuck::pod_collect_to_vec(data).into()), layout))
+    }
+
+    /// A constant's elements in row-major order. `T` has the size of an element.
+    pub fn elements<T: Pod>(&self, x: &Tensor) -> Option<Cow<'_, [T]>> {
+        let (data, layout) = self.backing::<T>(x)?;
+        Some(match data {
+            Cow::Borrowed(data) if x.is_dense() => data[layout.offset..][..layout.count()].into(),
+            data if x.is_dense() && layout.count() == data.len() => data,
+            data => {
+                let mut elements = bytemuck::zeroed_vec(layout.count());
+                let strides = Tensor::dense(x.value, x.ty, &x.shape).fixed()?.strides;
+                copy(Cpu::new(Isa::available().next()?, 1), &layout.shape, layout.over(&data), &mut elements, 0, &strides);
+                elements.into()
+            }
+        })
+    }
+
+    /// The elements of a constant of `f32`.
+    pub fn floats(&self, x: &Tensor) -> Option<Cow<'_, [f32]>> {
+        if x.ty == ElementType::F32 { self.elements(x) } else { None }
+    }
+
+    /// The bytes of a constant's elements in row-major order.
+    pub fn bytes(&self, x: &Tensor) -> Option<Bytes> {
+        let ((data, layout), size) = (self.constant(x)?, x.ty.size());
+        fn owned<T: Pod + Send>(elements: Cow<[T]>) -> Bytes {
+            Bytes::from_owner(Owner(elements.into_owned()))
+        }
+        match size {
+            _ if x.is_dense() => Some(data.slice(layout.offset * size..(layout.offset + layout.count()) * size)),
+            1 => self.elements::<u8>(x).map(owned),
+            2 => self.elements::<u16>(x).map(owned),
+            4 => self.elements::<u32>(x).map(owned),
+            8 => self.elements::<u64>(x).map(owned),
+            _ => self.elements::<[u64; 2]>(x).map(owned),
+        }
+    }
+
+    /// The elements of a constant of numbers, booleans or string handles.
+    pub fn scalars(&self, x: &Tensor) -> Option<Vec<Scalar>> {
+        self.bytes(x)?.chunks(x.ty.size()).map(|bytes| Scalar::read(x.ty, bytes)).collect()
+    }
+
+    /// The number that a tensor repeats, whatever its shape.
+    pub fn uniform(&self, x: &Tensor) -> Option<Scalar> {
+        self.scalars(&Some(x).filter(|x| x.is_uniform() && !x.is_empty())?.permuted(&[]))?.pop()
+    }
+}
