@@ -1,1 +1,7 @@
-//! Turns a lowered program into Rust source and packed weights.
+//! Kernel selection, memory planning and the emitters that write Rust. Programs use it through `sofie-onnx`.
+
+mod options;
+#[doc(hidden)]
+pub mod select;
+
+pub use options::Options;

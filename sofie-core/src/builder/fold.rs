@@ -17,7 +17,7 @@ impl Builder {
     pub fn fold(&mut self, node: &Node) -> bool {
         let [y] = &node.outputs[..] else { return false };
         let is_ready = !node.has_effect() && node.inputs.iter().all(|x| self.values.is_constant(x));
-        let Some(data) = if is_ready { evaluate(&self.values, node, y) } else { None } else { return false };
+        let Some(data) = is_ready.then(|| evaluate(&self.values, node, y)).flatten() else { return false };
         self.values[y.value].data = Some(data);
         if let Some(source) = node.inputs.iter().max_by_key(|x| self.values[x.value].len.estimate()) {
             self.values[y.value].name = self.values[y.value].name.take().or(self.values[source.value].name.clone());
@@ -38,7 +38,9 @@ fn evaluate(values: &Values, node: &Node, y: &Tensor) -> Option<Bytes> {
         Primitive::Concat(axis) => {
             let outer = y.around(order.iter().position(|other| other == axis)?)[0].to_usize()?;
             let parts: Vec<Bytes> = in_order().iter().map(|part| values.bytes(part)).collect::<Option<_>>()?;
-            let rows = (0..outer).flat_map(|row| parts.iter().map(move |part| &part[row * (part.len() / outer)..][..part.len() / outer]));
+            let rows = (0..outer).flat_map(|row| {
+                parts.iter().map(move |part| &part[row * (part.len() / outer)..][..part.len() / outer])
+            });
             rows.collect::<Vec<_>>().concat().into()
         }
         Primitive::Gather(axis) => gather(values, &node.inputs[0], *axis, &node.inputs[1])?.into(),
@@ -49,7 +51,9 @@ fn evaluate(values: &Values, node: &Node, y: &Tensor) -> Option<Bytes> {
             ElementType::I32 => reduced::<i32>(values, *reduction, &in_order()[0], &y)?,
             _ => return None,
         },
-        Primitive::MatMul(epilogue) if y.ty == F32 && *epilogue == Epilogue::default() => product(values, &node.inputs, count)?,
+        Primitive::MatMul(epilogue) if y.ty == F32 && *epilogue == Epilogue::default() => {
+            product(values, &node.inputs, count)?
+        }
         _ => return None,
     })
 }
@@ -74,7 +78,8 @@ fn gather(values: &Values, x: &Tensor, axis: usize, indices: &Tensor) -> Option<
     let (data, indices, mut bytes) = (values.bytes(x)?, values.elements::<i64>(indices)?, Vec::new());
     for row in 0..outer {
         for &index in indices.iter() {
-            let index = usize::try_from(if index < 0 { index + size as i64 } else { index }).ok().filter(|&at| at < size)?;
+            let index =
+                usize::try_from(if index < 0 { index + size as i64 } else { index }).ok().filter(|&at| at < size)?;
             bytes.extend_from_slice(&data[(row * size + index) * width..][..width]);
         }
     }
@@ -93,6 +98,7 @@ fn product(values: &Values, inputs: &[Tensor], count: usize) -> Option<Bytes> {
     let (batch, &[m, k]) = left.shape.split_last_chunk()?;
     let (mut scratch, mut y) = (Buffer::default(), vec![0.0; count]);
     let cx = &mut Context::new(Cpu::new(Isa::Portable, 1), &mut scratch);
-    gemm::matmul(cx, batch, [m, k, *right.shape.last()?], left.over(&a), right.over(&b), gemm::Epilogue::NONE, &mut y).ok()?;
+    gemm::matmul(cx, batch, [m, k, *right.shape.last()?], left.over(&a), right.over(&b), gemm::Epilogue::NONE, &mut y)
+        .ok()?;
     Some(Bytes::copy_from_slice(bytemuck::cast_slice(&y)))
 }

@@ -73,7 +73,8 @@ impl Builder {
 
     pub(crate) fn bind(&mut self, x: &Tensor, signed: bool) -> Result<Vec<Dim>> {
         ensure!(x.ty.is_integer() || x.ty == Bool, "integers are needed, but the tensor is {x}");
-        if let Some(known) = self.known(x).or_else(|| self.open_blocks().find_map(|block| block.bound.get(x).cloned())) {
+        if let Some(known) = self.known(x).or_else(|| self.open_blocks().find_map(|block| block.bound.get(x).cloned()))
+        {
             return Ok(known);
         }
         let count = x.count().to_usize().filter(|&count| count <= MOST_BOUND).ok_or_else(|| {

@@ -18,7 +18,11 @@ impl Builder {
     }
 
     /// [`Builder::map`] for any number of inputs but none.
-    pub fn map_all(&mut self, inputs: &[Tensor], write: impl for<'a> FnOnce(&[Elem<'a>]) -> Elem<'a>) -> Result<Tensor> {
+    pub fn map_all(
+        &mut self,
+        inputs: &[Tensor],
+        write: impl for<'a> FnOnce(&[Elem<'a>]) -> Elem<'a>,
+    ) -> Result<Tensor> {
         let expr = Expr::build(&inputs.iter().map(|x| x.ty).collect::<Vec<_>>(), write)?;
         let shape = self.broadcast_shapes(&inputs.iter().map(|x| &x.shape[..]).collect::<Vec<_>>())?;
         let (expr, inputs) = self.tidied(&expr, &inputs.iter().map(|x| x.stretched(&shape)).collect::<Vec<_>>());
@@ -32,7 +36,8 @@ impl Builder {
         }
         // What every input repeats is computed once and repeated.
         let repeats = |axis: usize| inputs.iter().all(|x| x.strides[axis].is(0));
-        let least: Vec<Dim> = (0..shape.len()).map(|axis| if repeats(axis) { Dim::ONE } else { shape[axis].clone() }).collect();
+        let least: Vec<Dim> =
+            (0..shape.len()).map(|axis| if repeats(axis) { Dim::ONE } else { shape[axis].clone() }).collect();
         let inputs = inputs.iter().map(|x| Tensor { shape: least.clone(), ..x.clone() }).collect();
         Ok(self.apply(expr, inputs, &least)?.stretched(&shape))
     }
@@ -44,7 +49,9 @@ impl Builder {
 
     /// The same map with uniform constants inside the expression, and with no input that is unused or given twice.
     pub fn tidied(&self, expr: &Expr, inputs: &[Tensor]) -> (Expr, Vec<Tensor>) {
-        let inlined = expr.substituted(|input, ty| Expr::leaf(self.values.uniform(&inputs[input]).map_or(Op::Input(input), Op::Const), ty));
+        let inlined = expr.substituted(|input, ty| {
+            Expr::leaf(self.values.uniform(&inputs[input]).map_or(Op::Input(input), Op::Const), ty)
+        });
         let mut used = indexmap::IndexSet::new();
         let expr = inlined.substituted(|input, ty| Expr::leaf(Op::Input(used.insert_full(&inputs[input]).0), ty));
         (expr, used.into_iter().cloned().collect())
@@ -53,7 +60,8 @@ impl Builder {
     /// Adds a `Map` of inputs that have this shape. The result lies in memory as the largest of them does.
     pub fn apply(&mut self, expr: Expr, inputs: Vec<Tensor>, shape: &[Dim]) -> Result<Tensor> {
         let weight = |x: &&Tensor| (x.unstretched().count().estimate(), self.values[x.value].data.is_none());
-        let order = inputs.iter().rev().max_by_key(weight).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
+        let order =
+            inputs.iter().rev().max_by_key(weight).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
         let y = self.fresh_in(expr.ty(), shape, &order)?;
         self.add_into(Primitive::Map(expr), inputs, vec![y.clone()]);
         Ok(y)

@@ -89,10 +89,17 @@ impl Builder {
         if shape.len() > MAX_RANK {
             return Err(Error::limit(format!("a tensor has rank {}, but the limit is {MAX_RANK}", shape.len())));
         }
-        crate::ensure!(!shape.iter().any(|size| size.fixed() < Some(0) && size.fixed().is_some()), "shape {shape:?} has a negative size");
+        crate::ensure!(
+            !shape.iter().any(|size| size.fixed() < Some(0) && size.fixed().is_some()),
+            "shape {shape:?} has a negative size"
+        );
         let bytes = shape.iter().product::<Dim>() * ty.size();
         if bytes.has_overflowed() || bytes.fixed() > Some(MOST_BYTES) {
-            let cause = if bytes.has_overflowed() { "its size overflows".into() } else { format!("it takes {bytes} bytes of memory") };
+            let cause = if bytes.has_overflowed() {
+                "its size overflows".into()
+            } else {
+                format!("it takes {bytes} bytes of memory")
+            };
             return Err(Error::limit(format!("tensor {ty}{shape:?} is too large: {cause}")));
         }
         Ok(())
@@ -170,7 +177,8 @@ impl Builder {
 
     /// A constant of strings, with one axis.
     pub fn texts(&mut self, texts: &[impl AsRef<str>]) -> Tensor {
-        let mut handle = |text: &str| if text.is_empty() { 0 } else { self.strings.insert_full(text.into()).0 as u32 + 1 };
+        let mut handle =
+            |text: &str| if text.is_empty() { 0 } else { self.strings.insert_full(text.into()).0 as u32 + 1 };
         let handles: Vec<u32> = texts.iter().map(|text| handle(text.as_ref())).collect();
         self.values.add_vec(ElementType::String, handles)
     }

@@ -20,8 +20,12 @@ impl Builder {
         for part in parts {
             ensure!(part.ty == first.ty && part.rank() == first.rank(), "cannot concatenate {first} and {part}");
             for other in (0..shape.len()).filter(|&other| other != axis) {
-                ensure!(!shape[other].equals(&part.shape[other]).is(0), "cannot concatenate {first} and {part} along axis {axis}");
-                let message = format!("cannot concatenate tensors of sizes {{}} and {{}} on axis {other} along axis {axis}");
+                ensure!(
+                    !shape[other].equals(&part.shape[other]).is(0),
+                    "cannot concatenate {first} and {part} along axis {axis}"
+                );
+                let message =
+                    format!("cannot concatenate tensors of sizes {{}} and {{}} on axis {other} along axis {axis}");
                 shape[other] = self.same(&shape[other], &part.shape[other], &message)?;
             }
         }
@@ -40,7 +44,8 @@ impl Builder {
             return self.sizes_as(first.ty, &shape, dims);
         }
         let largest = inputs.iter().rev().max_by_key(|part| part.unstretched().count().estimate());
-        let order = largest.filter(|_| known.is_none()).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
+        let order =
+            largest.filter(|_| known.is_none()).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
         let y = self.fresh_in(first.ty, &shape, &order)?;
         self.add_into(Primitive::Concat(axis), inputs, vec![y.clone()]);
         known.into_iter().for_each(|known| self.remember(&y, known));
@@ -64,7 +69,9 @@ impl Builder {
         ensure!(indices.ty.is_integer(), "indices must be integers, but are {}", indices.ty);
         let shape = [&x.shape[..axis], &indices.shape, &x.shape[axis + 1..]].concat();
         let known = self.partly_known(indices).and_then(|known| known.into_iter().collect::<Option<Vec<Dim>>>());
-        if let Some(known) = known.filter(|known| known.len() == 1 || x.shape[axis].fixed().is_some() && !known.is_empty()) {
+        if let Some(known) =
+            known.filter(|known| known.len() == 1 || x.shape[axis].fixed().is_some() && !known.is_empty())
+        {
             let at: Vec<Dim> = known.iter().map(|index| self.index(index, &x.shape[axis])).collect::<Result<_>>()?;
             let step = at.get(1).map_or(Dim::ONE, |second| second - &at[0]);
             if at.windows(2).all(|pair| &pair[1] - &pair[0] == step) {

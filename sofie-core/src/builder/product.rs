@@ -14,7 +14,10 @@ impl Builder {
             return Ok(y.indexed(y.rank() - 1, 0));
         }
         let (inner_a, inner_b) = (&a.shape[a.rank() - 1], &b.shape[b.rank() - 2]);
-        ensure!(!inner_a.equals(inner_b).is(0), "cannot multiply {a} by {b}: the inner sizes are {inner_a} and {inner_b}");
+        ensure!(
+            !inner_a.equals(inner_b).is(0),
+            "cannot multiply {a} by {b}: the inner sizes are {inner_a} and {inner_b}"
+        );
         let k = self.same(inner_a, inner_b, "the inner sizes of the product differ: {} and {}")?;
         if a.rank() == 1 {
             let y = self.matmul(&a.unsqueezed(0), b)?;

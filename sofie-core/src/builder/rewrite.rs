@@ -53,7 +53,12 @@ impl Program {
 
 impl Builder {
     /// The program that has been built.
-    pub(crate) fn finish(self, inputs: Vec<crate::program::Port>, outputs: Vec<crate::program::Port>, results: Vec<Tensor>) -> Program {
+    pub(crate) fn finish(
+        self,
+        inputs: Vec<crate::program::Port>,
+        outputs: Vec<crate::program::Port>,
+        results: Vec<Tensor>,
+    ) -> Program {
         let Self { values, strings, params, block, .. } = self;
         let mut program = Program { values, inputs, outputs, body: block.finish(results, vec![]), strings, params };
         crate::passes::drop_dead_code(&mut program);
@@ -70,7 +75,8 @@ impl Builder {
             self.uses.resolve(&mut node.inputs);
             self.uses.count(&node.inputs, -1);
             self.origins = node.origins.clone();
-            visit(self, node).map_err(|error| error.within(self.origins.first().map_or("the model", |origin| origin)))?;
+            visit(self, node)
+                .map_err(|error| error.within(self.origins.first().map_or("the model", |origin| origin)))?;
         }
         self.uses.resolve(&mut results);
         Ok(self.close().finish(results, yields))
@@ -128,7 +134,10 @@ impl Builder {
             return Ok(y.clone());
         };
         let [bias, residual] = epilogue.operands(&node.inputs);
-        let terms: Vec<Tensor> = [Some(y.clone()), bias.map(|bias| bias.along(axis, y.rank())), residual.cloned()].into_iter().flatten().collect();
+        let terms: Vec<Tensor> = [Some(y.clone()), bias.map(|bias| bias.along(axis, y.rank())), residual.cloned()]
+            .into_iter()
+            .flatten()
+            .collect();
         self.map_all(&terms, |terms| {
             let sum = terms[1..].iter().fold(terms[0], |sum, &term| sum + term);
             epilogue.clamp.map_or(sum, |[low, high]| sum.clamp(low, high))

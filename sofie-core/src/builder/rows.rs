@@ -18,7 +18,9 @@ impl Builder {
         if shape == x.shape {
             return Ok(x.clone());
         }
-        let is_of_sizes = shape.iter().all(|size| size.is(1)) && x.ty == sofie_runtime::ElementType::I64 && !self.values.is_constant(x);
+        let is_of_sizes = shape.iter().all(|size| size.is(1))
+            && x.ty == sofie_runtime::ElementType::I64
+            && !self.values.is_constant(x);
         let of_sizes = if is_of_sizes { self.known(x) } else { None }.and_then(|dims| {
             dims.into_iter().reduce(|a, b| match reduction {
                 Reduction::Sum => a + b,
@@ -43,7 +45,14 @@ impl Builder {
     }
 
     /// Normalises the last axis, as [`Primitive::Norm`] does. `scale` and `bias` have that one axis.
-    pub fn norm(&mut self, x: &Tensor, epsilon: f32, centred: bool, scale: Option<&Tensor>, bias: Option<&Tensor>) -> Result<Tensor> {
+    pub fn norm(
+        &mut self,
+        x: &Tensor,
+        epsilon: f32,
+        centred: bool,
+        scale: Option<&Tensor>,
+        bias: Option<&Tensor>,
+    ) -> Result<Tensor> {
         let width = &x.shape[x.rank() - 1..];
         let one = bias.map(|_| self.filled(x.ty, width, 1));
         let mut operands = Vec::new();

@@ -54,7 +54,11 @@ impl Builder {
             (start, shapes) = (start + x.count(), shapes.joined(&Shapes::of(x)));
         }
         let rows = self.sizes(&rows)?.unflattened(0, &[tensors.len().into(), TABLE_WIDTH.into()]);
-        let table = [packed.table.sliced(0, 0, position), rows, packed.table.sliced(0, position, &packed.table.shape[0] - position)];
+        let table = [
+            packed.table.sliced(0, 0, position),
+            rows,
+            packed.table.sliced(0, position, &packed.table.shape[0] - position),
+        ];
         Ok(Packed { data: self.concat(&data, 0)?, table: self.concat(&table, 0)?, shapes })
     }
 
@@ -73,7 +77,8 @@ impl Builder {
         let known = self.element_shape(packed)?;
         let row = self.bind(&packed.table.indexed(0, position).sliced(0, 0, 2 + known.len()), false)?;
         self.same(&row[1], &known.len().into(), "a tensor of the sequence has rank {}, but {} is declared")?;
-        let shape: Vec<Dim> = known.into_iter().zip(&row[2..]).map(|(known, read)| known.unwrap_or(read.clone())).collect();
+        let shape: Vec<Dim> =
+            known.into_iter().zip(&row[2..]).map(|(known, read)| known.unwrap_or(read.clone())).collect();
         Ok(packed.data.sliced(0, &row[0], shape.iter().product::<Dim>()).unflattened(0, &shape))
     }
 }

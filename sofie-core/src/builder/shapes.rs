@@ -11,7 +11,9 @@ impl Builder {
             return Err(Error::limit("a size is too large: it overflows 64 bits"));
         }
         if condition.is(0) {
-            return Err(Error::invalid(facts.iter().fold(message.to_owned(), |text, fact| text.replacen("{}", &fact.to_string(), 1))));
+            return Err(Error::invalid(
+                facts.iter().fold(message.to_owned(), |text, fact| text.replacen("{}", &fact.to_string(), 1)),
+            ));
         }
         if !condition.is_at_least(1) && !self.open_blocks().any(|block| block.checked.contains(&condition)) {
             self.block.checked.insert(condition.clone());
@@ -31,11 +33,16 @@ impl Builder {
     /// `x`, which must have this shape. `what` names it in the error.
     pub fn expect_shape(&mut self, x: &Tensor, shape: &[Dim], what: &str) -> Result<Tensor> {
         let differs = |(a, b): (&Dim, &Dim)| a.equals(b).is(0);
-        ensure!(x.rank() == shape.len() && !x.shape.iter().zip(shape).any(differs), "{what} must have shape {shape:?}, but has {:?}", x.shape);
+        ensure!(
+            x.rank() == shape.len() && !x.shape.iter().zip(shape).any(differs),
+            "{what} must have shape {shape:?}, but has {:?}",
+            x.shape
+        );
         for (axis, (size, wanted)) in x.shape.iter().zip(shape).enumerate() {
             self.same(size, wanted, &format!("{what} has size {{}} on axis {axis}, but needs {{}}"))?;
         }
-        Ok(if x.is_dense() { x.reshaped(shape) } else { None }.unwrap_or_else(|| Tensor { shape: shape.to_vec(), ..x.clone() }))
+        Ok(if x.is_dense() { x.reshaped(shape) } else { None }
+            .unwrap_or_else(|| Tensor { shape: shape.to_vec(), ..x.clone() }))
     }
 
     /// The shape that all of `shapes` broadcast to.

@@ -87,7 +87,9 @@ impl<'a> Elem<'a> {
     }
 
     fn require_type_of(self, other: Self) {
-        self.require(self.ty == other.ty, || format!("the operands have different types: {} and {}", self.ty, other.ty));
+        self.require(self.ty == other.ty, || {
+            format!("the operands have different types: {} and {}", self.ty, other.ty)
+        });
     }
 
     /// A constant of this element's type.
@@ -113,7 +115,11 @@ impl<'a> Elem<'a> {
 
     /// A cast in which a value that is too large for a float of 8 bits or fewer becomes the largest.
     pub fn saturate(self, ty: ElementType) -> Self {
-        if ty.is_float() && ty.size() == 1 { self.push(Op::Saturate(self.cast(self.ty.widened()).at), ty, ty) } else { self.cast(ty) }
+        if ty.is_float() && ty.size() == 1 {
+            self.push(Op::Saturate(self.cast(self.ty.widened()).at), ty, ty)
+        } else {
+            self.cast(ty)
+        }
     }
 
     pub fn unary(self, op: Unary) -> Self {

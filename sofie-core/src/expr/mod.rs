@@ -123,7 +123,13 @@ impl Expr {
             (Op::Input(_) | Op::Const(_) | Op::Select(..), F32) => true,
             (Op::Unary(op, _), F32 | Bool) => op <= Unary::Sigmoid,
             (Op::Binary(op, ..), F32) => matches!(op, Add | Sub | Mul | Div | Min | Max),
-            (Op::Binary(op, a, _), Bool) => if self.0[a].1 == F32 { op.compares() } else { matches!(op, And | Or) },
+            (Op::Binary(op, a, _), Bool) => {
+                if self.0[a].1 == F32 {
+                    op.compares()
+                } else {
+                    matches!(op, And | Or)
+                }
+            }
             (Op::Cast(a), F32) => self.0[a].1 == Bool,
             _ => false,
         };
@@ -132,15 +138,19 @@ impl Expr {
 
     /// Whether it may divide an integer by zero.
     pub fn can_fail(&self) -> bool {
-        self.0.iter().any(|(op, ty)| ty.is_integer() && matches!(op, Op::Binary(Binary::Div | Binary::Rem | Binary::Mod, ..)))
+        self.0
+            .iter()
+            .any(|(op, ty)| ty.is_integer() && matches!(op, Op::Binary(Binary::Div | Binary::Rem | Binary::Mod, ..)))
     }
 
     /// The bounds, if it only clamps its one input.
     pub fn as_clamp(&self) -> Option<[f64; 2]> {
         let (mut at, mut bounds) = (self.root(), [f64::NEG_INFINITY, f64::INFINITY]);
         while let Op::Binary(op @ (Binary::Min | Binary::Max), a, b) = self.op(at) {
-            let (inner, bound) = self.constant(b).map(|bound| (a, bound)).or(self.constant(a).map(|bound| (b, bound)))?;
-            bounds[usize::from(op == Binary::Min)] = Some(bound).filter(|bound| !bound.is_nan())?.clamp(bounds[0], bounds[1]);
+            let (inner, bound) =
+                self.constant(b).map(|bound| (a, bound)).or(self.constant(a).map(|bound| (b, bound)))?;
+            bounds[usize::from(op == Binary::Min)] =
+                Some(bound).filter(|bound| !bound.is_nan())?.clamp(bounds[0], bounds[1]);
             at = inner;
         }
         (self.op(at) == Op::Input(0)).then_some(bounds)
@@ -182,7 +192,8 @@ impl Expr {
         for at in (0..=root).rev() {
             simple.op(at).operands().into_iter().for_each(|operand| needed[operand] |= needed[at]);
         }
-        let places: Vec<usize> = needed.iter().scan(0, |next, &kept| Some(std::mem::replace(next, *next + usize::from(kept)))).collect();
+        let places: Vec<usize> =
+            needed.iter().scan(0, |next, &kept| Some(std::mem::replace(next, *next + usize::from(kept)))).collect();
         let kept = simple.0.iter().zip(needed).filter(|(_, needed)| *needed);
         Self(kept.map(|(&(op, ty), _)| (op.renumbered(|at| places[at]), ty)).collect())
     }

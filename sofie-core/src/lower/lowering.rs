@@ -38,7 +38,12 @@ impl DerefMut for Lowering<'_, '_> {
 }
 
 impl<'w, 'm> Lowering<'w, 'm> {
-    pub(super) fn new(walker: &'w mut Walker<'m>, scope: &'w mut Scope<'m>, node: &'m Operator, opset: i64) -> Result<Self> {
+    pub(super) fn new(
+        walker: &'w mut Walker<'m>,
+        scope: &'w mut Scope<'m>,
+        node: &'m Operator,
+        opset: i64,
+    ) -> Result<Self> {
         let input = |name: &String| Ok((scope.input(name)?, false));
         let inputs = node.inputs.iter().map(input).collect::<Result<_>>()?;
         Ok(Self { walker, scope, node, opset, inputs, read: BTreeSet::new() })
@@ -54,9 +59,13 @@ impl<'w, 'm> Lowering<'w, 'm> {
             bail!("it has {} inputs, but takes no input {at} in opset {}", self.inputs.len(), self.opset);
         }
         // Names that start with two underscores are reserved for tools, and have no meaning.
-        let is_unread = |name: &&String| !self.read.contains(name.as_str()) && !name.starts_with("__") && self.resolved(name).is_some();
+        let is_unread = |name: &&String| {
+            !self.read.contains(name.as_str()) && !name.starts_with("__") && self.resolved(name).is_some()
+        };
         match self.node.attributes.keys().find(is_unread) {
-            Some(name) => Err(Error::unsupported(format!("it has an unknown attribute {name:?} (opset {})", self.opset))),
+            Some(name) => {
+                Err(Error::unsupported(format!("it has an unknown attribute {name:?} (opset {})", self.opset)))
+            }
             None => Ok(()),
         }
     }
@@ -88,7 +97,8 @@ impl<'w, 'm> Lowering<'w, 'm> {
     /// An input of any kind.
     pub fn item(&mut self, at: usize) -> Result<Item> {
         let given = self.inputs.iter().filter(|(input, _)| input.is_some()).count();
-        self.optional_item(at).ok_or_else(|| Error::invalid(format!("input {at} is missing: it has only {given} inputs")))
+        self.optional_item(at)
+            .ok_or_else(|| Error::invalid(format!("input {at} is missing: it has only {given} inputs")))
     }
 
     pub fn input(&mut self, at: usize) -> Result<Tensor> {
@@ -150,7 +160,9 @@ impl<'w, 'm> Lowering<'w, 'm> {
 
     /// An attribute that may be left out.
     pub fn get<T: FromAttribute<'m>>(&mut self, name: &str) -> Result<Option<T>> {
-        let wrong = |attribute| Error::invalid(format!("attribute {name:?} must be {}, but is {}", T::EXPECTED, describe(attribute)));
+        let wrong = |attribute| {
+            Error::invalid(format!("attribute {name:?} must be {}, but is {}", T::EXPECTED, describe(attribute)))
+        };
         self.attribute(name).map(|attribute| T::from_attribute(attribute).ok_or_else(|| wrong(attribute))).transpose()
     }
 

@@ -21,7 +21,8 @@ use crate::{Graph, Operator, RModel, Result, ValueInfo, ensure};
 pub fn lower(model: &RModel, dims: &BTreeMap<String, usize>) -> Result<Program> {
     survey(model)?.check()?;
     ensure!(!model.graph.outputs.is_empty(), "the graph has no outputs");
-    let mut walker = walk::Walker { builder: Builder::default(), functions: survey::Functions::of(model), work: 0, nesting: 0 };
+    let mut walker =
+        walk::Walker { builder: Builder::default(), functions: survey::Functions::of(model), work: 0, nesting: 0 };
     let mut scope = walk::Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
     let (inputs, items) = ports::inputs(&mut walker.builder, &model.graph, dims)?;
     let items = walker.graph(&mut scope, &model.graph, items)?;

@@ -45,7 +45,11 @@ impl<'m> Schedule<'m> {
                 at = sources(at).find(|&source| waiting[source] > 0).unwrap_or(at);
             }
             let next = sources(at).find(|&source| waiting[source] > 0).unwrap_or(at);
-            bail!("the graph has a cycle: {} needs {}, which needs its output", label(&operators[at]), label(&operators[next]));
+            bail!(
+                "the graph has a cycle: {} needs {}, which needs its output",
+                label(&operators[at]),
+                label(&operators[next])
+            );
         }
         last_read.extend(outputs.iter().map(|&name| (name, nodes.len())));
         Ok(Self { nodes, last_read })
@@ -53,7 +57,9 @@ impl<'m> Schedule<'m> {
 }
 
 pub(super) fn subgraphs(node: &Operator) -> impl Iterator<Item = &Graph> {
-    node.attributes.values().filter_map(|attribute| if let Attribute::Graph(graph) = attribute { Some(graph) } else { None })
+    node.attributes
+        .values()
+        .filter_map(|attribute| if let Attribute::Graph(graph) = attribute { Some(graph) } else { None })
 }
 
 /// The names that a node reads, with those that its subgraphs take from outside.
@@ -63,7 +69,8 @@ fn reads(node: &Operator) -> Vec<&str> {
         let written = graph.operators.iter().flat_map(|inner| &inner.outputs);
         let named = graph.inputs.iter().map(|input| &input.name).chain(written).map(String::as_str);
         let own: HashSet<&str> = named.chain(graph.initializers.iter().map(|tensor| tensor.name())).collect();
-        let read = graph.operators.iter().flat_map(reads).chain(graph.outputs.iter().map(|output| output.name.as_str()));
+        let read =
+            graph.operators.iter().flat_map(reads).chain(graph.outputs.iter().map(|output| output.name.as_str()));
         names.extend(read.filter(|name| !own.contains(name)));
     }
     names

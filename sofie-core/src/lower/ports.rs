@@ -13,7 +13,11 @@ use crate::{Dim, Error, Graph, Result, ValueType, bail};
 const NAMELESS: [&str; 4] = ["", "?", "None", "-1"];
 
 /// The ports of the inputs, and what each input's name stands for.
-pub(super) fn inputs<'m>(b: &mut Builder, graph: &'m Graph, dims: &BTreeMap<String, usize>) -> Result<(Vec<Port>, Vec<(&'m str, Item)>)> {
+pub(super) fn inputs<'m>(
+    b: &mut Builder,
+    graph: &'m Graph,
+    dims: &BTreeMap<String, usize>,
+) -> Result<(Vec<Port>, Vec<(&'m str, Item)>)> {
     let mut declarer = Declarer { b, dims, names: BTreeSet::new() };
     let (mut ports, mut items) = (Vec::new(), Vec::new());
     for input in fed_inputs(graph) {
@@ -38,17 +42,24 @@ impl Declarer<'_> {
     fn item(&mut self, port: &mut Port, value_type: Option<&ValueType>) -> Result<Item> {
         match value_type {
             Some(ValueType::Tensor(ty, Some(declared))) => {
-                let shape: Vec<Dim> = declared.iter().enumerate().map(|(axis, size)| self.size(&port.name, axis, size)).collect::<Result<_>>()?;
+                let shape: Vec<Dim> = declared
+                    .iter()
+                    .enumerate()
+                    .map(|(axis, size)| self.size(&port.name, axis, size))
+                    .collect::<Result<_>>()?;
                 port.parts = vec![self.b.fresh(*ty, &shape)?];
                 Ok(port.parts[0].clone().into())
             }
             Some(ValueType::Sequence(inner)) => {
-                let ValueType::Tensor(ty, declared) = &**inner else { return Err(Error::unsupported("only sequences of tensors are supported")) };
+                let ValueType::Tensor(ty, declared) = &**inner else {
+                    return Err(Error::unsupported("only sequences of tensors are supported"));
+                };
                 let [total, count] = ["elements", "length"].map(|hint| self.b.new_param(hint, false));
                 let (data, table) = (self.b.fresh(*ty, &[total])?, self.b.fresh(I64, &[count, TABLE_WIDTH.into()])?);
                 port.parts = vec![data.clone(), table.clone()];
                 // Files declare one shape for sequences of many, so only the rank is taken from it.
-                let shapes = declared.as_ref().map_or(Shapes::Unranked, |declared| Shapes::Ranked(vec![None; declared.len()]));
+                let shapes =
+                    declared.as_ref().map_or(Shapes::Unranked, |declared| Shapes::Ranked(vec![None; declared.len()]));
                 Ok(Sequence::Packed(Packed { data, table, shapes }).into())
             }
             Some(ValueType::Optional(inner)) if port.presence.is_none() => {
@@ -65,7 +76,9 @@ impl Declarer<'_> {
     fn size(&mut self, input: &str, axis: usize, declared: &Option<Dim>) -> Result<Dim> {
         let name = match declared.as_ref().map(|dim| (dim, dim.param_name())) {
             Some((dim, None)) if dim.fixed().is_some() => return Ok(dim.clone()),
-            Some((dim, None)) => return Err(Error::unsupported(format!("its size {dim} is a formula, but must be a number or a name"))),
+            Some((dim, None)) => {
+                return Err(Error::unsupported(format!("its size {dim} is a formula, but must be a number or a name")));
+            }
             Some((_, Some(name))) if !NAMELESS.contains(&name) => name.to_owned(),
             _ => format!("{input}:{axis}"),
         };

@@ -40,7 +40,10 @@ impl Survey {
             _ => format!("{} ({count} nodes, first {first:?})", name.escape_debug()),
         };
         let list = self.unsupported.iter().map(describe).collect::<Vec<_>>().join(", ");
-        let error = |message| Err(Error::unsupported(message).with_help("supply an operator of your own with --custom-op or Generator::custom_op"));
+        let error = |message| {
+            Err(Error::unsupported(message)
+                .with_help("supply an operator of your own with --custom-op or Generator::custom_op"))
+        };
         match self.unsupported.len() {
             0 => Ok(()),
             1 => error(format!("1 operator is not supported: {list}")),
@@ -60,16 +63,25 @@ impl<'m> Functions<'m> {
     /// The function that a node calls. A standard operator wins over a function of its name, which only spells it out.
     pub fn called_by(&self, node: &'m Operator) -> Option<&'m Function> {
         let domain = ops::canonical(&node.domain);
-        self.0.get(&[domain, &node.op_type, &node.overload]).copied().filter(|_| !domain.is_empty() || ops::find(node).is_none())
+        self.0
+            .get(&[domain, &node.op_type, &node.overload])
+            .copied()
+            .filter(|_| !domain.is_empty() || ops::find(node).is_none())
     }
 }
 
 /// Counts the operators of `model`. Fails if it is past a limit, or if a function calls itself.
 pub fn survey(model: &RModel) -> Result<Survey> {
-    let mut surveyor = Surveyor { functions: Functions::of(model), sizes: HashMap::new(), counts: BTreeMap::new(), firsts: BTreeMap::new() };
+    let mut surveyor = Surveyor {
+        functions: Functions::of(model),
+        sizes: HashMap::new(),
+        counts: BTreeMap::new(),
+        firsts: BTreeMap::new(),
+    };
     surveyor.visit(&model.graph.operators, 0)?;
     let Surveyor { counts, firsts, .. } = surveyor;
-    let unsupported = firsts.into_iter().map(|(name, first)| Unsupported { count: counts[&name], name, first }).collect();
+    let unsupported =
+        firsts.into_iter().map(|(name, first)| Unsupported { count: counts[&name], name, first }).collect();
     Ok(Survey { operators: counts, unsupported })
 }
 
@@ -93,7 +105,8 @@ impl<'m> Surveyor<'m> {
         check_nesting(nesting)?;
         let (mut nodes, mut depth) = (operators.len(), 0);
         for node in operators {
-            let mut inner: Vec<Size> = subgraphs(node).map(|graph| self.visit(&graph.operators, nesting + 1)).collect::<Result<_>>()?;
+            let mut inner: Vec<Size> =
+                subgraphs(node).map(|graph| self.visit(&graph.operators, nesting + 1)).collect::<Result<_>>()?;
             match self.functions.called_by(node) {
                 Some(function) => inner.push(self.function(function, nesting + 1)?),
                 None => self.count(node),
@@ -102,7 +115,9 @@ impl<'m> Surveyor<'m> {
                 (nodes, depth) = (nodes + size.0, depth.max(size.1 + 1));
             }
             if nodes > MOST_NODES {
-                return Err(Error::limit(format!("the model is too large: with its functions inlined it has more than the limit of {MOST_NODES} nodes")));
+                return Err(Error::limit(format!(
+                    "the model is too large: with its functions inlined it has more than the limit of {MOST_NODES} nodes"
+                )));
             }
         }
         check_nesting(nesting + depth)?;
@@ -111,7 +126,8 @@ impl<'m> Surveyor<'m> {
 
     fn function(&mut self, function: &'m Function, nesting: usize) -> Result<Size> {
         if let Some(&size) = self.sizes.get(&std::ptr::from_ref(function)) {
-            return size.ok_or_else(|| Error::invalid(format!("function {:?} is recursive: it calls itself", function.name)));
+            return size
+                .ok_or_else(|| Error::invalid(format!("function {:?} is recursive: it calls itself", function.name)));
         }
         self.sizes.insert(function, None);
         let size = self.visit(&function.operators, nesting)?;

@@ -33,7 +33,13 @@ pub(super) struct Scope<'m> {
 impl<'m> Scope<'m> {
     pub fn new(opsets: impl IntoIterator<Item = (&'m str, i64)>) -> Self {
         let opsets = opsets.into_iter().map(|(domain, version)| (ops::canonical(domain), version)).collect();
-        Self { frames: vec![Names::new()], opsets, attributes: HashMap::new(), omitted: Vec::new(), caller: String::new() }
+        Self {
+            frames: vec![Names::new()],
+            opsets,
+            attributes: HashMap::new(),
+            omitted: Vec::new(),
+            caller: String::new(),
+        }
     }
 
     /// What an input stands for, or `None` if it is left out.
@@ -57,13 +63,22 @@ impl<'m> Scope<'m> {
 
     /// The attribute itself or, for a reference, what the function's caller gave.
     pub fn resolve(&self, attribute: &'m Attribute) -> Option<&'m Attribute> {
-        if let Attribute::Reference(name) = attribute { self.attributes.get(name.as_str()).copied() } else { Some(attribute) }
+        if let Attribute::Reference(name) = attribute {
+            self.attributes.get(name.as_str()).copied()
+        } else {
+            Some(attribute)
+        }
     }
 }
 
 impl<'m> Walker<'m> {
     /// Lowers a graph in a frame of its own, given what its inputs stand for, and gives its outputs.
-    pub fn graph(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<(&'m str, Item)>) -> Result<Vec<Item>> {
+    pub fn graph(
+        &mut self,
+        scope: &mut Scope<'m>,
+        graph: &'m Graph,
+        inputs: Vec<(&'m str, Item)>,
+    ) -> Result<Vec<Item>> {
         let origins = self.builder.origins.clone();
         scope.frames.push(Names::new());
         let outputs = self.graph_in_frame(scope, graph, inputs);
@@ -72,7 +87,12 @@ impl<'m> Walker<'m> {
         outputs
     }
 
-    fn graph_in_frame(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<(&'m str, Item)>) -> Result<Vec<Item>> {
+    fn graph_in_frame(
+        &mut self,
+        scope: &mut Scope<'m>,
+        graph: &'m Graph,
+        inputs: Vec<(&'m str, Item)>,
+    ) -> Result<Vec<Item>> {
         for tensor in &graph.initializers {
             let constant = self.builder.initialized(tensor);
             self.define(scope, tensor.name(), constant.into())?;
@@ -85,7 +105,9 @@ impl<'m> Walker<'m> {
 
     fn body(&mut self, scope: &mut Scope<'m>, operators: &'m [Operator], outputs: &[&'m str]) -> Result<Vec<Item>> {
         if self.nesting > MOST_NESTING {
-            return Err(Error::limit(format!("subgraphs and functions are nested too deep: the limit is {MOST_NESTING}")));
+            return Err(Error::limit(format!(
+                "subgraphs and functions are nested too deep: the limit is {MOST_NESTING}"
+            )));
         }
         let (schedule, mut next) = (Schedule::new(operators, outputs)?, Ok(0));
         self.nesting += 1;
@@ -101,12 +123,16 @@ impl<'m> Walker<'m> {
     pub fn advance(&mut self, scope: &mut Scope<'m>, schedule: &Schedule<'m>, at: usize) -> Result<usize> {
         self.work += 1;
         if self.work > 2 * MOST_NODES {
-            return Err(Error::limit(format!("the model is too large: its branches and loops come to more than {MOST_NODES} nodes")));
+            return Err(Error::limit(format!(
+                "the model is too large: its branches and loops come to more than {MOST_NODES} nodes"
+            )));
         }
         let node = schedule.nodes[at];
         let place = label(node);
         self.builder.origins = vec![format!("{place}{}", scope.caller).into()];
-        self.node(scope, node).and_then(|items| self.define_outputs(scope, node, items)).map_err(|error| error.within(place))?;
+        self.node(scope, node)
+            .and_then(|items| self.define_outputs(scope, node, items))
+            .map_err(|error| error.within(place))?;
         Ok(at + 1)
     }
 
@@ -128,8 +154,10 @@ impl<'m> Walker<'m> {
         let own = function.opsets.iter().map(|(domain, &version)| (domain.as_str(), version));
         let mut inner = Scope::new(scope.opsets.clone().into_iter().chain(own));
         inner.caller = if scope.caller.is_empty() { format!(" in {}", label(node)) } else { scope.caller.clone() };
-        let defaults = function.attributes.iter().filter_map(|(name, default)| Some((name.as_str(), default.as_ref()?)));
-        let attributes = node.attributes.iter().filter_map(|(name, value)| Some((name.as_str(), scope.resolve(value)?)));
+        let defaults =
+            function.attributes.iter().filter_map(|(name, default)| Some((name.as_str(), default.as_ref()?)));
+        let attributes =
+            node.attributes.iter().filter_map(|(name, value)| Some((name.as_str(), scope.resolve(value)?)));
         inner.attributes = defaults.chain(attributes).collect();
         for (at, name) in function.inputs.iter().enumerate() {
             match scope.input(node.inputs.get(at).map_or("", String::as_str))? {

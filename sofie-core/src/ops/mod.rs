@@ -15,7 +15,8 @@ const FAMILIES: &[&[Entry]] = &[
 ];
 
 /// Each domain, with the oldest and the newest version that sofie knows.
-pub const DOMAINS: [(&str, i64, i64); 4] = [("", 1, 28), ("ai.onnx.ml", 1, 5), ("ai.onnx.preview", 1, 1), ("com.microsoft", 1, 1)];
+pub const DOMAINS: [(&str, i64, i64); 4] =
+    [("", 1, 28), ("ai.onnx.ml", 1, 5), ("ai.onnx.preview", 1, 1), ("com.microsoft", 1, 1)];
 
 /// An operator that sofie compiles.
 pub struct Entry {
@@ -70,8 +71,10 @@ pub(crate) fn version(domain: &str, imported: Option<i64>) -> Result<i64> {
     let name = if domain.is_empty() { "ai.onnx" } else { domain };
     match imported {
         Some(version) if (oldest..=newest).contains(&version) => Ok(version),
-        Some(version) => Err(Error::unsupported(format!("the model uses opset {version} of {name}, but sofie knows {oldest} to {newest}"))
-            .with_help("export the model with one of those opsets")),
+        Some(version) => Err(Error::unsupported(format!(
+            "the model uses opset {version} of {name}, but sofie knows {oldest} to {newest}"
+        ))
+        .with_help("export the model with one of those opsets")),
         None => Err(Error::invalid(format!("the model imports no opset for {name}"))),
     }
 }

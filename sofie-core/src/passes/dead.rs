@@ -14,7 +14,8 @@ fn sweep(block: &mut Block, values: &Values, is_read: &mut [bool]) {
     block.results.iter().for_each(|x| is_read[x.value.index()] = true);
     block.nodes.reverse();
     block.nodes.retain_mut(|node| {
-        let is_live = node.has_effect() || node.outputs.iter().any(|y| is_read[y.value.index()] && values[y.value].data.is_none());
+        let is_live = node.has_effect()
+            || node.outputs.iter().any(|y| is_read[y.value.index()] && values[y.value].data.is_none());
         if is_live {
             node.blocks_mut().iter_mut().for_each(|inner| sweep(inner, values, is_read));
             node.inputs.iter().for_each(|x| is_read[x.value.index()] = true);

@@ -41,7 +41,8 @@ fn absorbed(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
             [Op::Input(_), Op::Const(value)] | [Op::Const(value), Op::Input(_)] => b.filled(F32, &written.shape, value),
             _ => return None,
         };
-        let is_bias = (0..term.rank()).all(|other| other == axis || term.strides[other].is(0) || term.shape[other].is(1));
+        let is_bias =
+            (0..term.rank()).all(|other| other == axis || term.strides[other].is(0) || term.shape[other].is(1));
         let (flag, operand) = match () {
             () if term.value == seen.value || epilogue.residual => return None,
             () if is_bias && !epilogue.bias => (&mut epilogue.bias, term.permuted(&[axis])),

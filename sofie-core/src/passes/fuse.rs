@@ -1,9 +1,9 @@
 //! Fuses each `Map` into the one that alone reads it, so that the tensor between them is never written.
 
+use crate::Result;
 use crate::builder::Builder;
 use crate::expr::{Expr, Op, Unary};
 use crate::program::{Node, Primitive, Program, Tensor};
-use crate::Result;
 
 /// Past these an expression spills registers, and compiles slowly.
 const MOST_OPS: usize = 64;
@@ -13,7 +13,9 @@ pub fn fuse_maps(program: &mut Program) -> Result<()> {
     program.rewrite(|b, mut node| {
         if let Primitive::Map(expr) = &node.primitive {
             let (mut expr, mut inputs) = b.tidied(expr, &node.inputs);
-            while let Some((input, fused)) = (0..inputs.len()).find_map(|input| Some((input, fused(b, &expr, &inputs, input)?))) {
+            while let Some((input, fused)) =
+                (0..inputs.len()).find_map(|input| Some((input, fused(b, &expr, &inputs, input)?)))
+            {
                 b.take_producer(&inputs[input]);
                 (expr, inputs) = fused;
             }
@@ -28,7 +30,8 @@ pub fn fuse_maps(program: &mut Program) -> Result<()> {
 fn fused(b: &Builder, outer: &Expr, inputs: &[Tensor], input: usize) -> Option<(Expr, Vec<Tensor>)> {
     let seen = &inputs[input];
     let producer = b.sole_producer(seen).filter(|_| inputs.iter().filter(|x| x.value == seen.value).count() == 1)?;
-    let inner = producer.expr().filter(|inner| inner.ty() == seen.ty && inner.ops().len() + outer.ops().len() <= MOST_OPS)?;
+    let inner =
+        producer.expr().filter(|inner| inner.ty() == seen.ty && inner.ops().len() + outer.ops().len() <= MOST_OPS)?;
     let mut all = inputs.to_vec();
     for x in &producer.inputs {
         all.push(x.seen_as(&producer.outputs[0], seen)?);

@@ -114,7 +114,14 @@ impl Values {
             data => {
                 let mut elements = bytemuck::zeroed_vec(layout.count());
                 let strides = Tensor::dense(x.value, x.ty, &x.shape).fixed()?.strides;
-                copy(Cpu::new(Isa::available().next()?, 1), &layout.shape, layout.over(&data), &mut elements, 0, &strides);
+                copy(
+                    Cpu::new(Isa::available().next()?, 1),
+                    &layout.shape,
+                    layout.over(&data),
+                    &mut elements,
+                    0,
+                    &strides,
+                );
                 elements.into()
             }
         })

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod gather;
 pub mod recurrent;
 pub mod reduce;
 pub mod scalar;

@@ -1,0 +1,26 @@
+//! Chooses a kernel for each primitive, and packs its weights. Afterwards only maps, copies, calls and control remain.
+
+mod indexing;
+
+use sofie_core::Result;
+use sofie_core::program::{Primitive, Program};
+
+use crate::Options;
+
+/// Each function is handed a node. It builds what stands for it, and assigns or writes the node's outputs.
+pub fn select_kernels(program: &mut Program, _options: &Options) -> Result<()> {
+    program.rewrite(|b, node| match &node.primitive {
+        Primitive::Iota => indexing::iota(b, &node),
+        Primitive::Gather(axis) => indexing::gather(b, &node, *axis),
+        // Products.
+        //
+        // Windows.
+        //
+        // Rows.
+        //
+        _ => {
+            b.push(node);
+            Ok(())
+        }
+    })
+}
