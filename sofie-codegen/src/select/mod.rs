@@ -1,6 +1,7 @@
 //! Chooses a kernel for each primitive, and packs its weights. Afterwards only maps, copies, calls and control remain.
 
 mod indexing;
+mod product;
 
 use sofie_core::Result;
 use sofie_core::program::{Primitive, Program};
@@ -8,11 +9,14 @@ use sofie_core::program::{Primitive, Program};
 use crate::Options;
 
 /// Each function is handed a node. It builds what stands for it, and assigns or writes the node's outputs.
-pub fn select_kernels(program: &mut Program, _options: &Options) -> Result<()> {
+pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
+    let mut products = product::Products::prepare(program, options)?;
     program.rewrite(|b, node| match &node.primitive {
         Primitive::Iota => indexing::iota(b, &node),
         Primitive::Gather(axis) => indexing::gather(b, &node, *axis),
         // Products.
+        Primitive::MatMul(epilogue) => products.matmul(b, &node, epilogue),
+        Primitive::Layers(layers) => products.layers(b, &node, layers),
         //
         // Windows.
         //

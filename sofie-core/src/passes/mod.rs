@@ -5,9 +5,11 @@ mod duplicates;
 mod epilogue;
 mod fold;
 mod fuse;
+mod layers;
 
 pub use dead::drop_dead_code;
 pub use fuse::fuse_maps;
+pub use layers::join_layers;
 
 use crate::Result;
 use crate::program::Program;

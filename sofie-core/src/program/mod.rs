@@ -4,6 +4,7 @@
 //! reshaping, transposing, slicing and broadcasting are no nodes and cost nothing.
 
 pub mod code;
+mod layers;
 mod layout;
 mod node;
 mod tensor;
@@ -11,6 +12,7 @@ mod types;
 mod values;
 
 pub use code::{Call, Code};
+pub use layers::{Layer, Layers};
 pub use layout::{Fixed, inverse, merge_axes};
 pub use node::{Block, Epilogue, Node, Primitive};
 pub use sofie_runtime::ops::reduce::Reduction;

@@ -51,6 +51,8 @@ pub enum Primitive {
     Norm { epsilon: f32, centred: bool },
     /// `[batch…, m, k] × [batch…, k, n]`, and then the epilogue.
     MatMul(Epilogue),
+    /// Small dense layers that follow each other.
+    Layers(super::Layers),
 }
 
 /// `clamp(y + bias + residual)` in `f32`. Those of `bias` and `residual` that are present are a node's last inputs.

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod gather;
+pub mod product;
 pub mod recurrent;
 pub mod reduce;
 pub mod scalar;

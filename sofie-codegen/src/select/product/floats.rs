@@ -1,0 +1,65 @@
+//! Calls for `MatMul`.
+
+use sofie_core::builder::Builder;
+use sofie_core::program::code::{out, strided};
+use sofie_core::program::{Epilogue, Node, Tensor};
+use sofie_core::{Dim, Result, code};
+use sofie_runtime::ElementType::{F32, F64};
+use sofie_runtime::kernels::gemm;
+
+use super::{Packing, Products, epilogue_code, flops, sizes};
+
+impl Products<'_> {
+    pub fn matmul(&mut self, b: &mut Builder, node: &Node, epilogue: &Epilogue) -> Result<()> {
+        let (left, right, y) = (&node.inputs[0], &node.inputs[1], &node.outputs[0]);
+        let (sizes, batch) = (sizes(left, y), &y.shape[..y.rank() - 2]);
+        let finish = epilogue_code(epilogue, &node.inputs);
+        let (code, floats) = if y.ty == F64 {
+            let template = "kernels::gemm::matmul_f64(&{}, {}, {}, {}, {})?";
+            (code!(template, batch, sizes, strided(left), strided(right), out(y)), 0)
+        } else if y.ty != F32 || self.options.compact && b.values.is_constant(right) && is_padded(right) {
+            return plain(b, node);
+        } else if let Some(packed) = self.panels(b, right) {
+            let copied = if has_adjacent_columns(left) { 0 } else { left.count().to_usize().unwrap_or(0) };
+            let template = "kernels::gemm::gemm(cx, {}, {}, {}, {}, {})?";
+            (code!(template, sizes, strided(left), &packed, finish, out(y)), copied)
+        } else {
+            let fixed = sizes.each_ref().map(|size| size.to_usize().unwrap_or(0));
+            let template = "kernels::gemm::matmul(cx, &{}, {}, {}, {}, {}, {})?";
+            (code!(template, batch, sizes, strided(left), strided(right), finish, out(y)), gemm::matmul_scratch(fixed))
+        };
+        b.call(code)?.scratch(Dim::from(floats) * F32.size()).flops(flops(left, y));
+        Ok(())
+    }
+
+    /// A constant matrix in panels.
+    pub(super) fn panels(&mut self, b: &mut Builder, weights: &Tensor) -> Option<Tensor> {
+        let &[k, n] = weights.fixed_shape().filter(|_| self.options.optimize)?.as_slice() else { return None };
+        self.packed(b, Packing::Panels, std::slice::from_ref(weights), |b| {
+            let (data, layout) = b.values.backing::<f32>(weights)?;
+            let mut panels = vec![0.0; gemm::packed_len(k, n)];
+            gemm::pack(k, n, layout.over(&data), &mut panels);
+            Some(b.vector(panels))
+        })
+    }
+}
+
+fn has_adjacent_columns(x: &Tensor) -> bool {
+    x.strides[x.rank() - 1].is(1) || x.shape[x.rank() - 1].is_at_most(1)
+}
+
+/// Whether a matrix would be larger in panels.
+fn is_padded(weights: &Tensor) -> bool {
+    matches!(weights.fixed_shape().as_deref(), Some(&[k, n]) if gemm::packed_len(k, n) > k.saturating_mul(n))
+}
+
+/// The product by plain loops, which take any type of number and weights as they are.
+fn plain(b: &mut Builder, node: &Node) -> Result<()> {
+    let (left, right, output) = (&node.inputs[0], &node.inputs[1], &node.outputs[0]);
+    let y = b.fresh(output.ty, &output.shape)?;
+    let code = code!("ops::product::matmul({}, {}, {}, {})", sizes(left, &y), left, &right.transposed(), out(&y));
+    b.call(code)?.flops(flops(left, &y));
+    let y = b.apply_epilogue(node, &y)?;
+    b.assign(output, &y);
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Calls for `Layers`.
+
+use sofie_core::builder::Builder;
+use sofie_core::program::code::{out, strided};
+use sofie_core::program::{Code, Layer, Layers, Node, Tensor};
+use sofie_core::{Dim, Error, Result, code};
+use sofie_runtime::ElementType::F32;
+use sofie_runtime::kernels::chain::{self, Chain};
+
+use super::{Packing, Products, clamp_code};
+
+/// Floats of weights that stay in the first-level cache from one run to the next.
+const NEAREST_CACHE: usize = 8 * 1024;
+
+impl Products<'_> {
+    pub fn layers(&mut self, b: &mut Builder, node: &Node, layers: &Layers) -> Result<()> {
+        let (constants, y) = (layers.constants(&node.inputs), &node.outputs[0]);
+        let size = |weights: &Tensor, axis: usize| weights.shape[axis].to_usize().unwrap_or(1);
+        let table: Vec<_> = constants.iter().map(|[w, _]| chain::Layer::new(size(w, 0), size(w, 1))).collect();
+        let packed = self.packed(b, Packing::Layers, constants.as_flattened(), |b| pack(b, &table, constants));
+        let packed = packed.ok_or_else(|| Error::invalid("the weights of a dense layer are not constant"))?;
+
+        let is_distant = !packed.count().is_at_most(NEAREST_CACHE);
+        let mut follows_relu = false;
+        let mut entries = Vec::new();
+        for (layer, [weights, _]) in layers.layers.iter().zip(constants) {
+            let mut entry = code!("Layer::new({}, {})", size(weights, 0), size(weights, 1));
+            entry.append(clamp_code(layer.clamp));
+            entry.append(layer.activation.as_ref().map(|expr| code!(".then::<{}>()", expr)).unwrap_or_default());
+            if is_distant && follows_relu && size(weights, 1) > 32 && is_finite(b, weights) {
+                entry.append(code!(".skipping_zeros()"));
+            }
+            follows_relu = matches!(layer, Layer { clamp: Some([0.0, _]), activation: None });
+            entries.push(entry);
+        }
+
+        let rows = &y.shape[0];
+        let run = match &layers.parts(&node.inputs)[..] {
+            [(x, None)] => code!("run(cx, {}, {}, {}, {})", rows, strided(x), &packed, out(y)),
+            parts => {
+                let parts: Vec<Code> = parts.iter().map(|&(x, indices)| columns(x, indices)).collect();
+                code!("run_joined(cx, {}, &{}, {}, {})", rows, parts, &packed, out(y))
+            }
+        };
+        let template = "{ use kernels::chain::{Chain, Layer}; const CHAIN: Chain = Chain::new(&{}); CHAIN.{} }?";
+        let scratch = Chain::new(&table).scratch(rows.to_usize().unwrap_or(usize::MAX)) * F32.size();
+        let weights: Dim = constants.iter().map(|[weights, _]| weights.count()).sum();
+        b.call(code!(template, entries, run))?.scratch(scratch).flops(weights * rows * 2);
+        Ok(())
+    }
+}
+
+fn pack(b: &mut Builder, table: &[chain::Layer], constants: &[[Tensor; 2]]) -> Option<Tensor> {
+    let mut packed = Vec::new();
+    for (layer, [weights, bias]) in table.iter().zip(constants) {
+        let ((data, layout), start) = (b.values.backing::<f32>(weights)?, packed.len());
+        packed.resize(start + layer.packed_len(), 0.0);
+        layer.pack(layout.over(&data), &b.values.floats(bias)?, &mut packed[start..]);
+    }
+    Some(b.vector(packed))
+}
+
+fn is_finite(b: &Builder, weights: &Tensor) -> bool {
+    b.values.floats(weights).is_some_and(|weights| weights.iter().all(|weight| weight.is_finite()))
+}
+
+fn columns(x: &Tensor, indices: Option<&Tensor>) -> Code {
+    let mut code = code!("kernels::chain::Columns::new({}, {})", &x.shape[1], strided(x));
+    code.append(indices.map(|indices| code!(".picked({}, {})", &x.shape[0], indices)).unwrap_or_default());
+    code
+}

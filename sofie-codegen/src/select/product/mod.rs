@@ -1,0 +1,79 @@
+//! Calls for matrix products, and their packed weights.
+
+mod floats;
+mod layers;
+
+use std::collections::HashMap;
+
+use sofie_core::builder::Builder;
+use sofie_core::program::{Code, Epilogue, Program, Tensor};
+use sofie_core::{Dim, Result, code, passes};
+
+use crate::Options;
+
+/// What selection remembers from one product to the next.
+pub struct Products<'a> {
+    options: &'a Options,
+    /// The packed form of some constants, so that weights that several nodes use stand once.
+    packed: HashMap<(Packing, Vec<Tensor>), Tensor>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Packing {
+    Panels,
+    Layers,
+}
+
+impl<'a> Products<'a> {
+    /// Runs the passes that only suit the kernels for packed weights.
+    pub fn prepare(program: &mut Program, options: &'a Options) -> Result<Self> {
+        if options.optimize && !options.compact {
+            passes::join_layers(program)?;
+        }
+        Ok(Self { options, packed: HashMap::new() })
+    }
+
+    /// What `pack` makes of `constants`, named after the first of them.
+    fn packed(
+        &mut self,
+        b: &mut Builder,
+        packing: Packing,
+        constants: &[Tensor],
+        pack: impl FnOnce(&mut Builder) -> Option<Tensor>,
+    ) -> Option<Tensor> {
+        let key = (packing, constants.to_vec());
+        if !self.packed.contains_key(&key) {
+            let packed = pack(b)?;
+            b.name_after(&packed, &constants[0]);
+            self.packed.insert(key.clone(), packed);
+        }
+        self.packed.get(&key).cloned()
+    }
+}
+
+/// The runtime's `Epilogue` for a node with these inputs.
+fn epilogue_code(epilogue: &Epilogue, inputs: &[Tensor]) -> Code {
+    let (mut code, [bias, residual]) = (code!("kernels::gemm::Epilogue::NONE"), epilogue.operands(inputs));
+    code.append(bias.map(|bias| code!(".bias({})", bias)).unwrap_or_default());
+    code.append(residual.map(|residual| code!(".residual({})", residual)).unwrap_or_default());
+    code.append(clamp_code(epilogue.clamp));
+    code
+}
+
+fn clamp_code(clamp: Option<[f32; 2]>) -> Code {
+    match clamp {
+        None => Code::default(),
+        Some([0.0, f32::INFINITY]) => code!(".relu()"),
+        Some([low, high]) => code!(".clamp({}, {})", low, high),
+    }
+}
+
+/// `[m, k, n]` of a product.
+fn sizes(a: &Tensor, y: &Tensor) -> [Dim; 3] {
+    let last = y.rank() - 1;
+    [a.shape[last - 1].clone(), a.shape[last].clone(), y.shape[last].clone()]
+}
+
+fn flops(a: &Tensor, y: &Tensor) -> Dim {
+    y.count() * &a.shape[a.rank() - 1] * 2
+}
