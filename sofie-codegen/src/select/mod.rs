@@ -2,6 +2,7 @@
 
 mod indexing;
 mod product;
+mod rows;
 
 use sofie_core::Result;
 use sofie_core::program::{Primitive, Program};
@@ -21,6 +22,9 @@ pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
         // Windows.
         //
         // Rows.
+        Primitive::Reduce(reduction) => rows::reduce(b, &node, *reduction),
+        Primitive::Softmax { log } => rows::softmax(b, &node, *log),
+        Primitive::Norm { epsilon, centred } => rows::norm(b, &node, *epsilon, *centred),
         //
         _ => {
             b.push(node);

@@ -1,6 +1,9 @@
 //! The operators. Each is one function in the file of its family, and one line in that file's table.
 
 mod linear;
+mod normalization;
+mod reduce;
+mod softmax;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -12,6 +15,9 @@ use crate::{Error, Operator, Result};
 const FAMILIES: &[&[Entry]] = &[
     // In alphabetical order.
     linear::OPERATORS,
+    normalization::OPERATORS,
+    reduce::OPERATORS,
+    softmax::OPERATORS,
 ];
 
 /// Each domain, with the oldest and the newest version that sofie knows.

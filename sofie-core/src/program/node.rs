@@ -44,9 +44,9 @@ pub enum Primitive {
     Gather(usize),
     /// Reduces each axis whose size in the output, which has the input's rank, is 1.
     Reduce(Reduction),
-    /// Softmax over the last axis, or its logarithm.
+    /// Softmax of `f32` over the last axis, or its logarithm.
     Softmax { log: bool },
-    /// Normalises the last axis: `(x - mean) / √(variance + epsilon) * scale + bias`, or without `centred` the root
+    /// Normalises the last axis of `f32`: `(x - mean) / √(variance + epsilon) * scale + bias`, or without `centred` the root
     /// mean square. The inputs are `x`, then `scale` and `bias` if present, which have that one axis.
     Norm { epsilon: f32, centred: bool },
     /// `[batch…, m, k] × [batch…, k, n]`, and then the epilogue.

@@ -59,6 +59,29 @@ pub fn reduce<T: Number>(op: Reduction, x: &[T], shape: &[usize], kept: &[usize]
     });
 }
 
+/// Writes where along the middle axis of `x` the first extreme is, or the `last`. NaN is beyond every number.
+///
+/// # Panics
+/// If a slice is too short for the shape.
+#[inline]
+pub fn arg_extreme<T: Number>(largest: bool, last: bool, [_, length, inner]: [usize; 3], x: &[T], y: &mut [i64]) {
+    if length == 0 {
+        return y.fill(0);
+    }
+    // Most elements are plainly no rival, which one comparison shows.
+    let is_behind = |x: T, best: T| if largest { x < best } else { x > best };
+    for (line, y) in y.iter_mut().enumerate() {
+        let line = &x[line / inner * length * inner + line % inner..][..(length - 1) * inner + 1];
+        let mut best = line[0];
+        *y = 0;
+        for (at, &x) in line.iter().step_by(inner).enumerate() {
+            if !is_behind(x, best) && if best.is_nan() { last && x.is_nan() } else { last || x != best } {
+                (best, *y) = (x, at as i64);
+            }
+        }
+    }
+}
+
 /// The axes of a reduction, with neighbours of one kind merged.
 pub(crate) struct Groups {
     /// Elements of the operand and of the result.
@@ -125,6 +148,15 @@ mod tests {
         assert_eq!(y, [84, 100, 148, 164]);
         reduce(Reduction::Max, &x, &[2, 1, 8, 2], &[2, 1, 1, 2], &mut y);
         assert_eq!(y, [14, 15, 30, 31]);
+    }
+
+    #[test]
+    fn extremes_break_ties_either_way_and_prefer_nan() {
+        let (x, mut y) = ([1.0, 7.0, 3.0, f32::NAN, 3.0, 9.0, 1.0, f32::NAN], [0; 2]);
+        for (largest, last, expected) in [(true, false, [1, 1]), (true, true, [2, 3]), (false, false, [0, 1])] {
+            arg_extreme(largest, last, [1, 4, 2], &x, &mut y);
+            assert_eq!(y, expected);
+        }
     }
 
     #[test]
