@@ -1,9 +1,18 @@
 //! The choice of instruction set, made once and then carried as a value.
 
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+use super::neon::Neon;
+#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
 use super::portable::Portable;
 use super::{Kernel, Simd};
 #[cfg(target_arch = "x86_64")]
 use super::{avx2::Avx2, avx512::Avx512};
+
+/// What [`Isa::Portable`] runs. A WebAssembly module cannot ask for features, so it holds one copy of each kernel.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+const BASELINE: super::simd128::Simd128 = super::simd128::Simd128;
+#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
+const BASELINE: Portable<4, 16> = Portable;
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +21,8 @@ pub enum Isa {
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    Neon,
     Portable,
     /// The geometry of AVX-512 on plain arrays.
     #[cfg(test)]
@@ -26,6 +37,8 @@ impl Isa {
             Avx512::detect().map(Isa::Avx512),
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Isa::Avx2),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Some(Isa::Neon),
             Some(Isa::Portable),
             #[cfg(test)]
             Some(Isa::Wide),
@@ -54,6 +67,8 @@ impl Isa {
             Isa::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2(_) => "avx2",
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Isa::Neon => "neon",
             Isa::Portable => "portable",
             #[cfg(test)]
             Isa::Wide => "wide",
@@ -68,7 +83,9 @@ impl Isa {
             Isa::Avx512(s) => s.call(kernel),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2(s) => s.call(kernel),
-            Isa::Portable => Portable::<4, 16>.call(kernel),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Isa::Neon => Neon.call(kernel),
+            Isa::Portable => BASELINE.call(kernel),
             #[cfg(test)]
             Isa::Wide => Portable::<16, 32>.call(kernel),
         }

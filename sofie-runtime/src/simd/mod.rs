@@ -10,7 +10,12 @@ mod avx2;
 mod avx512;
 mod isa;
 pub(crate) mod narrow;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon;
+#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
 mod portable;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod simd128;
 
 pub use isa::Isa;
 

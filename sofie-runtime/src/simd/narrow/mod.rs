@@ -1,5 +1,9 @@
 //! Vector operations on bytes and half floats, where CPUs of one instruction set differ from each other.
 
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod arm;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -10,7 +14,7 @@ const MOST_LANES: usize = 16;
 
 #[cfg(test)]
 std::thread_local! {
-    /// Lets a test take the ways of a CPU that lacks VNNI.
+    /// Lets a test take the ways of a CPU that lacks VNNI, or Arm's dot products.
     pub(crate) static WITHOUT_VNNI: core::cell::Cell<bool> = const { core::cell::Cell::new(false) };
 }
 
@@ -66,7 +70,7 @@ pub(crate) fn run<K: NarrowKernel>(isa: Isa, kernel: K) {
         #[inline(always)]
         fn run<S: Simd>(self, s: S) {
             // Sets with a `Narrow` of their own never get here, and this keeps their copy from being compiled.
-            if const { cfg!(any(test, not(target_arch = "x86_64"))) || S::LANES == 4 } {
+            if const { cfg!(test) || (S::LANES == 4 && S::REGISTERS == 16 && !cfg!(target_feature = "simd128")) } {
                 self.0.run(AsFloats(s));
             }
         }
@@ -77,6 +81,11 @@ pub(crate) fn run<K: NarrowKernel>(isa: Isa, kernel: K) {
         Isa::Avx512(s) => x86::Widened(s).call(kernel),
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2(s) => x86::Widened(s).call(kernel),
+        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+        Isa::Neon => arm::Widened.call(kernel),
+        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+        Isa::Portable => Narrow::call(super::simd128::Simd128, kernel),
+        #[allow(unreachable_patterns)]
         _ => isa.run(Fallback(kernel)),
     }
 }
@@ -86,6 +95,8 @@ pub(crate) fn run<K: NarrowKernel>(isa: Isa, kernel: K) {
 pub(crate) fn run_dots<K: NarrowKernel>(isa: Isa, small: bool, kernel: K) {
     #[cfg(target_arch = "x86_64")]
     let Some(kernel) = x86::run_dots(isa, small, kernel) else { return };
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    let Some(kernel) = (if isa == Isa::Neon { arm::run_dots(kernel) } else { Some(kernel) }) else { return };
     let _ = small;
     run(isa, kernel);
 }
@@ -188,12 +199,34 @@ impl<S: Simd> Narrow for AsFloats<S> {
             // SAFETY: the caller vouches for the memory.
             *lane = i32::from(unsafe { from.add(i).read() });
         }
-        // The exponent's bias changes by a multiplication, which also normalises subnormal values.
-        let bits = self.vector(lanes);
-        let shifted = s.shift_left(s.int_and(bits, s.splat_int(0x7FFF)), 13);
-        let finite = s.mul(s.with_bits(shifted), s.splat(f32::from_bits((127 + 112) << 23)));
-        let special = s.with_bits(s.int_add(shifted, s.splat_int((255 - 31) << 23)));
-        let magnitude = s.select(s.lt(finite, s.splat(65536.0)), finite, special);
-        s.with_bits(s.int_xor(s.bits(magnitude), s.shift_left(s.int_and(bits, s.splat_int(0x8000)), 16)))
+        widen_halves(s, self.vector(lanes))
+    }
+}
+
+/// The floats whose bits as `f16` are the low half of each lane.
+#[inline(always)]
+fn widen_halves<S: Simd>(s: S, bits: S::I32) -> S::F32 {
+    // The exponent's bias changes by a multiplication, which also normalises subnormal values.
+    let shifted = s.shift_left(s.int_and(bits, s.splat_int(0x7FFF)), 13);
+    let finite = s.mul(s.with_bits(shifted), s.splat(f32::from_bits((127 + 112) << 23)));
+    let special = s.with_bits(s.int_add(shifted, s.splat_int((255 - 31) << 23)));
+    let magnitude = s.select(s.lt(finite, s.splat(65536.0)), finite, special);
+    s.with_bits(s.int_xor(s.bits(magnitude), s.shift_left(s.int_and(bits, s.splat_int(0x8000)), 16)))
+}
+
+/// Writes the first `count` bytes of `word`, the lowest first.
+///
+/// # Safety
+/// `count <= 4`, and `count` bytes are writable at `to`.
+#[cfg(any(all(target_arch = "aarch64", target_feature = "neon"), target_feature = "simd128"))]
+#[inline(always)]
+unsafe fn write_word(to: *mut u8, count: usize, word: u32) {
+    // SAFETY: either branch writes `count` bytes.
+    unsafe {
+        if count == 4 {
+            to.cast::<u32>().write_unaligned(word.to_le());
+        } else {
+            (0..count).for_each(|i| to.add(i).write((word >> (8 * i)) as u8));
+        }
     }
 }
