@@ -3,6 +3,7 @@
 mod indexing;
 mod product;
 mod rows;
+mod window;
 
 use sofie_core::Result;
 use sofie_core::program::{Primitive, Program};
@@ -20,7 +21,8 @@ pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
         Primitive::Layers(layers) => products.layers(b, &node, layers),
         //
         // Windows.
-        //
+        Primitive::Conv(conv) => window::conv(b, &node, conv, options),
+        Primitive::Pool(pool) => window::pool(b, &node, pool),
         // Rows.
         Primitive::Reduce(reduction) => rows::reduce(b, &node, *reduction),
         Primitive::Softmax { log } => rows::softmax(b, &node, *log),

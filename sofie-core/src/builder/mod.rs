@@ -9,6 +9,7 @@ mod rewrite;
 mod rows;
 mod sequence;
 mod shapes;
+mod window;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

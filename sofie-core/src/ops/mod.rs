@@ -1,9 +1,12 @@
 //! The operators. Each is one function in the file of its family, and one line in that file's table.
 
+mod convolution;
 mod linear;
 mod normalization;
+mod pooling;
 mod reduce;
 mod softmax;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -14,7 +17,9 @@ use crate::{Error, Operator, Result};
 /// Every family's table.
 const FAMILIES: &[&[Entry]] = &[
     // In alphabetical order.
+    convolution::OPERATORS,
     linear::OPERATORS,
+    pooling::OPERATORS,
     normalization::OPERATORS,
     reduce::OPERATORS,
     softmax::OPERATORS,

@@ -10,6 +10,7 @@ mod node;
 mod tensor;
 mod types;
 mod values;
+mod window;
 
 pub use code::{Call, Code};
 pub use layers::{Layer, Layers};
@@ -19,6 +20,7 @@ pub use sofie_runtime::ops::reduce::Reduction;
 pub use tensor::Tensor;
 pub use types::{Category, Class};
 pub use values::{Value, ValueId, Values};
+pub use window::{Conv, Pool, Pooling, Window, axes_code, channels_last};
 
 use crate::Dim;
 

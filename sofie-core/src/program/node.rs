@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Call, Reduction, Tensor};
+use super::{Call, Conv, Pool, Reduction, Tensor};
 use crate::Dim;
 use crate::expr::Expr;
 
@@ -31,7 +31,11 @@ pub enum Primitive {
     /// Gives each of these parameters an element of the input, which is dense and of `i64`.
     Bind(Vec<Dim>),
     /// Fails if `condition` is 0. Each `{}` of the message stands for one of the facts.
-    Check { condition: Dim, message: String, facts: Vec<Dim> },
+    Check {
+        condition: Dim,
+        message: String,
+        facts: Vec<Dim>,
+    },
     /// Runs the first block unless the size is 0, and else the second. Its results become the outputs.
     If(Dim, Box<[Block; 2]>),
     /// Runs the first block, and then the second for as long as the size is not 0. The outputs are variables: each
@@ -45,12 +49,20 @@ pub enum Primitive {
     /// Reduces each axis whose size in the output, which has the input's rank, is 1.
     Reduce(Reduction),
     /// Softmax of `f32` over the last axis, or its logarithm.
-    Softmax { log: bool },
+    Softmax {
+        log: bool,
+    },
     /// Normalises the last axis of `f32`: `(x - mean) / √(variance + epsilon) * scale + bias`, or without `centred` the root
     /// mean square. The inputs are `x`, then `scale` and `bias` if present, which have that one axis.
-    Norm { epsilon: f32, centred: bool },
+    Norm {
+        epsilon: f32,
+        centred: bool,
+    },
     /// `[batch…, m, k] × [batch…, k, n]`, and then the epilogue.
     MatMul(Epilogue),
+    /// A convolution, and then its epilogue.
+    Conv(Conv),
+    Pool(Pool),
     /// Small dense layers that follow each other.
     Layers(super::Layers),
 }
@@ -131,6 +143,7 @@ impl Node {
     pub fn epilogue_mut(&mut self) -> Option<(&mut Epilogue, usize)> {
         match &mut self.primitive {
             Primitive::MatMul(epilogue) => Some((epilogue, self.outputs[0].rank() - 1)),
+            Primitive::Conv(conv) => Some((&mut conv.epilogue, 1)),
             _ => None,
         }
     }

@@ -16,6 +16,8 @@ pub mod rows;
 mod strided;
 mod walk;
 
+pub use conv::{Axis, Conv};
 pub use copy::copy;
 pub use map::{Lanes, map};
+pub use pool::Pool;
 pub use strided::Strided;

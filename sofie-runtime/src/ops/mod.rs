@@ -7,3 +7,4 @@ pub mod product;
 pub mod recurrent;
 pub mod reduce;
 pub mod scalar;
+pub mod window;

@@ -16,7 +16,7 @@ mod staging;
 #[cfg(test)]
 pub(super) mod tests;
 pub mod transposed;
-pub(super) mod window;
+pub(crate) mod window;
 pub mod winograd;
 
 pub use layer::Conv;

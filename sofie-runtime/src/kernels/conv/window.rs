@@ -92,6 +92,12 @@ impl Axis {
         self.taps_within(output, 0, self.input as isize)
     }
 
+    /// The bounds of the places that count towards a mean: the input, and with the padding `after` it, all padding.
+    #[inline]
+    pub(crate) fn counted(&self, after: Option<isize>) -> [isize; 2] {
+        after.map_or([0, self.input as isize], |after| [-self.pad, after.saturating_add(self.input as isize)])
+    }
+
     /// How many inputs `outputs` neighbours span, padding included.
     #[inline]
     pub(crate) fn span(&self, outputs: usize) -> usize {

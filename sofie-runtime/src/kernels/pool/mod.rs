@@ -36,25 +36,33 @@ impl Pool {
 
 /// The largest input in each window, NaN if one is, and `-∞` if the window has only padding.
 pub fn max(cx: &mut Context, pool: &Pool, input: &[f32], output: &mut [f32]) -> Result<(), Fault> {
-    run::<false>(cx, pool, None, input, output)
+    run::<false>(cx, pool, [[0; 2]; 3], input, output)
+}
+
+/// The sum of the inputs in each window.
+pub fn sum(cx: &mut Context, pool: &Pool, input: &[f32], output: &mut [f32]) -> Result<(), Fault> {
+    // Where no place counts, nothing is divided.
+    run::<true>(cx, pool, [[0; 2]; 3], input, output)
 }
 
 /// The mean of the inputs in each window, or 0 if it has none. With `counted`, which is the padding after each axis,
 /// the padding on both sides counts as zeros. What overhangs the padding never counts.
-pub fn average(
+pub fn mean(
     cx: &mut Context,
     pool: &Pool,
-    counted: Option<[isize; 3]>,
+    counted: Option<&[isize]>,
     input: &[f32],
     output: &mut [f32],
 ) -> Result<(), Fault> {
-    run::<true>(cx, pool, counted, input, output)
+    pool.axes.iter().try_for_each(Axis::check)?;
+    let after = |i: usize| counted.map(|after| after.iter().rev().nth(2 - i).copied().unwrap_or(0));
+    run::<true>(cx, pool, [0, 1, 2].map(|i| pool.axes[i].counted(after(i))), input, output)
 }
 
 fn run<const AVERAGE: bool>(
     cx: &mut Context,
     pool: &Pool,
-    counted: Option<[isize; 3]>,
+    bounds: [[isize; 2]; 3],
     input: &[f32],
     output: &mut [f32],
 ) -> Result<(), Fault> {
@@ -66,10 +74,6 @@ fn run<const AVERAGE: bool>(
     if len == 0 {
         return Ok(());
     }
-    let bounds = [0, 1, 2].map(|i| {
-        let Axis { input, pad, .. } = pool.axes[i];
-        counted.map_or([0, input as isize], |after| [-pad, after[i].saturating_add(input as isize)])
-    });
     let operands = &Operands {
         input: input.as_ptr(),
         weights: core::ptr::null(),

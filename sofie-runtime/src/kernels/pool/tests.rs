@@ -42,8 +42,8 @@ fn pooling_matches_the_naive_walk() {
             let (buffer, mut outputs) = (&mut Buffer::default(), [(); 3].map(|()| vec![7.5; windows.len()]));
             let cx = &mut Context::new(Cpu::new(isa, 2), buffer);
             max(cx, &pool, &input, &mut outputs[0]).unwrap();
-            average(cx, &pool, None, &input, &mut outputs[1]).unwrap();
-            average(cx, &pool, Some(after), &input, &mut outputs[2]).unwrap();
+            mean(cx, &pool, None, &input, &mut outputs[1]).unwrap();
+            mean(cx, &pool, Some(&after), &input, &mut outputs[2]).unwrap();
             for (index, (values, padded)) in windows.iter().enumerate() {
                 let sum: f32 = values.iter().sum();
                 let peak = if sum.is_nan() { sum } else { values.iter().copied().fold(f32::NEG_INFINITY, f32::max) };

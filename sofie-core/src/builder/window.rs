@@ -1,0 +1,103 @@
+//! Convolution and pooling. Their results lie channels-last.
+
+use sofie_runtime::ElementType::{self, F32};
+
+use super::Builder;
+use crate::program::{Category, Conv, Pool, Primitive, Tensor, Window, channels_last};
+use crate::{Dim, Result, ensure};
+
+impl Builder {
+    /// `x ⋆ weights + bias`. The operands have the same rank, which is two more than `conv` has windows.
+    pub fn conv(&mut self, x: &Tensor, weights: &Tensor, bias: Option<&Tensor>, mut conv: Conv) -> Result<Tensor> {
+        ensure!(x.ty == weights.ty, "the input and the weights have different types: {} and {}", x.ty, weights.ty);
+        let (ty, (x, shape)) = (x.ty, self.convolved_shape(x, weights, &conv)?);
+        let (x, mut weights) = (self.widen(&x)?, self.widen(weights)?);
+        if conv.transposed && conv.windows.iter().all(|window| window.stride == 1) {
+            weights = self.untransposed(&weights, &mut conv)?;
+        }
+        let mut inputs = vec![x, weights];
+        if let Some(bias) = bias {
+            ensure!(bias.ty == ty, "the input and the bias have different types: {ty} and {}", bias.ty);
+            let bias = self.expect_shape(bias, &shape[1..2], "the bias")?;
+            inputs.push(self.widen(&bias)?);
+        }
+        // An epilogue works in `f32`, so any other type adds its bias by a map.
+        let apart = if ty.widened() == F32 { None } else { inputs.split_off(2).pop() };
+        conv.epilogue.bias = inputs.len() > 2;
+        let mut y = self.slide(Primitive::Conv(conv), inputs, ty.widened(), &shape)?;
+        if let Some(bias) = apart {
+            y = self.map([&y, &bias.along(1, y.rank())], |[y, bias]| y + bias)?;
+        }
+        self.cast(&y, ty)
+    }
+
+    /// `x` with the channels that the weights demand, and the shape of the result.
+    pub fn convolved_shape(&mut self, x: &Tensor, weights: &Tensor, conv: &Conv) -> Result<(Tensor, Vec<Dim>)> {
+        let (groups, all, each) = (&Dim::from(conv.groups), &weights.shape[0], &weights.shape[1]);
+        ensure!(conv.groups > 0, "group is 0, but must be positive");
+        let message = "the weights have size {} on axis 0, which group {} does not divide";
+        self.require(all.modulo(groups).equals(0), message, &[all, groups])?;
+        let (per_group, filters) =
+            if conv.transposed { (all.div_floor(groups), each * groups) } else { (each.clone(), all.clone()) };
+        let mut shape = x.shape.clone();
+        shape[1] = &per_group * groups;
+        let message = "input has {} channels, but the weights expect {} × group {}";
+        self.require(x.shape[1].equals(&shape[1]), message, &[&x.shape[1], &per_group, groups])?;
+        let x = self.expect_shape(x, &shape, "the input")?;
+        shape[1] = filters;
+        for (size, window) in shape[2..].iter_mut().zip(&conv.windows) {
+            *size = if conv.transposed { self.covered(window, size)? } else { self.positions(window, size, false)? };
+        }
+        Ok((x, shape))
+    }
+
+    /// Pools `x`, which has two more axes than `pool` has windows. `overhang` is as in [`Window::positions`].
+    pub fn pool(&mut self, x: &Tensor, pool: Pool, overhang: bool) -> Result<Tensor> {
+        let mut shape = x.shape.clone();
+        for (size, window) in shape[2..].iter_mut().zip(&pool.windows) {
+            *size = self.positions(window, size, overhang)?;
+        }
+        let wide = self.widen(x)?;
+        let y = self.slide(Primitive::Pool(pool), vec![wide], x.ty.widened(), &shape)?;
+        self.cast(&y, x.ty)
+    }
+
+    /// Adds a node whose output lies channels-last.
+    pub fn slide(
+        &mut self,
+        primitive: Primitive,
+        inputs: Vec<Tensor>,
+        ty: ElementType,
+        shape: &[Dim],
+    ) -> Result<Tensor> {
+        let y = self.fresh_in(ty, shape, &channels_last(shape.len()))?;
+        self.add_into(primitive, inputs, vec![y.clone()]);
+        Ok(y)
+    }
+
+    fn positions(&mut self, window: &Window, size: &Dim, overhang: bool) -> Result<Dim> {
+        let (positions, padded) = (window.positions(size, overhang), size + &window.pads[0] + &window.pads[1]);
+        let message = "a window that spans {} does not fit an axis of size {}, padding included";
+        self.require(Dim::ZERO.at_most(&positions), message, &[&window.span(), &padded])?;
+        Ok(positions)
+    }
+
+    /// [`Window::covered`], which must not be negative.
+    pub fn covered(&mut self, window: &Window, positions: &Dim) -> Result<Dim> {
+        let size = window.covered(positions);
+        let message = "an axis of size {} would get size {} once its padding is taken off";
+        self.require(Dim::ZERO.at_most(&size), message, &[positions, &size])?;
+        Ok(size)
+    }
+
+    /// Makes a transposed convolution without strides the ordinary one that it is, and returns its weights.
+    fn untransposed(&mut self, weights: &Tensor, conv: &mut Conv) -> Result<Tensor> {
+        conv.transposed = false;
+        for window in &mut conv.windows {
+            window.pads = window.pads.each_ref().map(|pad| window.span() - 1 - pad);
+        }
+        let flipped = (2..weights.rank()).fold(weights.clone(), |view, axis| view.flipped(axis));
+        let grouped = flipped.unflattened(0, &[conv.groups.into(), weights.shape[0].div_floor(conv.groups)]);
+        self.flatten(&grouped.swapped(1, 2), 0..2)
+    }
+}

@@ -1,0 +1,76 @@
+//! Pooling over a sliding window, and its partial inverse.
+
+use super::convolution::image;
+use super::prelude::*;
+use super::windows;
+use crate::program::{Pool, Pooling, axes_code};
+
+operators! {
+    "AveragePool" => average_pool,
+    "LpPool" => lp_pool,
+    "MaxPool" => max_pool,
+    "MaxUnpool" => max_unpool,
+}
+
+/// `x` pooled as the node's attributes say, and the pooling.
+fn pooled(op: &mut Lowering, x: &Tensor, pooling: Pooling) -> Result<(Tensor, Pool)> {
+    let kernel = windows::kernel_shape(op, x)?;
+    let (pool, overhang) = (Pool { windows: windows::over(op, x, &kernel)?, pooling }, op.get_or("ceil_mode", false)?);
+    Ok((op.pool(x, pool.clone(), overhang)?, pool))
+}
+
+fn average_pool(op: &mut Lowering) -> Result<Tensor> {
+    let x = image(op, Class::Float)?;
+    averaged(op, &x)
+}
+
+/// The means of `x` as the attributes of `AveragePool` define them.
+pub(super) fn averaged(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
+    let pooling = if op.get_or("count_include_pad", false)? { Pooling::PaddedMean } else { Pooling::Mean };
+    Ok(pooled(op, x, pooling)?.0)
+}
+
+/// `(Σ |x|ᵖ)^(1/p)`
+fn lp_pool(op: &mut Lowering) -> Result<Tensor> {
+    let x = image(op, Class::Float)?;
+    let p = if op.opset < 2 { op.get_or("p", 2.0)? } else { op.get_or::<i64>("p", 2)? as f64 };
+    ensure!(p > 0.0, "p is {p}, but must be positive");
+    let powers = op.map([&x], |[x]| x.widened().abs().pow(p))?;
+    let (sums, _) = pooled(op, &powers, Pooling::Sum)?;
+    op.map([&sums], |[sum]| if p == 2.0 { sum.sqrt() } else { sum.pow(1.0 / p) }.cast(x.ty))
+}
+
+fn max_pool(op: &mut Lowering) -> Result<Vec<Tensor>> {
+    let (x, column_major) = (image(op, Class::Number)?, op.get_or("storage_order", false)?);
+    let (y, pool) = pooled(op, &x, Pooling::Max)?;
+    if !op.wants(1) {
+        return Ok(vec![y]);
+    }
+    let (axes, x) = (axes_code(&pool.windows, &x, &y), op.widen(&x)?);
+    let indices =
+        op.computed(I64, &y.shape, |out| code!("ops::window::arg_max(&{}, {}, {}, {})?", axes, column_major, &x, out))?;
+    Ok(vec![y, indices])
+}
+
+fn max_unpool(op: &mut Lowering) -> Result<Tensor> {
+    let (x, indices) = (image(op, Class::Number)?, op.input_of(1, I64)?);
+    let (indices, kernel) =
+        (op.expect_shape(&indices, &x.shape, "the indices' tensor")?, windows::kernel_shape(op, &x)?);
+    let (windows, mut shape) = (windows::under(op, &x, &kernel)?, x.shape.clone());
+    for (size, window) in shape[2..].iter_mut().zip(&windows) {
+        *size = op.covered(window, size)?;
+    }
+    let covered = Tensor { shape: shape.clone(), ..x.clone() };
+    if let Some(wanted) = op.optional(2)? {
+        let wanted = op.ints(&wanted)?;
+        ensure!(wanted.len() == x.rank(), "output_shape is {wanted:?}, but the input is {x}");
+        for size in &wanted {
+            op.require(Dim::ZERO.at_most(size), "output_shape has the negative size {}", &[size])?;
+        }
+        shape = wanted;
+    }
+    let axes = axes_code(&windows, &covered, &x);
+    op.computed(x.ty, &shape, |out| {
+        code!("ops::window::unpool(&{}, &{}, {}, {}, {})?", axes, &shape[2..], &x, &indices, out)
+    })
+}
