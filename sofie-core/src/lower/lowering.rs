@@ -58,10 +58,10 @@ impl<'w, 'm> Lowering<'w, 'm> {
         if let Some(at) = self.inputs.iter().position(|(input, read)| input.is_some() && !read) {
             bail!("it has {} inputs, but takes no input {at} in opset {}", self.inputs.len(), self.opset);
         }
-        // Names that start with two underscores are reserved for tools, and have no meaning.
-        let is_unread = |name: &&String| {
-            !self.read.contains(name.as_str()) && !name.starts_with("__") && self.resolved(name).is_some()
-        };
+        // Names that start with two underscores are reserved for tools, and the first opsets have a hint about memory.
+        let is_hint = |name: &str| name.starts_with("__") || name == "consumed_inputs" && self.opset < 6;
+        let is_unread =
+            |name: &&String| !self.read.contains(name.as_str()) && !is_hint(name) && self.resolved(name).is_some();
         match self.node.attributes.keys().find(is_unread) {
             Some(name) => {
                 Err(Error::unsupported(format!("it has an unknown attribute {name:?} (opset {})", self.opset)))

@@ -1,10 +1,23 @@
 //! The operators. Each is one function in the file of its family, and one line in that file's table.
 
+mod activation;
+mod arithmetic;
+mod axes;
+mod cast;
+mod constant;
 mod convolution;
+mod cumulative;
+mod gather;
 mod linear;
+mod math;
 mod normalization;
+mod pad;
 mod pooling;
 mod reduce;
+mod reshape;
+mod scatter;
+mod search;
+mod slice;
 mod softmax;
 mod windows;
 
@@ -17,11 +30,23 @@ use crate::{Error, Operator, Result};
 /// Every family's table.
 const FAMILIES: &[&[Entry]] = &[
     // In alphabetical order.
+    activation::OPERATORS,
+    arithmetic::OPERATORS,
+    cast::OPERATORS,
+    constant::OPERATORS,
     convolution::OPERATORS,
+    cumulative::OPERATORS,
+    gather::OPERATORS,
     linear::OPERATORS,
-    pooling::OPERATORS,
+    math::OPERATORS,
     normalization::OPERATORS,
+    pad::OPERATORS,
+    pooling::OPERATORS,
     reduce::OPERATORS,
+    reshape::OPERATORS,
+    scatter::OPERATORS,
+    search::OPERATORS,
+    slice::OPERATORS,
     softmax::OPERATORS,
 ];
 

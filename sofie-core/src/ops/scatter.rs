@@ -1,0 +1,81 @@
+//! Operators that write to the elements that indices name.
+
+use sofie_runtime::ElementType::{Complex64, Complex128};
+
+use super::gather::{element_places, index_input, slice_places, within};
+use super::prelude::*;
+
+operators! {
+    "Scatter" => scatter_elements,
+    "ScatterElements" => scatter_elements,
+    "ScatterND" => scatter_nd,
+    "TensorScatter" => tensor_scatter,
+}
+
+fn scatter_elements(op: &mut Lowering) -> Result<Tensor> {
+    let (x, indices, updates) = (op.input(0)?, index_input(op, 1)?, op.input(2)?);
+    let (axis, reduction) = (op.axis(0, x.rank())?, reduction(op)?);
+    let updates = op.expect_shape(&updates, &indices.shape, "the tensor of updates")?;
+    let places = element_places(op, &x, axis, &indices)?;
+    scatter(op, &x, places, &updates, reduction)
+}
+
+fn scatter_nd(op: &mut Lowering) -> Result<Tensor> {
+    let (x, indices, updates, reduction) = (op.input(0)?, index_input(op, 1)?, op.input(2)?, reduction(op)?);
+    let (places, shape) = slice_places(op, &x, 0, &indices)?;
+    let updates = op.expect_shape(&updates, &shape, "the tensor of updates")?;
+    scatter(op, &x, places, &updates, reduction)
+}
+
+/// Writes a run of steps into a cache, from an index of its own for each item of the batch.
+fn tensor_scatter(op: &mut Lowering) -> Result<Tensor> {
+    let cache = op.ranked(0, 2..)?;
+    let (rank, axis) = (cache.rank(), op.axis(-2, cache.rank())?);
+    ensure!(axis > 0, "the axis must not be that of the batch");
+    let (update, wraps) = (op.ranked(1, rank..=rank)?, op.choice("mode", &[("linear", false), ("circular", true)])?);
+    let (room, length) = (&cache.shape[axis], &update.shape[axis]);
+    op.require(length.at_most(room), "the update has {} steps, but the cache has only {}", &[length, room])?;
+    let shape = cache.sliced(axis, 0, length).shape;
+    let update = op.expect_shape(&update, &shape, "the update")?;
+    let mut indices = op.iota(length)?.along(axis, rank);
+    if op.optional(2)?.is_some() {
+        let starts =
+            index_input(op, 2).and_then(|starts| op.expect_shape(&starts, &shape[..1], "the list of indices"))?;
+        let message = "a write index is {}, but must be between 0 and {}";
+        let starts = if wraps { starts } else { within(op, &starts, &(room - length), message)? }.along(0, rank);
+        let room = op.size(I64, room)?;
+        indices = op.map(
+            [&indices, &starts, &room],
+            |[step, start, room]| {
+                if wraps { (start + step).modulo(room) } else { start + step }
+            },
+        )?;
+    }
+    let places = element_places(op, &cache, axis, &indices.stretched(&shape))?;
+    scatter(op, &cache, places, &update, None)
+}
+
+fn reduction(op: &mut Lowering) -> Result<Option<Reduction>> {
+    use Reduction::{Max, Min, Product, Sum};
+    let choices = [("none", None), ("add", Some(Sum)), ("mul", Some(Product)), ("max", Some(Max)), ("min", Some(Min))];
+    op.choice("reduction", &choices)
+}
+
+/// `x` with `updates` at `places`, each combined with what is there or else in its stead.
+fn scatter(op: &mut Lowering, x: &Tensor, places: Code, updates: &Tensor, how: Option<Reduction>) -> Result<Tensor> {
+    ensure!(x.ty == updates.ty, "the data is {}, but the updates are {}", x.ty, updates.ty);
+    let combine = Code::verbatim(match (how, x.ty) {
+        (None, _) => "|_, new| new",
+        (Some(Reduction::Sum), Complex64 | Complex128) => "ops::index::complex_sum",
+        (Some(Reduction::Product), Complex64 | Complex128) => "ops::index::complex_product",
+        (Some(how), Complex64 | Complex128 | ElementType::String) => bail!("{how:?} is not defined for {}", x.ty),
+        (Some(Reduction::Max), _) | (Some(Reduction::Sum), Bool) => "ops::scalar::Number::greater",
+        (Some(Reduction::Min), _) => "ops::scalar::Number::lesser",
+        (Some(Reduction::Sum), _) => "ops::scalar::Number::plus",
+        (Some(Reduction::Product), _) => "ops::scalar::Number::times",
+    });
+    let ty = if how.is_some() { x.ty.widened() } else { x.ty };
+    let (initial, updates, y) = (op.cast(x, ty)?, op.cast(updates, ty)?, op.fresh(ty, &x.shape)?);
+    op.call(code!("ops::index::scatter(cx.cpu, {}, {}, {}, {})?", &updates, places, updated(&y, &initial), combine))?;
+    op.cast(&y, x.ty)
+}
