@@ -10,9 +10,12 @@ mod cumulative;
 mod gather;
 mod linear;
 mod math;
+mod ml;
+mod ngrams;
 mod normalization;
 mod pad;
 mod pooling;
+mod random;
 mod reduce;
 mod reshape;
 mod scatter;
@@ -39,9 +42,12 @@ const FAMILIES: &[&[Entry]] = &[
     gather::OPERATORS,
     linear::OPERATORS,
     math::OPERATORS,
+    ml::OPERATORS,
+    ngrams::OPERATORS,
     normalization::OPERATORS,
     pad::OPERATORS,
     pooling::OPERATORS,
+    random::OPERATORS,
     reduce::OPERATORS,
     reshape::OPERATORS,
     scatter::OPERATORS,
