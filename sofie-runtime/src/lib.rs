@@ -17,8 +17,14 @@ mod tensor;
 mod value;
 mod view;
 
+#[cfg(feature = "npy")]
+pub mod npy;
+
 #[doc(hidden)]
 pub mod engine;
+#[doc(hidden)]
+#[cfg(feature = "exe")]
+pub mod exe;
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod kernels;
@@ -27,6 +33,12 @@ pub mod ops;
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod simd;
+#[doc(hidden)]
+#[cfg(feature = "sources")]
+pub mod sources;
+#[doc(hidden)]
+#[cfg(feature = "std")]
+pub mod staged;
 
 pub use element::{Complex, Element, ElementType};
 pub use element::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};

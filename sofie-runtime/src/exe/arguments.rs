@@ -1,0 +1,83 @@
+//! The options of a built executable.
+
+use std::ffi::OsString;
+use std::format;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::prelude::rust_2024::*;
+use std::time::Duration;
+
+use lexopt::prelude::*;
+
+use crate::Model;
+
+const OPTIONS: &str = "\
+Runs a model that sofie compiled.
+
+Options:
+  -i, --input <[NAME=]FILE>  An npz whose keys are the inputs' names, or one input as an npy. Repeatable
+  -o, --output <FILE>        Write the outputs as an npz, or a lone output as an npy. Otherwise they are printed
+      --threads <N>          Let large steps use this many threads [default: 1]
+      --bench <SECONDS>      Measure the latency for this long, on random inputs if none is given
+      --size <NAME=VALUE>    A size of the random inputs [default: 1]
+      --json                 Print the measurement as JSON
+  -h, --help                 Print this help";
+
+#[derive(Default)]
+pub struct Arguments {
+    pub inputs: Vec<OsString>,
+    pub output: Option<PathBuf>,
+    pub threads: usize,
+    pub bench: Option<Duration>,
+    pub sizes: Vec<(String, usize)>,
+    pub json: bool,
+    pub help: bool,
+}
+
+impl Arguments {
+    pub fn parse() -> Result<Self, lexopt::Error> {
+        let mut arguments = Self { threads: 1, ..Self::default() };
+        let mut parser = lexopt::Parser::from_env();
+        while let Some(argument) = parser.next()? {
+            match argument {
+                Short('i') | Long("input") => arguments.inputs.push(parser.value()?),
+                Short('o') | Long("output") => arguments.output = Some(parser.value()?.into()),
+                Long("threads") => arguments.threads = parser.value()?.parse::<NonZeroUsize>()?.get(),
+                Long("bench") => arguments.bench = Some(parser.value()?.parse_with(parse_seconds)?),
+                Long("size") => arguments.sizes.push(parser.value()?.parse_with(parse_size)?),
+                Long("json") => arguments.json = true,
+                Short('h') | Long("help") => arguments.help = true,
+                _ => return Err(argument.unexpected()),
+            }
+        }
+        if arguments.json && arguments.bench.is_none() {
+            return Err("--json needs --bench".into());
+        }
+        if !arguments.sizes.is_empty() && (arguments.bench.is_none() || !arguments.inputs.is_empty()) {
+            return Err("--size shapes the random inputs of --bench, so it needs --bench and no --input".into());
+        }
+        Ok(arguments)
+    }
+}
+
+/// Parses a number of seconds.
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or_else(|| "expected a number of seconds, such as 0.5".to_owned())
+}
+
+/// Parses `NAME=VALUE`.
+pub fn parse_size(text: &str) -> Result<(String, usize), String> {
+    let (name, value) = text.rsplit_once('=').ok_or("expected NAME=VALUE, such as batch=8")?;
+    Ok((name.to_owned(), value.parse().map_err(|_| format!("{value:?} is not a size"))?))
+}
+
+pub fn write_help(out: &mut impl Write, model: &dyn Model) -> io::Result<()> {
+    writeln!(out, "{OPTIONS}")?;
+    for (title, ports) in [("Inputs", model.inputs()), ("Outputs", model.outputs())] {
+        writeln!(out, "\n{title}:")?;
+        ports.iter().try_for_each(|port| writeln!(out, "  {}: {port}", port.name().escape_debug()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Measures a model's latency.
+
+use std::format;
+use std::hint::black_box;
+use std::io::{self, Write};
+use std::prelude::rust_2024::*;
+use std::time::{Duration, Instant};
+
+use crate::{Error, Model, Value};
+
+/// Reading the clock takes tens of nanoseconds, so calls are timed in batches that last at least this long.
+const SHORTEST_SAMPLE: Duration = Duration::from_micros(10);
+const FEWEST_SAMPLES: usize = 5;
+
+/// Times in microseconds.
+pub struct Report {
+    median: f64,
+    p99: f64,
+    fastest: f64,
+    first_result: f64,
+    calls: usize,
+    batch: usize,
+}
+
+/// Calls a model that has run once for about `duration`.
+pub fn measure(
+    model: &mut dyn Model,
+    inputs: &[Value<'_>],
+    duration: Duration,
+    first_result: Duration,
+) -> Result<Report, Error> {
+    let mut sample = |batch: usize| {
+        let start = Instant::now();
+        (0..batch).try_for_each(|_| model.run_values(black_box(inputs))).map(|()| start.elapsed())
+    };
+    let (mut batch, warm_up) = (1, Instant::now());
+    while warm_up.elapsed() < duration / 20 {
+        batch *= if sample(batch)? < SHORTEST_SAMPLE { 2 } else { 1 };
+    }
+    let (mut times, start) = (Vec::new(), Instant::now());
+    while times.len() < FEWEST_SAMPLES || start.elapsed() < duration {
+        times.push(sample(batch)?);
+    }
+    times.sort_unstable();
+    let percentile = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e6 / batch as f64;
+    Ok(Report {
+        median: percentile(50),
+        p99: percentile(99),
+        fastest: percentile(0),
+        first_result: first_result.as_secs_f64() * 1e6,
+        calls: times.len() * batch,
+        batch,
+    })
+}
+
+impl Report {
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        let report = serde_json::json!({
+            "median_us": self.median,
+            "p99_us": self.p99,
+            "min_us": self.fastest,
+            "first_result_us": self.first_result,
+            "calls": self.calls,
+            "calls_per_sample": self.batch,
+        });
+        writeln!(out, "{report}")
+    }
+
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        let times = [
+            ("median", self.median),
+            ("99th percentile", self.p99),
+            ("fastest", self.fastest),
+            ("first result", self.first_result),
+        ];
+        times.iter().try_for_each(|(label, time)| writeln!(out, "{label:<16}{:>12}", readable(*time)))?;
+        write!(out, "{:<16}{:>9}", "calls", self.calls)?;
+        if self.batch > 1 { writeln!(out, ", timed {} at a time", self.batch) } else { writeln!(out) }
+    }
+}
+
+fn readable(microseconds: f64) -> String {
+    match microseconds {
+        ..1e3 => format!("{microseconds:.3} µs"),
+        ..1e6 => format!("{:.3} ms", microseconds / 1e3),
+        _ => format!("{:.3} s ", microseconds / 1e6),
+    }
+}

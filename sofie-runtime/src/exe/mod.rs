@@ -1,0 +1,103 @@
+//! The `main` of the executables that `sofie build` and `sofie verify` make, written once for every [`Model`].
+
+mod arguments;
+mod bench;
+mod feed;
+mod results;
+pub mod scalar;
+pub mod wire;
+
+use std::io::{self, Write};
+use std::prelude::rust_2024::*;
+use std::process::ExitCode;
+use std::time::Instant;
+use std::{env, eprintln, format, fs, thread};
+
+use arguments::Arguments;
+pub use arguments::{parse_seconds, parse_size};
+pub use feed::split_input;
+use wire::OwnedValue;
+
+use crate::Model;
+
+/// Makes a session of a model.
+pub type Constructor = fn() -> Box<dyn Model>;
+
+type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = core::result::Result<T, E>;
+
+/// The command line of one model.
+pub fn main(new_session: Constructor) -> ExitCode {
+    match Arguments::parse() {
+        Ok(arguments) => exit_code(serve(new_session, &arguments)),
+        Err(error) => {
+            eprintln!("error: {error}\n  help: --help lists the options");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn serve(new_session: Constructor, arguments: &Arguments) -> Result<()> {
+    let start = Instant::now();
+    let mut model = new_session();
+    model.set_threads(arguments.threads)?;
+    let setup = start.elapsed();
+    let mut stdout = io::stdout().lock();
+    if arguments.help {
+        return Ok(arguments::write_help(&mut stdout, &*model)?);
+    }
+    let owned = match arguments.bench {
+        Some(_) if arguments.inputs.is_empty() => feed::random(model.inputs(), &arguments.sizes)?,
+        _ => feed::from_files(model.inputs(), &arguments.inputs)?,
+    };
+    let inputs: Vec<_> = owned.iter().map(OwnedValue::borrow).collect();
+    let start = Instant::now();
+    model.run_values(&inputs)?;
+    let first_result = setup + start.elapsed();
+
+    if let Some(path) = &arguments.output {
+        results::save(&*model, path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
+    match arguments.bench {
+        Some(duration) => {
+            let report = bench::measure(&mut *model, &inputs, duration, first_result)?;
+            if arguments.json { report.write_json(&mut stdout) } else { report.write_text(&mut stdout) }?;
+        }
+        None if arguments.output.is_none() => results::print(&mut stdout, &*model)?,
+        None => {}
+    }
+    Ok(stdout.flush()?)
+}
+
+/// The command line of several models: `INDEX THREADS [INPUTS OUTPUTS]...`, with files in the [`wire`] format.
+pub fn main_of_many(constructors: &'static [Constructor]) -> ExitCode {
+    // Unoptimised code gives every temporary of an inlined kernel a stack slot of its own.
+    const STACK_BYTES: usize = 256 << 20;
+    match thread::Builder::new().stack_size(STACK_BYTES).spawn(|| serve_one_of(constructors)) {
+        Ok(worker) => worker.join().map_or(ExitCode::from(101), exit_code),
+        Err(error) => exit_code(Err(error.into())),
+    }
+}
+
+fn serve_one_of(constructors: &[Constructor]) -> Result<()> {
+    let arguments: Vec<_> = env::args_os().skip(1).collect();
+    let [index, threads, files @ ..] = arguments.as_slice() else { return Err("too few arguments".into()) };
+    let mut model = constructors.get(index.to_string_lossy().parse::<usize>()?).ok_or("no such model")?();
+    model.set_threads(threads.to_string_lossy().parse()?)?;
+    for [inputs, outputs] in files.as_chunks().0 {
+        let inputs = wire::decode(&fs::read(inputs)?)?;
+        model.run_values(&inputs.iter().map(OwnedValue::borrow).collect::<Vec<_>>())?;
+        fs::write(outputs, wire::encode(results::outputs(&*model).map(|(_, value)| value)))?;
+    }
+    Ok(())
+}
+
+fn exit_code(result: Result<()>) -> ExitCode {
+    let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match result {
+        Err(error) if !error.downcast_ref().is_some_and(reader_left) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}

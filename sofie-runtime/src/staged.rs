@@ -1,0 +1,82 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{format, process};
+
+/// New content for a path, which replaces the old on [`StagedFile::commit`] and is discarded otherwise.
+#[derive(Debug)]
+pub struct StagedFile {
+    file: File,
+    /// The draft's path and the final one. A device or a pipe has no draft, since it cannot be replaced.
+    rename: Option<(PathBuf, PathBuf)>,
+}
+
+impl StagedFile {
+    /// Starts an empty draft beside `path`, or beside its target if it is a link.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        static DRAFTS: AtomicU64 = AtomicU64::new(0);
+        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+            return Ok(Self { file: File::options().write(true).open(path)?, rename: None });
+        }
+        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        loop {
+            let name = format!(".sofie-{}-{}.tmp", process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed));
+            let draft = target.with_file_name(name);
+            match File::create_new(&draft) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => return Ok(Self { file: created?, rename: Some((draft, target)) }),
+            }
+        }
+    }
+
+    /// A draft that holds `content`.
+    pub fn with_content(path: &Path, content: &[u8]) -> io::Result<Self> {
+        let mut staged = Self::create(path)?;
+        staged.file.write_all(content)?;
+        Ok(staged)
+    }
+
+    /// A draft that holds `content`, unless the file has it already and so can keep its time of change.
+    pub fn if_changed(path: &Path, content: &[u8]) -> io::Result<Option<Self>> {
+        let same_length = fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() == content.len() as u64);
+        if same_length && fs::read(path).is_ok_and(|old| old == content) {
+            return Ok(None);
+        }
+        Self::with_content(path, content).map(Some)
+    }
+
+    /// A draft with the content and the permissions of the file `source`.
+    pub fn copy_of(path: &Path, source: &Path) -> io::Result<Self> {
+        let (mut staged, mut source) = (Self::create(path)?, File::open(source)?);
+        io::copy(&mut source, &mut staged.file)?;
+        if staged.rename.is_some() {
+            staged.file.set_permissions(source.metadata()?.permissions())?;
+        }
+        Ok(staged)
+    }
+
+    /// The draft, to write to.
+    pub fn file(&mut self) -> &mut File {
+        &mut self.file
+    }
+
+    /// Puts the draft in its place.
+    pub fn commit(mut self) -> io::Result<()> {
+        if let Some((draft, target)) = &self.rename {
+            fs::rename(draft, target)?;
+        }
+        self.rename = None;
+        Ok(())
+    }
+}
+
+impl Drop for StagedFile {
+    fn drop(&mut self) {
+        if let Some((draft, _)) = &self.rename {
+            let _ = fs::remove_file(draft);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The compiled runtime, and the programs that are linked against it.
+//!
+//! Cargo compiles the runtime once. A model is then one call of rustc, which needs no lock and leaves nothing behind.
+
+use std::collections::BTreeSet;
+use std::env::consts::EXE_EXTENSION;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use sofie_runtime::sources;
+use sofie_runtime::staged::StagedFile;
+use walkdir::WalkDir;
+
+use super::toolchain::{Toolchain, output_of};
+use super::{Cache, Entry, Shelf};
+use crate::progress;
+
+/// Every build has these, with the features that they imply, so that nearly all models share one compiled runtime.
+const USUAL_FEATURES: &[&str] = &["alloc", "exe", "half", "npy", "std", "strings", "threads"];
+
+/// What to spend rustc's time on.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    FastCode,
+    /// The runtime's kernels are optimised all the same.
+    FastBuild,
+}
+
+pub struct Runtime {
+    toolchain: Toolchain,
+    libraries: Entry,
+}
+
+impl Cache {
+    /// The runtime with these features. It is compiled unless its sources, features and compiler were seen before.
+    pub fn runtime<'a>(&self, features: impl IntoIterator<Item = &'a str>) -> Result<Runtime> {
+        let features: BTreeSet<&str> = features.into_iter().chain(USUAL_FEATURES.iter().copied()).collect();
+        let manifest = format!("{}features = {:?}\n", include_str!("host.toml"), Vec::from_iter(features));
+        let folder = self.root.join("cargo");
+        let toolchain = Toolchain::find(&folder)?;
+        let mut hasher = DefaultHasher::new();
+        (&toolchain, &manifest, sources::FILES, sources::LOCKFILE).hash(&mut hasher);
+
+        let libraries = self.entry(Shelf::Runtimes, hasher.finish(), |destination| {
+            let spinner = progress::spinner("Compiling the runtime, which later builds reuse");
+            if spinner.is_hidden() {
+                eprintln!("note: compiling the runtime, which later builds reuse");
+            }
+            let turn = File::create(folder.join("turn")).and_then(|turn| turn.lock().map(|()| turn));
+            let _turn = turn.map_err(|error| self.unwritable(&error))?;
+            write_package(&folder, &manifest).map_err(|error| self.unwritable(&error))?;
+            for library in build(&toolchain).context("cannot compile the runtime")? {
+                let copy = destination.join(library.file_name().unwrap_or_default());
+                fs::copy(&library, copy).map_err(|error| self.unwritable(&error))?;
+            }
+            Ok(())
+        })?;
+        Ok(Runtime { toolchain, libraries })
+    }
+}
+
+/// Brings the package in `folder` up to date. Files that are right already are not touched, so cargo skips them.
+fn write_package(folder: &Path, manifest: &str) -> io::Result<()> {
+    let package = folder.join("sofie-runtime");
+    let wanted: BTreeSet<PathBuf> = sources::FILES.iter().map(|(name, _)| package.join(name)).collect();
+    for found in WalkDir::new(&package).into_iter().flatten() {
+        if found.file_type().is_file() && !wanted.contains(found.path()) {
+            fs::remove_file(found.path())?;
+        }
+    }
+    let host = [("Cargo.toml", manifest.as_bytes()), ("Cargo.lock", sources::LOCKFILE), ("host.rs", b"")];
+    let host = host.into_iter().map(|(name, content)| (folder.join(name), content));
+    for (path, content) in sources::FILES.iter().map(|&(name, content)| (package.join(name), content)).chain(host) {
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        StagedFile::if_changed(&path, content)?.map_or(Ok(()), StagedFile::commit)?;
+    }
+    Ok(())
+}
+
+/// Runs cargo, and returns the files of the runtime and of all that it depends on.
+fn build(toolchain: &Toolchain) -> Result<Vec<PathBuf>> {
+    // Cargo would ask the registry about the lockfile even when it has every package.
+    let has_packages = output_of(toolchain.cargo("fetch")?.arg("--offline")).is_ok();
+    let mut cargo = toolchain.cargo("build")?;
+    cargo.args(["--quiet", "--profile=sofie", "--target-dir=target", "--message-format=json-render-diagnostics"]);
+    let messages = output_of(cargo.args(has_packages.then_some("--offline")))?;
+
+    let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let is_library = |message: &Value| {
+        message["reason"] == "compiler-artifact" && message["target"]["kind"][0] != "custom-build"
+    };
+    let files = messages.filter(is_library).flat_map(|message| message["filenames"].as_array().cloned()).flatten();
+    Ok(files.filter_map(|file| file.as_str().map(PathBuf::from)).collect())
+}
+
+impl Runtime {
+    /// The folder of the libraries, whose name changes whenever they do.
+    pub fn folder(&self) -> &Path {
+        self.libraries.folder()
+    }
+
+    /// Compiles the program whose root is `main` into an executable beside it, and returns that one's path.
+    pub fn compile(&self, main: &Path, effort: Effort) -> Result<PathBuf> {
+        let (program, libraries) = (main.with_extension(EXE_EXTENSION), self.folder());
+        let library = fs::read_dir(libraries)?.flatten().map(|entry| entry.path()).find(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.starts_with("libsofie_runtime-") && name.ends_with(".rlib")
+        });
+        let damaged = || format!("the compiled runtime is damaged\n  help: remove {}", libraries.display());
+        let joined = |key: &str, path: &Path| OsString::from_iter([key.as_ref(), path.as_os_str()]);
+
+        let mut rustc = self.toolchain.rustc();
+        rustc.arg(main).arg("-o").arg(&program).args(["--edition=2024", "--crate-name=model", "--cap-lints=allow"]);
+        rustc.arg("--extern").arg(joined("sofie_runtime=", &library.with_context(damaged)?));
+        rustc.arg("-L").arg(joined("dependency=", libraries));
+        // With one unit nothing is lost to `lto=off`, which saves rustc from copying the weights as bitcode.
+        rustc.args(["-Ccodegen-units=1", "-Clto=off", "-Cembed-bitcode=no", "-Cpanic=abort", "-Cstrip=debuginfo"]);
+        rustc.args(match effort {
+            Effort::FastCode => ["-Copt-level=3", "-Cdebug-assertions=off"],
+            Effort::FastBuild => ["-Copt-level=0", "-Cdebug-assertions=off"],
+        });
+        output_of(&mut rustc).context("cannot compile the generated code")?;
+        Ok(program)
+    }
+}

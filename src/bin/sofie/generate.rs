@@ -1,0 +1,44 @@
+//! `sofie generate`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use sofie::Generator;
+
+use crate::model::{self, ModelArguments};
+
+const EXAMPLES: &str = "\
+Examples:
+  sofie generate model.onnx -o src/model.rs              then declare `mod model;` and depend on sofie-runtime
+  sofie generate model.onnx -o model.rs --dim batch=1    a model of fixed sizes needs no heap";
+
+/// Write a model as Rust source, with its weights in a file beside it
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Generate {
+    /// The source file. The weights get the same name with the extension .weights [default: the model's name, .rs]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Print the features of sofie-runtime that the code needs, one to a line
+    #[arg(long)]
+    print_features: bool,
+    #[command(flatten)]
+    model: ModelArguments,
+}
+
+impl Generate {
+    pub fn execute(self) -> Result<()> {
+        let generator = self.model.generator()?;
+        let beside = || Path::new(self.model.model.file_name().unwrap_or_default()).with_extension("rs");
+        let output = self.output.unwrap_or_else(beside);
+        model::check_output(&generator, &output)?;
+        model::check_output(&generator, &output.with_extension("weights"))?;
+        let compiled = model::compile(&generator)?;
+        Generator::write_compiled(&compiled, &output)?;
+        if self.print_features {
+            compiled.summary().features.iter().for_each(|feature| println!("{feature}"));
+        }
+        Ok(())
+    }
+}

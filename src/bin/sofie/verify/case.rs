@@ -1,0 +1,146 @@
+//! One case, from its folder to its verdict.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use sofie::ValueInfo;
+use sofie::onnx::{self, values};
+use sofie_runtime::exe::wire::{self, OwnedValue};
+use sofie_runtime::staged::StagedFile;
+use walkdir::WalkDir;
+
+use super::batch::Program;
+use super::{Verify, child};
+
+const MODEL: &str = "model.onnx";
+
+pub struct Case {
+    pub name: String,
+    folder: PathBuf,
+}
+
+/// The cases in or under these folders. A path that leads to none counts as a case, and fails as one.
+pub fn find(paths: &[PathBuf]) -> Result<Vec<Case>> {
+    let mut cases = Vec::new();
+    for path in paths {
+        let files = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
+        let mut folders: Vec<_> = files.filter(|file| file.file_name() == MODEL).map(|m| m.path().with_file_name("")).collect();
+        if folders.is_empty() {
+            folders.push(path.clone());
+        }
+        for folder in folders {
+            let absolute = std::path::absolute(folder.join("."))?;
+            let name = absolute.file_name().unwrap_or("case".as_ref()).to_string_lossy().into_owned();
+            cases.push(Case { name, folder });
+        }
+    }
+    Ok(cases)
+}
+
+impl Case {
+    /// The names of the data sets, in the order of their numbers.
+    fn data_sets(&self) -> Result<Vec<String>> {
+        let entries = fs::read_dir(self.folder.join("."))?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let mut names: Vec<String> = entries.filter(|name| name.starts_with("test_data_set_")).collect();
+        names.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        ensure!(!names.is_empty(), "it has no folder test_data_set_0");
+        Ok(names)
+    }
+}
+
+/// A case whose source is written.
+pub struct Generated<'a> {
+    pub case: &'a Case,
+    pub module: String,
+    pub source: PathBuf,
+    /// The size of the source and the weights.
+    pub bytes: u64,
+    pub features: Vec<String>,
+    inputs: Vec<ValueInfo>,
+    outputs: Vec<ValueInfo>,
+}
+
+/// How a case that did not fail ended.
+pub enum Outcome {
+    Agrees,
+    NothingToCompare,
+}
+
+impl<'a> Generated<'a> {
+    pub fn new(case: &'a Case, work: &Path, index: usize, settings: &Verify) -> Result<Self> {
+        let (path, module) = (case.folder.join(MODEL), format!("case_{index}"));
+        ensure!(path.is_file(), "{} is no folder with a {MODEL}", case.folder.display());
+        let source = work.join(&module).with_extension("rs");
+        let mut generate = Command::new(env::current_exe()?);
+        generate.args(["generate", "--print-features", "--output"]).arg(&source);
+        generate.args(settings.options.to_arguments()).arg("--").arg(&path);
+        let features = child::output_of(&mut generate, &source, settings.timeout)?.lines().map(str::to_owned).collect();
+        let bytes = fs::metadata(&source)?.len() + fs::metadata(source.with_extension("weights"))?.len();
+        let (model, _) = onnx::load(&path)?;
+        let inputs = model.inputs().cloned().collect();
+        Ok(Self { case, module, source, bytes, features, inputs, outputs: model.graph.outputs })
+    }
+
+    /// Runs every data set through one session, saves the outputs if asked to, and compares them.
+    pub fn judge(&self, program: Program, settings: &Verify) -> Result<Outcome> {
+        let data_sets = self.case.data_sets()?;
+        let file = |data_set: &str, role: &str| self.source.with_extension(format!("{data_set}.{role}"));
+        let mut command = Command::new(program.path);
+        command.args([program.index.to_string(), settings.threads.to_string()]);
+        for data_set in &data_sets {
+            let inputs = self.read_inputs(data_set)?;
+            fs::write(file(data_set, "inputs"), wire::encode(inputs.iter().map(OwnedValue::borrow)))?;
+            command.args([file(data_set, "inputs"), file(data_set, "outputs")]);
+        }
+        let ran = child::output_of(&mut command, &self.source, settings.timeout);
+
+        let mut comparisons = Vec::new();
+        for data_set in &data_sets {
+            let Ok(encoded) = fs::read(file(data_set, "outputs")) else {
+                ran.with_context(|| data_set.clone())?;
+                bail!("{data_set}: the model wrote no outputs");
+            };
+            let outputs = wire::decode(&encoded)?;
+            let (got, declared) = (outputs.len(), self.outputs.len());
+            ensure!(got == declared, "the compiled model has {got} outputs, but its file declares {declared}");
+            if let Some(folder) = &settings.save {
+                let folder = folder.join(&self.case.name).join(data_set);
+                self.save(&outputs, &folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+            }
+            comparisons.push(self.compare(&outputs, data_set, settings).with_context(|| data_set.clone()));
+        }
+        let compared: usize = comparisons.into_iter().sum::<Result<_>>()?;
+        ran?;
+        Ok(if compared > 0 { Outcome::Agrees } else { Outcome::NothingToCompare })
+    }
+
+    fn read_inputs(&self, data_set: &str) -> sofie::Result<Vec<OwnedValue>> {
+        let path = |index| self.case.folder.join(data_set).join(format!("input_{index}.pb"));
+        self.inputs.iter().enumerate().map(|(index, input)| values::read(&path(index), input.value_type.as_ref())).collect()
+    }
+
+    fn save(&self, outputs: &[OwnedValue], folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder)?;
+        for (index, (value, output)) in outputs.iter().zip(&self.outputs).enumerate() {
+            let encoded = values::encode(value, &output.name, output.value_type.as_ref())?;
+            StagedFile::with_content(&folder.join(format!("output_{index}.pb")), &encoded)?.commit()?;
+        }
+        Ok(())
+    }
+
+    /// The number of outputs that have an expected value, if they all agree with it.
+    fn compare(&self, outputs: &[OwnedValue], data_set: &str, settings: &Verify) -> Result<usize> {
+        let mut compared = 0;
+        for (index, (actual, output)) in outputs.iter().zip(&self.outputs).enumerate() {
+            let path = self.case.folder.join(data_set).join(format!("output_{index}.pb"));
+            if path.exists() {
+                let expected = values::read(&path, output.value_type.as_ref())?;
+                settings.tolerance.check(actual, &expected).with_context(|| format!("output {:?}", output.name))?;
+                compared += 1;
+            }
+        }
+        Ok(compared)
+    }
+}

@@ -1,0 +1,154 @@
+//! The builder that takes a model to Rust source.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use proc_macro2::TokenStream;
+use sofie_codegen::{Compiled, Embed, Options};
+use sofie_core::{Error, RModel, Result, ensure};
+use sofie_runtime::staged::StagedFile;
+
+use crate::{io_error, onnx};
+
+/// Generates Rust from a model. The code is a module's items, and calls the crate `sofie-runtime`.
+///
+/// In a build script:
+///
+/// ```no_run
+/// sofie::Generator::from_path("models/digits.onnx")?.dim("batch", 1).build()?;
+/// # Ok::<(), sofie::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Generator {
+    model: RModel,
+    name: String,
+    /// The files that the model was read from.
+    files: Vec<PathBuf>,
+    options: Options,
+}
+
+impl Generator {
+    /// A generator for a model in memory, under the model's own name.
+    pub fn new(model: RModel) -> Self {
+        let plain = model.name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+        let name = if plain.is_empty() { "model".to_owned() } else { plain };
+        Self { model, name, files: Vec::new(), options: Options::default() }
+    }
+
+    /// A generator for an ONNX file and its external data, under the file's name without its extension.
+    pub fn from_path(path: impl AsRef<Path>) -> Result<Self> {
+        let (model, files) = onnx::load(path.as_ref())?;
+        let name = path.as_ref().file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { name, files, ..Self::new(model) })
+    }
+
+    /// A generator for the content of an ONNX file that has no external data.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        onnx::decode(bytes.into().into()).map(Self::new)
+    }
+
+    /// The model.
+    pub fn model(&self) -> &RModel {
+        &self.model
+    }
+
+    /// The model, to change before generating.
+    pub fn model_mut(&mut self) -> &mut RModel {
+        &mut self.model
+    }
+
+    /// Sets the name that [`Generator::build`] gives the module, and that `include_model!` takes.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Fixes a size that the model leaves open, such as its batch.
+    pub fn dim(mut self, name: impl Into<String>, size: usize) -> Self {
+        self.options.dims.insert(name.into(), size);
+        self
+    }
+
+    /// With `false`, skips every pass that correctness does not need.
+    pub fn optimize(mut self, optimize: bool) -> Self {
+        self.options.optimize = optimize;
+        self
+    }
+
+    /// With `false`, never uses Winograd's convolution, which is faster but rounds differently.
+    pub fn winograd(mut self, winograd: bool) -> Self {
+        self.options.winograd = winograd;
+        self
+    }
+
+    /// With `true`, the code times each of its steps. It then needs the runtime's feature `profile`.
+    pub fn profile(mut self, profile: bool) -> Self {
+        self.options.profile = profile;
+        self
+    }
+
+    /// Sets the path by which the code names the runtime, for a crate that renames or re-exports it.
+    pub fn runtime_path(mut self, path: impl Into<String>) -> Self {
+        self.options.runtime = path.into();
+        self
+    }
+
+    /// For a build script: writes the module where `sofie_runtime::include_model!` finds it, and has cargo run the
+    /// script again only when the model or its external data changes.
+    pub fn build(&self) -> Result<()> {
+        let folder = env::var_os("OUT_DIR").ok_or_else(|| {
+            Error::invalid("OUT_DIR is not set, so this is no build script").with_help("use Generator::write")
+        })?;
+        ensure!(!self.name.contains(['/', '\\']), "the name {:?} must not have a path separator", self.name);
+        for file in &self.files {
+            let path = file.to_str().filter(|path| !path.contains(['\n', '\r']));
+            let path = path.ok_or_else(|| Error::invalid(format!("cargo cannot watch the path {file:?}")))?;
+            println!("cargo::rerun-if-changed={path}");
+        }
+        self.write(Path::new(&folder).join(format!("{}.rs", self.name)))
+    }
+
+    /// Writes formatted source to `path`, and the weights beside it with the extension `weights`. Each file is
+    /// replaced whole, and only if it differs. After an error in the model both are as they were.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        Self::write_compiled(&self.compile()?, path.as_ref())
+    }
+
+    /// The module's items with the weights in a byte string, as a procedural macro needs them.
+    pub fn to_tokens(&self) -> Result<TokenStream> {
+        Ok(self.compile()?.tokens(&Embed::Literal))
+    }
+
+    /// The module's items, and the weights that they expect `include_bytes!(weights_path)` to give.
+    pub fn to_parts(&self, weights_path: &str) -> Result<(TokenStream, Vec<u8>)> {
+        let compiled = self.compile()?;
+        Ok((compiled.tokens(&Embed::File(weights_path.to_owned())), compiled.weights().to_vec()))
+    }
+}
+
+#[doc(hidden)]
+impl Generator {
+    pub fn compile(&self) -> Result<Compiled> {
+        sofie_codegen::compile(&self.model, &self.options)
+    }
+
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    pub fn write_compiled(compiled: &Compiled, path: &Path) -> Result<()> {
+        let weights_path = path.with_extension("weights");
+        let weights_name = weights_path.file_name().and_then(|name| name.to_str()).filter(|_| weights_path != path);
+        let weights_name = weights_name.ok_or_else(|| {
+            Error::invalid(format!("{path:?} cannot name the source")).with_help("give a UTF-8 name that ends in .rs")
+        })?;
+        let source = compiled.source(&Embed::File(weights_name.to_owned()));
+        // Both drafts are complete before either replaces a file, so a full disk leaves the old pair.
+        let mut drafts = Vec::new();
+        for (path, content) in [(path, source.as_bytes()), (&weights_path, compiled.weights())] {
+            let draft = StagedFile::if_changed(path, content).map_err(|error| io_error("write", path, &error))?;
+            drafts.extend(draft.map(|draft| (path, draft)));
+        }
+        drafts.into_iter().try_for_each(|(path, draft)| draft.commit().map_err(|error| io_error("write", path, &error)))
+    }
+}

@@ -1,0 +1,81 @@
+//! The `.pb` files of ONNX's test data: one tensor, sequence or optional each.
+
+use std::fs;
+use std::path::Path;
+
+use bytes::Bytes;
+use prost::Message;
+use sofie_core::{Error, InitializedTensor, Result, ValueType};
+use sofie_runtime::AnyTensor;
+use sofie_runtime::exe::wire::OwnedValue;
+
+use super::external::ExternalData;
+use super::proto::{OptionalProto, SequenceProto, TensorProto, ValueKind};
+use super::tensor;
+use crate::io_error;
+
+/// Reads a value. The file does not say which message it holds, so the declared type does. Without one it is a tensor.
+pub fn read(path: &Path, declared: Option<&ValueType>) -> Result<OwnedValue> {
+    let bytes = Bytes::from(fs::read(path).map_err(|error| io_error("read", path, &error))?);
+    let external = &mut ExternalData::beside(path);
+    let value = match declared {
+        Some(ValueType::Sequence(_)) => decode(bytes).and_then(|sequence| read_sequence(sequence, external)),
+        Some(ValueType::Optional(_)) => decode(bytes).and_then(|optional| match optional {
+            OptionalProto { tensor_value: Some(tensor), .. } => read_tensor(tensor, external).map(OwnedValue::Tensor),
+            OptionalProto { sequence_value: Some(sequence), .. } => read_sequence(sequence, external),
+            _ => Ok(OwnedValue::Absent),
+        }),
+        _ => decode(bytes).and_then(|tensor| read_tensor(tensor, external)).map(OwnedValue::Tensor),
+    };
+    value.map_err(|error| error.within(path.display()))
+}
+
+fn decode<M: Message + Default>(bytes: Bytes) -> Result<M> {
+    M::decode(bytes).map_err(|error| Error::invalid(format!("not a value in ONNX's format: {error}")))
+}
+
+fn read_tensor(proto: TensorProto, external: &mut ExternalData) -> Result<AnyTensor> {
+    tensor::read(proto, external)?.to_any()
+}
+
+fn read_sequence(proto: SequenceProto, external: &mut ExternalData) -> Result<OwnedValue> {
+    if !matches!(proto.elem_type(), ValueKind::Tensor | ValueKind::Undefined) {
+        let kind = proto.elem_type().as_str_name();
+        return Err(Error::unsupported(format!("it is a sequence of {kind}, and only those of tensors are read")));
+    }
+    let tensors = proto.tensor_values.into_iter().map(|tensor| read_tensor(tensor, external));
+    tensors.collect::<Result<_>>().map(OwnedValue::Sequence)
+}
+
+/// The content of the file for a value of this name and declared type.
+pub fn encode(value: &OwnedValue, name: &str, declared: Option<&ValueType>) -> Result<Vec<u8>> {
+    let mut optional = OptionalProto { name: Some(name.to_owned()), ..OptionalProto::default() };
+    match value {
+        OwnedValue::Tensor(tensor) => {
+            optional.set_elem_type(ValueKind::Tensor);
+            optional.tensor_value = Some(write_tensor(tensor, name)?);
+        }
+        OwnedValue::Sequence(tensors) => {
+            let tensor_values = tensors.iter().map(|tensor| write_tensor(tensor, "")).collect::<Result<_>>()?;
+            let elem_type = Some(ValueKind::Tensor.into());
+            optional.set_elem_type(ValueKind::Sequence);
+            optional.sequence_value = Some(SequenceProto { name: Some(name.to_owned()), elem_type, tensor_values });
+        }
+        OwnedValue::Absent => {}
+    }
+    Ok(match (declared, &optional.tensor_value, &optional.sequence_value) {
+        (Some(ValueType::Optional(_)), ..) | (_, None, None) => optional.encode_to_vec(),
+        (_, Some(tensor), _) => tensor.encode_to_vec(),
+        (_, _, Some(sequence)) => sequence.encode_to_vec(),
+    })
+}
+
+fn write_tensor(tensor: &AnyTensor, name: &str) -> Result<TensorProto> {
+    let view = tensor.view();
+    let bytes = Bytes::copy_from_slice(view.as_bytes().unwrap_or_default());
+    let initialized = match view.as_slice::<String>() {
+        Some(strings) => InitializedTensor::new(name, view.shape(), strings),
+        None => InitializedTensor::from_bytes(name, view.element_type(), view.shape(), bytes),
+    };
+    Ok(tensor::write(&initialized?))
+}
