@@ -87,6 +87,12 @@ impl Generator {
         self
     }
 
+    /// With `true`, weights are stored without padding. That saves memory on a small device and may cost speed.
+    pub fn compact(mut self, compact: bool) -> Self {
+        self.options.compact = compact;
+        self
+    }
+
     /// Sets the path by which the code names the runtime, for a crate that renames or re-exports it.
     pub fn runtime_path(mut self, path: impl Into<String>) -> Self {
         self.options.runtime = path.into();

@@ -1,5 +1,6 @@
 //! Turns an ONNX model into Rust source ahead of time.
 
+mod file;
 mod generator;
 #[doc(hidden)]
 pub mod onnx;
@@ -7,6 +8,7 @@ pub mod onnx;
 use std::io;
 use std::path::Path;
 
+pub use file::OnnxFile;
 pub use generator::Generator;
 pub use sofie_core::{Attribute, Function, Graph, InitializedTensor, Operator, RModel, ValueInfo, ValueType};
 pub use sofie_core::{Dim, Error, ErrorKind, Result};

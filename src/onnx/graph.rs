@@ -1,7 +1,8 @@
 //! Reads a decoded model: its graphs, nodes, attributes and functions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
+use sofie_core::lower::MOST_NESTING;
 use sofie_core::{Attribute, Error, Function, Graph, Operator, RModel, Result, ValueInfo, bail, ensure};
 
 use super::external::ExternalData;
@@ -10,10 +11,8 @@ use super::proto::{AttributeProto, FunctionProto, GraphProto, ModelProto, NodePr
 use super::proto::{OperatorSetIdProto, ValueInfoProto};
 use super::{sparse, tensor, types};
 
-const MAX_NESTING: usize = 30;
-
 pub fn too_deep() -> Error {
-    Error::limit(format!("subgraphs or types are nested too deep: the limit is {MAX_NESTING} levels"))
+    Error::limit(format!("subgraphs or types are nested too deep: the limit is {MOST_NESTING} levels"))
 }
 
 pub fn read_model(proto: ModelProto, external: &mut ExternalData) -> Result<RModel> {
@@ -28,10 +27,10 @@ pub fn read_model(proto: ModelProto, external: &mut ExternalData) -> Result<RMod
     }
     let graph = proto.graph.unwrap_or_default();
     model.name = graph.name().to_owned();
+    let weights: HashSet<&str> = graph.initializer.iter().map(|weight| weight.name()).collect();
     for input in &graph.input {
-        let is_weight = || graph.initializer.iter().any(|weight| weight.name == input.name);
         if let Err(error) = types::read(input.r#type.as_ref())
-            && (input.r#type.is_some() || !is_weight())
+            && (input.r#type.is_some() || !weights.contains(input.name()))
         {
             return Err(error.within(format_args!("input {:?}", input.name())));
         }
@@ -122,7 +121,7 @@ impl Reader<'_> {
             let name = proto.name().to_owned();
             ensure!(!attributes.contains_key(&name), "attribute {name:?} is given twice");
             let value = match kind(&proto) {
-                _ if !proto.ref_attr_name().is_empty() => Attribute::Reference(proto.ref_attr_name().to_owned()),
+                kind if !proto.ref_attr_name().is_empty() => Attribute::Reference(proto.ref_attr_name().to_owned(), kind.into()),
                 AttributeType::Graph => Attribute::Graph(self.subgraph(*proto.g.unwrap_or_default())?),
                 kind => self.attribute(kind, proto).map_err(|error| error.within(format_args!("attribute {name:?}")))?,
             };
@@ -132,7 +131,7 @@ impl Reader<'_> {
     }
 
     fn subgraph(&mut self, proto: GraphProto) -> Result<Graph> {
-        if self.depth == MAX_NESTING {
+        if self.depth == MOST_NESTING {
             return Err(too_deep());
         }
         self.depth += 1;

@@ -9,6 +9,7 @@ mod tensor;
 mod types;
 #[cfg(feature = "cli")]
 pub mod values;
+mod write;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,8 @@ use bytes::Bytes;
 use external::ExternalData;
 use prost::Message;
 use sofie_core::{Error, RModel, Result};
+
+pub use write::save;
 
 use crate::io_error;
 

@@ -205,7 +205,7 @@ fn describe(attribute: &Attribute) -> String {
         Attribute::Strings(_) => "a list of texts".into(),
         Attribute::Tensor(_) => "a tensor".into(),
         Attribute::Graph(_) => "a graph".into(),
-        Attribute::Type(_) | Attribute::Reference(_) => "a type or a reference".into(),
+        Attribute::Type(_) | Attribute::Reference(..) => "a type or a reference".into(),
     }
 }
 

@@ -11,7 +11,9 @@ use std::collections::{BTreeMap, HashSet};
 
 pub use item::{Item, Items, Packed, Sequence, Shapes};
 pub use lowering::{Lowering, checked_axis};
-pub use survey::{Survey, Unsupported, survey};
+pub use order::in_order;
+pub(crate) use order::reads;
+pub use survey::{MOST_NESTING, Survey, Unsupported, survey};
 
 use crate::builder::Builder;
 use crate::program::Program;
@@ -42,6 +44,6 @@ fn node_name(node: &Operator) -> &str {
 }
 
 /// How errors, comments and profiles name a node.
-fn label(node: &Operator) -> String {
+pub fn label(node: &Operator) -> String {
     format!("node {:?} ({})", node_name(node), node.op_type.escape_debug())
 }

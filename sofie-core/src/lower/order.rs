@@ -56,6 +56,11 @@ impl<'m> Schedule<'m> {
     }
 }
 
+/// The operators in an order in which they can run.
+pub fn in_order(operators: &[Operator]) -> Result<Vec<&Operator>> {
+    Ok(Schedule::new(operators, &[])?.nodes)
+}
+
 pub(super) fn subgraphs(node: &Operator) -> impl Iterator<Item = &Graph> {
     node.attributes
         .values()
@@ -63,7 +68,7 @@ pub(super) fn subgraphs(node: &Operator) -> impl Iterator<Item = &Graph> {
 }
 
 /// The names that a node reads, with those that its subgraphs take from outside.
-fn reads(node: &Operator) -> Vec<&str> {
+pub(crate) fn reads(node: &Operator) -> Vec<&str> {
     let mut names: Vec<&str> = node.inputs.iter().map(String::as_str).collect();
     for graph in subgraphs(node) {
         let written = graph.operators.iter().flat_map(|inner| &inner.outputs);

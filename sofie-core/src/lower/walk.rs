@@ -63,7 +63,7 @@ impl<'m> Scope<'m> {
 
     /// The attribute itself or, for a reference, what the function's caller gave.
     pub fn resolve(&self, attribute: &'m Attribute) -> Option<&'m Attribute> {
-        if let Attribute::Reference(name) = attribute {
+        if let Attribute::Reference(name, _) = attribute {
             self.attributes.get(name.as_str()).copied()
         } else {
             Some(attribute)

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use sofie_runtime::ElementType;
 
-use super::{Attribute, Graph, InitializedTensor, Operator, RModel, ValueInfo, ValueType};
+use super::{Graph, InitializedTensor, Operator, RModel, ValueInfo, ValueType};
+use crate::lower::reads;
 use crate::{Dim, Error, Result, ensure};
 
 /// The version of the default domain in which a new model's operators are read.
@@ -98,7 +99,7 @@ impl RModel {
                 && needed.insert(name.to_owned())
                 && let Some(node) = producers.get(name)
             {
-                node.mentions(&mut pending);
+                pending.extend(reads(node));
             }
         }
         let graph = &mut self.graph;
@@ -126,19 +127,5 @@ impl Graph {
         let inputs = self.inputs.iter().map(|input| input.name.as_str());
         let computed = self.operators.iter().flat_map(|node| &node.outputs).map(String::as_str);
         inputs.chain(self.initializers.iter().map(InitializedTensor::name)).chain(computed).filter(|name| !name.is_empty())
-    }
-}
-
-impl Operator {
-    /// Adds the names that the node reads, with those that its subgraphs take from outside.
-    fn mentions<'a>(&'a self, names: &mut Vec<&'a str>) {
-        names.extend(self.inputs.iter().map(String::as_str));
-        for attribute in self.attributes.values() {
-            let Attribute::Graph(body) = attribute else { continue };
-            let mut inner: Vec<&str> = body.outputs.iter().map(|output| output.name.as_str()).collect();
-            body.operators.iter().for_each(|node| node.mentions(&mut inner));
-            let own: HashSet<&str> = body.defined().collect();
-            names.extend(inner.into_iter().filter(|name| !own.contains(name)));
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! A model as its author wrote it. Nothing here knows protobuf.
 
+mod display;
 mod edit;
 mod operator;
 mod tensor;

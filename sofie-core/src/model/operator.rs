@@ -81,8 +81,8 @@ pub enum Attribute {
     Floats(Vec<f32>),
     /// A list of texts.
     Strings(Vec<String>),
-    /// Inside a function: the value of the function's attribute of this name.
-    Reference(String),
+    /// Inside a function: the value of the function's attribute of this name, and ONNX's number for its type.
+    Reference(String, i32),
 }
 
 macro_rules! conversions {

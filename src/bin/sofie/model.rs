@@ -16,6 +16,12 @@ pub struct ModelArguments {
     /// The ONNX file
     #[arg(value_hint = ValueHint::FilePath)]
     pub model: PathBuf,
+    /// Add this inner tensor to the outputs. Repeatable
+    #[arg(long, value_name = "NAME")]
+    keep: Vec<String>,
+    /// Cut the model at this tensor, which replaces its outputs. Repeatable
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
     #[command(flatten)]
     options: CompileOptions,
 }
@@ -32,12 +38,21 @@ pub struct CompileOptions {
     /// Never use Winograd's convolution, which is faster but rounds differently
     #[arg(long)]
     no_winograd: bool,
+    /// Store weights without padding, which saves memory on a small device and may cost speed
+    #[arg(long)]
+    compact: bool,
 }
 
 impl ModelArguments {
     pub fn generator(&self) -> Result<Generator> {
         let options = &self.options;
-        let generator = Generator::from_path(&self.model)?.optimize(!options.no_optimize).winograd(!options.no_winograd);
+        let mut generator = Generator::from_path(&self.model)?;
+        if !self.only.is_empty() {
+            generator.model_mut().cut_at(self.only.iter().chain(&self.keep).map(String::as_str))?;
+        } else if !self.keep.is_empty() {
+            generator.model_mut().keep(self.keep.iter().map(String::as_str))?;
+        }
+        let generator = generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact);
         Ok(options.dim.iter().fold(generator, |generator, (name, size)| generator.dim(name, *size)))
     }
 }
@@ -45,7 +60,7 @@ impl ModelArguments {
 impl CompileOptions {
     /// These options as they would be typed.
     pub fn to_arguments(&self) -> Vec<String> {
-        let flags = [(self.no_optimize, "--no-optimize"), (self.no_winograd, "--no-winograd")];
+        let flags = [(self.no_optimize, "--no-optimize"), (self.no_winograd, "--no-winograd"), (self.compact, "--compact")];
         let flags = flags.into_iter().filter(|(set, _)| *set).map(|(_, flag)| flag.to_owned());
         self.dim.iter().map(|(name, size)| format!("--dim={name}={size}")).chain(flags).collect()
     }

@@ -12,6 +12,7 @@ use sofie_runtime::staged::StagedFile;
 use walkdir::WalkDir;
 
 use super::batch::Program;
+use super::inner::Inner;
 use super::{Verify, child};
 
 const MODEL: &str = "model.onnx";
@@ -60,6 +61,7 @@ pub struct Generated<'a> {
     pub features: Vec<String>,
     inputs: Vec<ValueInfo>,
     outputs: Vec<ValueInfo>,
+    inner: Option<Inner>,
 }
 
 /// How a case that did not fail ended.
@@ -73,14 +75,18 @@ impl<'a> Generated<'a> {
         let (path, module) = (case.folder.join(MODEL), format!("case_{index}"));
         ensure!(path.is_file(), "{} is no folder with a {MODEL}", case.folder.display());
         let source = work.join(&module).with_extension("rs");
+        let (mut model, _) = onnx::load(&path)?;
+        let inner = settings.inner.as_ref().map(|file| Inner::read(file, &model)).transpose()?;
+        let kept = || inner.iter().flat_map(Inner::names);
+        model.keep(kept())?;
         let mut generate = Command::new(env::current_exe()?);
         generate.args(["generate", "--print-features", "--output"]).arg(&source);
+        generate.args(kept().map(|name| format!("--keep={name}")));
         generate.args(settings.options.to_arguments()).arg("--").arg(&path);
         let features = child::output_of(&mut generate, &source, settings.timeout)?.lines().map(str::to_owned).collect();
         let bytes = fs::metadata(&source)?.len() + fs::metadata(source.with_extension("weights"))?.len();
-        let (model, _) = onnx::load(&path)?;
         let inputs = model.inputs().cloned().collect();
-        Ok(Self { case, module, source, bytes, features, inputs, outputs: model.graph.outputs })
+        Ok(Self { case, module, source, bytes, features, inputs, outputs: model.graph.outputs, inner })
     }
 
     /// Runs every data set through one session, saves the outputs if asked to, and compares them.
@@ -108,6 +114,10 @@ impl<'a> Generated<'a> {
             if let Some(folder) = &settings.save {
                 let folder = folder.join(&self.case.name).join(data_set);
                 self.save(&outputs, &folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+            }
+            if let Some(inner) = self.inner.as_ref().filter(|_| comparisons.is_empty()) {
+                let named = self.outputs.iter().map(|output| output.name.as_str()).zip(&outputs).collect();
+                comparisons.push(inner.compare(&named, settings.tolerance));
             }
             comparisons.push(self.compare(&outputs, data_set, settings).with_context(|| data_set.clone()));
         }

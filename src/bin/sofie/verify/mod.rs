@@ -7,6 +7,7 @@ mod batch;
 mod case;
 mod child;
 mod compare;
+mod inner;
 mod report;
 
 use std::collections::BTreeSet;
@@ -32,7 +33,8 @@ A case is a folder with model.onnx and test_data_set_K/input_I.pb. Outputs are c
 
 Examples:
   sofie verify onnx/backend/test/data/node/test_conv*    some cases of ONNX's own suite
-  sofie verify cases --atol 1e-4 --save results          every case under a folder, keeping the outputs";
+  sofie verify cases --atol 1e-4 --save results          every case under a folder, keeping the outputs
+  sofie verify cases/gnn --inner inner.npz               name the first node that differs from recorded values";
 
 /// Compile and run test cases, and compare their outputs with the expected ones
 #[derive(Args)]
@@ -46,6 +48,9 @@ pub struct Verify {
     save: Option<PathBuf>,
     #[command(flatten)]
     tolerance: Tolerance,
+    /// An npz of reference values for inner tensors of one case, on its first data set
+    #[arg(long, value_name = "FILE", conflicts_with = "save")]
+    inner: Option<PathBuf>,
     /// The names of cases that must fail, one to a line. One that passes is then an error too
     #[arg(long, value_name = "FILE")]
     expected_failures: Option<PathBuf>,
@@ -71,6 +76,7 @@ pub struct Verify {
 impl Verify {
     pub fn execute(self) -> Result<ExitCode> {
         let cases = case::find(&self.cases)?;
+        ensure!(self.inner.is_none() || cases.len() == 1, "--inner is for one case, but there are {}", cases.len());
         let mut names = BTreeSet::new();
         for case in cases.iter().filter(|_| self.save.is_some()) {
             ensure!(names.insert(&case.name), "two cases are called {:?}, so --save would mix their outputs", case.name);

@@ -1,0 +1,137 @@
+//! Runs the `sofie` command, and compiles and runs models that a test builds in code, many to a crate.
+//!
+//! ```ignore
+//! let mut cases = Cases::new();
+//! cases.add("relu", &model).feed(&[tensor(&[2], &[-1f32, 1.0])]).expect(&[tensor(&[2], &[0f32, 1.0])]);
+//! cases.verify(&["--atol=1e-5"]);
+//! ```
+
+// Each test program uses its own part of this module.
+#![allow(dead_code)]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::{env, fs};
+
+use sofie::onnx::values;
+use sofie::{OnnxFile, RModel};
+use sofie_runtime::exe::wire::OwnedValue;
+use sofie_runtime::{AnyTensor, Element};
+use tempfile::TempDir;
+
+/// A path within the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The `sofie` command. All tests share one compiled runtime, under `target` unless `SOFIE_BUILD_DIR` is set.
+pub fn sofie() -> Command {
+    let under_target = || Path::new(env!("CARGO_TARGET_TMPDIR")).join("build").into();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sofie"));
+    command.env("SOFIE_BUILD_DIR", env::var_os("SOFIE_BUILD_DIR").unwrap_or_else(under_target));
+    command
+}
+
+fn finish(command: &mut Command, status: i32) -> [String; 2] {
+    let Output { status: got, stdout, stderr } = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert_eq!(got.code(), Some(status), "{command:?}\n{stdout}\n{stderr}");
+    [stdout, stderr]
+}
+
+/// What a command that must succeed prints on stdout.
+pub fn succeeds(command: &mut Command) -> String {
+    let [stdout, _] = finish(command, 0);
+    stdout
+}
+
+/// Asserts that a command ends with `status`, and that what it prints on stderr has each of `facts`.
+pub fn reports(command: &mut Command, status: i32, facts: &[&str]) {
+    let [_, stderr] = finish(command, status);
+    facts.iter().for_each(|fact| assert!(stderr.contains(fact), "{fact:?} is not in:\n{stderr}"));
+}
+
+pub fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> AnyTensor {
+    AnyTensor::new(elements, shape).unwrap()
+}
+
+/// Models with their inputs, laid out as `sofie verify` takes them.
+pub struct Cases(TempDir);
+
+/// One model of [`Cases`].
+pub struct Case {
+    pub folder: PathBuf,
+    data_sets: usize,
+}
+
+/// The outputs that [`Cases::run`] gave.
+pub struct Results(TempDir);
+
+impl Cases {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn add(&mut self, name: &str, model: &RModel) -> Case {
+        let folder = self.0.path().join(name);
+        fs::create_dir(&folder).unwrap_or_else(|error| panic!("case {name}: {error}"));
+        model.save(folder.join("model.onnx")).unwrap_or_else(|error| panic!("case {name}: {error}\n{model}"));
+        Case { folder, data_sets: 0 }
+    }
+
+    /// `sofie verify` on all the cases, for a test that sets its environment or expects it to fail.
+    pub fn command(&self) -> Command {
+        let mut command = sofie();
+        command.arg("verify").arg(self.0.path());
+        command
+    }
+
+    /// Asserts that every case runs and gives what it expects. `options` are those of `sofie verify`.
+    pub fn verify(&self, options: &[&str]) {
+        succeeds(self.command().args(options));
+    }
+
+    /// Does the same with these environment variables, and returns the outputs.
+    pub fn run(&self, options: &[&str], variables: &[(&str, &str)]) -> Results {
+        let saved = TempDir::new().unwrap();
+        succeeds(self.command().args(options).envs(variables.iter().copied()).arg("--save").arg(saved.path()));
+        Results(saved)
+    }
+}
+
+impl Case {
+    /// Adds a run on these inputs. The runs of a case share one session.
+    pub fn feed(&mut self, inputs: &[AnyTensor]) -> &mut Self {
+        self.data_sets += 1;
+        self.write("input", inputs)
+    }
+
+    /// Sets the outputs that the last run must give.
+    pub fn expect(&mut self, outputs: &[AnyTensor]) -> &mut Self {
+        self.write("output", outputs)
+    }
+
+    fn write(&mut self, role: &str, tensors: &[AnyTensor]) -> &mut Self {
+        let folder = self.folder.join(format!("test_data_set_{}", self.data_sets - 1));
+        fs::create_dir_all(&folder).unwrap();
+        for (index, tensor) in tensors.iter().enumerate() {
+            let encoded = values::encode(&OwnedValue::Tensor(tensor.clone()), "", None).unwrap();
+            fs::write(folder.join(format!("{role}_{index}.pb")), encoded).unwrap();
+        }
+        self
+    }
+}
+
+impl Results {
+    /// The outputs of a case's run, which must all be tensors. Runs count from 0.
+    pub fn outputs(&self, case: &str, run: usize) -> Vec<AnyTensor> {
+        let folder = self.0.path().join(case).join(format!("test_data_set_{run}"));
+        assert!(folder.is_dir(), "case {case} has no run {run}");
+        let files = (0..).map(|index| folder.join(format!("output_{index}.pb"))).take_while(|file| file.exists());
+        let read = |file: PathBuf| match values::read(&file, None).unwrap() {
+            OwnedValue::Tensor(tensor) => tensor,
+            other => panic!("{other:?} is no tensor"),
+        };
+        files.map(read).collect()
+    }
+}
