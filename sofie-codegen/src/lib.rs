@@ -5,3 +5,5 @@ mod options;
 pub mod select;
 
 pub use options::Options;
+mod compiled;
+pub use compiled::{BlockSummary, Compiled, Embed, StepSummary, Summary, compile};

@@ -66,7 +66,8 @@ impl ExternalData {
         let real = fs::canonicalize(&path).map_err(unreadable)?;
         if !self.files.contains_key(&real) {
             // A model hub's cache links both the model and its data into one store, so that folder is the model's too.
-            let folders = [fs::canonicalize(model.with_file_name(".")), fs::canonicalize(model).map(|m| m.with_file_name(""))];
+            let folders =
+                [fs::canonicalize(model.with_file_name(".")), fs::canonicalize(model).map(|m| m.with_file_name(""))];
             if !folders.iter().flatten().any(|folder| real.starts_with(folder)) {
                 return Err(outside().with_help(ONLY_INSIDE));
             }

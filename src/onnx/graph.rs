@@ -110,7 +110,11 @@ impl Reader<'_> {
         operator.attributes = self.attributes(proto.attribute).map_err(|error| {
             let name = operator.outputs.first().filter(|_| operator.name.is_empty()).unwrap_or(&operator.name);
             // Naming every enclosing node would bury that message.
-            if error == too_deep() { error } else { error.within(format_args!("node {name:?} ({})", operator.op_type.escape_debug())) }
+            if error == too_deep() {
+                error
+            } else {
+                error.within(format_args!("node {name:?} ({})", operator.op_type.escape_debug()))
+            }
         })?;
         Ok(operator)
     }
@@ -121,9 +125,13 @@ impl Reader<'_> {
             let name = proto.name().to_owned();
             ensure!(!attributes.contains_key(&name), "attribute {name:?} is given twice");
             let value = match kind(&proto) {
-                kind if !proto.ref_attr_name().is_empty() => Attribute::Reference(proto.ref_attr_name().to_owned(), kind.into()),
+                kind if !proto.ref_attr_name().is_empty() => {
+                    Attribute::Reference(proto.ref_attr_name().to_owned(), kind.into())
+                }
                 AttributeType::Graph => Attribute::Graph(self.subgraph(*proto.g.unwrap_or_default())?),
-                kind => self.attribute(kind, proto).map_err(|error| error.within(format_args!("attribute {name:?}")))?,
+                kind => {
+                    self.attribute(kind, proto).map_err(|error| error.within(format_args!("attribute {name:?}")))?
+                }
             };
             attributes.insert(name, value);
         }

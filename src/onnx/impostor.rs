@@ -40,7 +40,8 @@ pub fn identify(bytes: &[u8]) -> Option<Error> {
         [b'{', ..] if is_text => return Some(refuse("JSON", EXPORT)),
         _ => {}
     }
-    match SIGNATURES.iter().find(|(at, signature, ..)| head.get(*at..).is_some_and(|rest| rest.starts_with(signature))) {
+    match SIGNATURES.iter().find(|(at, signature, ..)| head.get(*at..).is_some_and(|rest| rest.starts_with(signature)))
+    {
         Some((_, _, what, help)) => Some(refuse(what, help)),
         None => is_text.then(|| refuse("text", "sofie reads the binary form, which onnx.save writes to a .onnx file")),
     }

@@ -44,7 +44,9 @@ pub fn decode(bytes: Bytes) -> Result<RModel> {
 fn parse(bytes: Bytes, external: &mut ExternalData) -> Result<RModel> {
     match proto::ModelProto::decode(bytes.clone()) {
         Ok(model) if model.graph.is_some() => graph::read_model(model, external),
-        Ok(_) => Err(impostor::identify(&bytes).unwrap_or_else(|| Error::invalid("not an ONNX model: it has no graph"))),
+        Ok(_) => {
+            Err(impostor::identify(&bytes).unwrap_or_else(|| Error::invalid("not an ONNX model: it has no graph")))
+        }
         Err(error) => Err(impostor::identify(&bytes).unwrap_or_else(|| impostor::explain(&error, bytes.len()))),
     }
 }

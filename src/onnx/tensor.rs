@@ -33,7 +33,11 @@ pub fn read(proto: TensorProto, external: &mut ExternalData) -> Result<Initializ
         _ => typed_field(&proto, element_type),
     };
     let (stored, type_text) = (stored.map_err(within)?, format_args!("{element_type}{shape:?}"));
-    ensure!(stored.len() == needed, "tensor {name:?} is {type_text} and needs {needed} bytes, but has {}", stored.len());
+    ensure!(
+        stored.len() == needed,
+        "tensor {name:?} is {type_text} and needs {needed} bytes, but has {}",
+        stored.len()
+    );
     let bytes = match packing::narrow_bits(element_type) {
         Some(bits) => packing::unpack(&stored, element_type, bits, count).into(),
         None => stored,

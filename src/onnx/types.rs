@@ -3,9 +3,9 @@
 use sofie_core::{Dim, Error, Result, ValueType, bail};
 use sofie_runtime::ElementType;
 
-use super::proto::{TensorShapeProto, TypeProto};
 use super::proto::tensor_shape_proto::{Dimension, dimension};
 use super::proto::type_proto::{self, Value};
+use super::proto::{TensorShapeProto, TypeProto};
 
 pub fn element_type(code: i32) -> Result<ElementType> {
     match ElementType::from_onnx(code.into()) {
@@ -57,5 +57,7 @@ pub fn write(value_type: &ValueType) -> Result<TypeProto> {
 /// The format has no formulas, so one is written as an unknown size.
 fn write_size(size: &Option<Dim>) -> Dimension {
     let named = |size: &Dim| size.param_name().map(|name| dimension::Value::DimParam(name.to_owned()));
-    Dimension { value: size.as_ref().and_then(|size| size.fixed().map(dimension::Value::DimValue).or_else(|| named(size))) }
+    Dimension {
+        value: size.as_ref().and_then(|size| size.fixed().map(dimension::Value::DimValue).or_else(|| named(size))),
+    }
 }

@@ -32,7 +32,9 @@ fn save_within(model: &RModel, path: &Path, longest: usize) -> Result<()> {
     let data = (proto.encoded_len() > longest).then(|| move_weights(&mut proto, &data_path)).transpose()?;
     let len = proto.encoded_len();
     if len > longest {
-        return Err(Error::limit(format!("even without its weights the model has {len} bytes, but the limit is {longest}")));
+        return Err(Error::limit(format!(
+            "even without its weights the model has {len} bytes, but the limit is {longest}"
+        )));
     }
     let unwritable = |error| io_error("write", path, &error);
     let draft = StagedFile::with_content(path, &proto.encode_to_vec()).map_err(unwritable)?;
@@ -55,7 +57,8 @@ fn move_weights(model: &mut ModelProto, path: &Path) -> Result<StagedFile> {
         // Readers that map the file use the elements in place, so each tensor starts on a cache line.
         let padding = &[0; 64][..bytes.len().next_multiple_of(64) - bytes.len()];
         [&bytes, padding].iter().try_for_each(|part| draft.file().write_all(part)).map_err(unwritable)?;
-        let entries = [("location", location.to_owned()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
+        let entries =
+            [("location", location.to_owned()), ("offset", offset.to_string()), ("length", bytes.len().to_string())];
         let entry = |(key, value): (&str, _)| StringStringEntryProto { key: Some(key.to_owned()), value: Some(value) };
         tensor.external_data = entries.map(entry).into();
         tensor.set_data_location(DataLocation::External);
@@ -80,7 +83,9 @@ fn write_model(model: &RModel) -> Result<ModelProto> {
     let mut graph = write_graph(&model.graph, if model.name.is_empty() { "model" } else { &model.name })?;
     if graph.output.iter().any(|output| output.r#type.is_none()) {
         let program = lower(model, &BTreeMap::new())?;
-        for (output, port) in graph.output.iter_mut().zip(&program.outputs).filter(|(output, _)| output.r#type.is_none()) {
+        for (output, port) in
+            graph.output.iter_mut().zip(&program.outputs).filter(|(output, _)| output.r#type.is_none())
+        {
             output.r#type = Some(types::write(&port_type(port))?);
         }
     }
@@ -107,13 +112,17 @@ fn port_type(port: &Port) -> ValueType {
 }
 
 fn write_opsets(opsets: &BTreeMap<String, i64>) -> Vec<OperatorSetIdProto> {
-    let import = |(domain, &version): (&String, _)| OperatorSetIdProto { domain: Some(domain.clone()), version: Some(version) };
+    let import =
+        |(domain, &version): (&String, _)| OperatorSetIdProto { domain: Some(domain.clone()), version: Some(version) };
     opsets.iter().map(import).collect()
 }
 
 fn write_graph(graph: &Graph, name: &str) -> Result<GraphProto> {
     let value = |value: &ValueInfo| {
-        Ok(ValueInfoProto { name: Some(value.name.clone()), r#type: value.value_type.as_ref().map(types::write).transpose()? })
+        Ok(ValueInfoProto {
+            name: Some(value.name.clone()),
+            r#type: value.value_type.as_ref().map(types::write).transpose()?,
+        })
     };
     Ok(GraphProto {
         name: Some(name.to_owned()),

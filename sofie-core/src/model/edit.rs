@@ -91,7 +91,8 @@ impl RModel {
         let names: Vec<&str> = names.into_iter().collect();
         self.check_defined(&names)?;
         let graph = &self.graph;
-        let outputs = graph.operators.iter().flat_map(|node| node.outputs.iter().map(move |name| (name.as_str(), node)));
+        let outputs =
+            graph.operators.iter().flat_map(|node| node.outputs.iter().map(move |name| (name.as_str(), node)));
         let producers: BTreeMap<&str, &Operator> = outputs.collect();
         let (mut needed, mut pending) = (HashSet::new(), names.clone());
         while let Some(name) = pending.pop() {
@@ -126,6 +127,9 @@ impl Graph {
     fn defined(&self) -> impl Iterator<Item = &str> {
         let inputs = self.inputs.iter().map(|input| input.name.as_str());
         let computed = self.operators.iter().flat_map(|node| &node.outputs).map(String::as_str);
-        inputs.chain(self.initializers.iter().map(InitializedTensor::name)).chain(computed).filter(|name| !name.is_empty())
+        inputs
+            .chain(self.initializers.iter().map(InitializedTensor::name))
+            .chain(computed)
+            .filter(|name| !name.is_empty())
     }
 }

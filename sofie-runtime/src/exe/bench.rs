@@ -55,13 +55,13 @@ pub fn measure(
 
 impl Report {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
-        let report = serde_json::json!({
-            "median_us": self.median,
-            "p99_us": self.p99,
-            "min_us": self.fastest,
-            "first_result_us": self.first_result,
-            "calls": self.calls,
-            "calls_per_sample": self.batch,
+        let report = nojson::object(|f| {
+            f.member("median_us", self.median)?;
+            f.member("p99_us", self.p99)?;
+            f.member("min_us", self.fastest)?;
+            f.member("first_result_us", self.first_result)?;
+            f.member("calls", self.calls)?;
+            f.member("calls_per_sample", self.batch)
         });
         writeln!(out, "{report}")
     }

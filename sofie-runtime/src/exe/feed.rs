@@ -123,7 +123,8 @@ pub fn random(ports: &[Port], sizes: &[(String, usize)]) -> Result<Vec<OwnedValu
     let mut chosen: BTreeMap<&str, usize> = extents.filter_map(variable).map(|name| (name, 1)).collect();
     for (name, size) in sizes {
         let known: Vec<_> = chosen.keys().copied().collect();
-        *chosen.get_mut(name.as_str()).ok_or_else(|| format!("no size is called {name:?}; there are {known:?}"))? = *size;
+        *chosen.get_mut(name.as_str()).ok_or_else(|| format!("no size is called {name:?}; there are {known:?}"))? =
+            *size;
     }
     let listed: String = chosen.iter().map(|(name, size)| format!(", {}={size}", name.escape_debug())).collect();
     eprintln!("note: the inputs are made up{listed}");

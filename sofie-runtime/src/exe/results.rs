@@ -20,7 +20,9 @@ pub fn outputs(model: &dyn Model) -> impl Iterator<Item = (&'static Port, Value<
 fn tensors<'a>(port: &Port, value: Value<'a>) -> Vec<(String, AnyView<'a>)> {
     match value {
         Value::Tensor(tensor) => vec![(port.name().to_owned(), tensor)],
-        Value::Sequence(all) => all.iter().enumerate().map(|(i, t)| (format!("{}.{i}", port.name()), t.view())).collect(),
+        Value::Sequence(all) => {
+            all.iter().enumerate().map(|(i, t)| (format!("{}.{i}", port.name()), t.view())).collect()
+        }
         Value::Absent => Vec::new(),
     }
 }
@@ -43,7 +45,8 @@ pub fn save(model: &dyn Model, path: &Path) -> Result<()> {
     };
     let widened = arrays.iter().map(widen).collect::<Result<Vec<_>>>()?;
     let views = arrays.iter().zip(&widened);
-    let views: Vec<_> = views.map(|((name, view), wide)| (name.as_str(), wide.as_ref().map_or(*view, |t| t.view()))).collect();
+    let views: Vec<_> =
+        views.map(|((name, view), wide)| (name.as_str(), wide.as_ref().map_or(*view, |t| t.view()))).collect();
 
     let mut staged = StagedFile::create(path)?;
     let mut writer = BufWriter::new(staged.file());
@@ -90,7 +93,10 @@ fn print_rows(out: &mut impl Write, tensor: &AnyView<'_>) -> io::Result<()> {
     let rows = if columns == 0 { 0 } else { leading.iter().product() };
     // Where every float is tiny, four decimals would show nothing but zeros.
     let tiny = scalar::all(*tensor).all(|element| matches!(element, Scalar::Float(value) if value.abs() < 1e-2));
-    let text = |row: Option<usize>, column: Option<usize>| match row.zip(column).and_then(|(r, c)| scalar::at(tensor, r * columns + c)) {
+    let text = |row: Option<usize>, column: Option<usize>| match row
+        .zip(column)
+        .and_then(|(r, c)| scalar::at(tensor, r * columns + c))
+    {
         None => "…".to_owned(),
         Some(Scalar::Float(value)) if value != 0.0 && (tiny || value.abs() >= 1e6) => format!("{value:.3e}"),
         Some(Scalar::Float(value)) => format!("{value:.4}"),

@@ -112,7 +112,8 @@ fn row_major(bytes: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
     let mut reordered = Vec::with_capacity(bytes.len());
     for index in 0..bytes.len() / size {
         let axes = shape.iter().zip(&strides).rev();
-        let (_, offset) = axes.fold((index, 0), |(rest, offset), (len, stride)| (rest / len, offset + rest % len * stride));
+        let (_, offset) =
+            axes.fold((index, 0), |(rest, offset), (len, stride)| (rest / len, offset + rest % len * stride));
         reordered.extend_from_slice(&bytes[offset..][..size]);
     }
     reordered

@@ -52,7 +52,8 @@ impl ModelArguments {
         } else if !self.keep.is_empty() {
             generator.model_mut().keep(self.keep.iter().map(String::as_str))?;
         }
-        let generator = generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact);
+        let generator =
+            generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact);
         Ok(options.dim.iter().fold(generator, |generator, (name, size)| generator.dim(name, *size)))
     }
 }
@@ -60,7 +61,8 @@ impl ModelArguments {
 impl CompileOptions {
     /// These options as they would be typed.
     pub fn to_arguments(&self) -> Vec<String> {
-        let flags = [(self.no_optimize, "--no-optimize"), (self.no_winograd, "--no-winograd"), (self.compact, "--compact")];
+        let flags =
+            [(self.no_optimize, "--no-optimize"), (self.no_winograd, "--no-winograd"), (self.compact, "--compact")];
         let flags = flags.into_iter().filter(|(set, _)| *set).map(|(_, flag)| flag.to_owned());
         self.dim.iter().map(|(name, size)| format!("--dim={name}={size}")).chain(flags).collect()
     }

@@ -45,7 +45,8 @@ impl Cache {
     pub fn open() -> Result<Self> {
         let chosen = env::var_os("SOFIE_BUILD_DIR").filter(|root| !root.is_empty()).map(PathBuf::from);
         let root = chosen.or_else(|| Some(dirs::cache_dir()?.join("sofie")));
-        let root = root.context("this user has no cache folder\n  help: set SOFIE_BUILD_DIR to a folder to build in")?;
+        let root =
+            root.context("this user has no cache folder\n  help: set SOFIE_BUILD_DIR to a folder to build in")?;
         let cache = Self { root: path::absolute(root)?.join(concat!("v", env!("CARGO_PKG_VERSION"))) };
         for folder in ["cargo", "work", "runtimes", "models"] {
             fs::create_dir_all(cache.root.join(folder)).map_err(|error| cache.unwritable(&error))?;

@@ -91,9 +91,8 @@ fn build(toolchain: &Toolchain) -> Result<Vec<PathBuf>> {
     let messages = output_of(cargo.args(has_packages.then_some("--offline")))?;
 
     let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let is_library = |message: &Value| {
-        message["reason"] == "compiler-artifact" && message["target"]["kind"][0] != "custom-build"
-    };
+    let is_library =
+        |message: &Value| message["reason"] == "compiler-artifact" && message["target"]["kind"][0] != "custom-build";
     let files = messages.filter(is_library).flat_map(|message| message["filenames"].as_array().cloned()).flatten();
     Ok(files.filter_map(|file| file.as_str().map(PathBuf::from)).collect())
 }

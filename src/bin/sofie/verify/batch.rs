@@ -77,6 +77,7 @@ pub fn compile(
 
 fn main_source(cases: &[&Generated]) -> String {
     let modules: String = cases.iter().map(|case| format!("mod {};\n", case.module)).collect();
-    let sessions: String = cases.iter().map(|case| format!("|| Box::new({}::Session::new()),\n", case.module)).collect();
+    let sessions: String =
+        cases.iter().map(|case| format!("|| Box::new({}::Session::new()),\n", case.module)).collect();
     format!("{modules}fn main() -> std::process::ExitCode {{ sofie_runtime::exe::main_of_many(&[\n{sessions}]) }}\n")
 }

@@ -27,7 +27,8 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for path in paths {
         let files = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
-        let mut folders: Vec<_> = files.filter(|file| file.file_name() == MODEL).map(|m| m.path().with_file_name("")).collect();
+        let mut folders: Vec<_> =
+            files.filter(|file| file.file_name() == MODEL).map(|m| m.path().with_file_name("")).collect();
         if folders.is_empty() {
             folders.push(path.clone());
         }
@@ -43,7 +44,8 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Case>> {
 impl Case {
     /// The names of the data sets, in the order of their numbers.
     fn data_sets(&self) -> Result<Vec<String>> {
-        let entries = fs::read_dir(self.folder.join("."))?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let entries =
+            fs::read_dir(self.folder.join("."))?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
         let mut names: Vec<String> = entries.filter(|name| name.starts_with("test_data_set_")).collect();
         names.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         ensure!(!names.is_empty(), "it has no folder test_data_set_0");
@@ -128,7 +130,11 @@ impl<'a> Generated<'a> {
 
     fn read_inputs(&self, data_set: &str) -> sofie::Result<Vec<OwnedValue>> {
         let path = |index| self.case.folder.join(data_set).join(format!("input_{index}.pb"));
-        self.inputs.iter().enumerate().map(|(index, input)| values::read(&path(index), input.value_type.as_ref())).collect()
+        self.inputs
+            .iter()
+            .enumerate()
+            .map(|(index, input)| values::read(&path(index), input.value_type.as_ref()))
+            .collect()
     }
 
     fn save(&self, outputs: &[OwnedValue], folder: &Path) -> Result<()> {

@@ -79,7 +79,11 @@ impl Verify {
         ensure!(self.inner.is_none() || cases.len() == 1, "--inner is for one case, but there are {}", cases.len());
         let mut names = BTreeSet::new();
         for case in cases.iter().filter(|_| self.save.is_some()) {
-            ensure!(names.insert(&case.name), "two cases are called {:?}, so --save would mix their outputs", case.name);
+            ensure!(
+                names.insert(&case.name),
+                "two cases are called {:?}, so --save would mix their outputs",
+                case.name
+            );
         }
         let report = Report::new(self.expected_failures.as_deref(), self.verbose)?;
         let workers = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.map_or(0, NonZeroUsize::get)).build()?;

@@ -69,6 +69,10 @@ impl Report {
             }
         }
         let _ = writeln!(io::stdout(), "{summary}");
-        Ok(if count(Verdict::Failed) + count(Verdict::PassedUnexpectedly) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if count(Verdict::Failed) + count(Verdict::PassedUnexpectedly) == 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
