@@ -15,6 +15,7 @@ pub mod recurrent;
 pub mod rows;
 mod strided;
 mod walk;
+pub mod widening;
 
 pub use conv::{Axis, Conv};
 pub use copy::copy;

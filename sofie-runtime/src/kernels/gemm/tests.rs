@@ -3,11 +3,18 @@
 use std::vec;
 use std::vec::Vec;
 
+use proptest::test_runner::{Config, RngSeed};
+
 use super::block::{Block, Finish, Panels, Rows};
 use super::*;
 use crate::engine::{Buffer, Context, Cpu};
 use crate::kernels::Strided;
 use crate::simd::Isa;
+
+/// Runs a property on the same `cases` every time.
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 pub(crate) fn integers(len: usize, seed: usize) -> Vec<f32> {
     (0..len).map(|i| (((i + seed * 7919).wrapping_mul(2_654_435_761) >> 13) % 9) as f32 - 4.0).collect()
