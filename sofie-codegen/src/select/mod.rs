@@ -19,6 +19,8 @@ pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
         // Products.
         Primitive::MatMul(epilogue) => products.matmul(b, &node, epilogue),
         Primitive::Layers(layers) => products.layers(b, &node, layers),
+        Primitive::ByteProduct(product) => products.bytes(b, &node, product),
+        Primitive::NarrowProduct(product) => products.narrow(b, &node, product),
         //
         // Windows.
         Primitive::Conv(conv) => window::conv(b, &node, conv, options),

@@ -24,6 +24,14 @@ impl Builder {
         }
         true
     }
+
+    /// Makes `x` a constant if the node that writes it reads only constants. The result is whether it is one.
+    pub fn settle(&mut self, x: &Tensor) -> bool {
+        if let Some(node) = self.producer(x).filter(|_| !self.values.is_constant(x)).cloned() {
+            self.fold(&node);
+        }
+        self.values.is_constant(x)
+    }
 }
 
 /// The bytes of `y` as they lie in memory.

@@ -5,6 +5,7 @@ mod known;
 mod map;
 mod movement;
 mod product;
+mod quantized;
 mod rewrite;
 mod rows;
 mod sequence;

@@ -15,6 +15,7 @@ mod ngrams;
 mod normalization;
 mod pad;
 mod pooling;
+mod quantized_products;
 mod random;
 mod reduce;
 mod reshape;
@@ -44,6 +45,8 @@ const FAMILIES: &[&[Entry]] = &[
     math::OPERATORS,
     ml::OPERATORS,
     ngrams::OPERATORS,
+    quantized_products::OPERATORS,
+    pooling::OPERATORS,
     normalization::OPERATORS,
     pad::OPERATORS,
     pooling::OPERATORS,

@@ -1,11 +1,15 @@
 //! Passes that make a program faster. Each is linear in the program and keeps its results.
 
+mod byte_results;
 mod dead;
+mod dense_scales;
 mod duplicates;
 mod epilogue;
 mod fold;
 mod fuse;
+mod grid;
 mod layers;
+mod narrow_weights;
 
 pub use dead::drop_dead_code;
 pub use fuse::fuse_maps;
@@ -17,11 +21,15 @@ use crate::program::Program;
 /// In order. Those that look for patterns come before the fusions, while each `Map` is still one operator.
 const PASSES: &[fn(&mut Program) -> Result<()>] = &[
     duplicates::merge_duplicates,
+    narrow_weights::keep_weights_narrow,
     fold::fold_constants,
     // Patterns.
     //
     // Fusions.
+    dense_scales::fold_dense_scales,
+    byte_results::fuse_byte_scales,
     epilogue::fuse_epilogues,
+    byte_results::fuse_requantization,
     fuse::fuse_maps,
 ];
 

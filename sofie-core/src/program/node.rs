@@ -65,6 +65,10 @@ pub enum Primitive {
     Pool(Pool),
     /// Small dense layers that follow each other.
     Layers(super::Layers),
+    /// A product of bytes with constant bytes.
+    ByteProduct(super::ByteProduct),
+    /// A product of floats with constants of 16 bits or fewer.
+    NarrowProduct(super::NarrowProduct),
 }
 
 /// `clamp(y + bias + residual)` in `f32`. Those of `bias` and `residual` that are present are a node's last inputs.
@@ -143,6 +147,8 @@ impl Node {
     pub fn epilogue_mut(&mut self) -> Option<(&mut Epilogue, usize)> {
         match &mut self.primitive {
             Primitive::MatMul(epilogue) => Some((epilogue, self.outputs[0].rank() - 1)),
+            Primitive::ByteProduct(product) => Some((&mut product.epilogue, 1)),
+            Primitive::NarrowProduct(product) => Some((&mut product.epilogue, 1)),
             Primitive::Conv(conv) => Some((&mut conv.epilogue, 1)),
             _ => None,
         }

@@ -2,12 +2,14 @@
 
 mod floats;
 mod layers;
+mod quantized;
 
 use std::collections::HashMap;
 
 use sofie_core::builder::Builder;
 use sofie_core::program::{Code, Epilogue, Program, Tensor};
 use sofie_core::{Dim, Result, code, passes};
+use sofie_runtime::kernels::widening::Format;
 
 use crate::Options;
 
@@ -22,6 +24,8 @@ pub struct Products<'a> {
 enum Packing {
     Panels,
     Layers,
+    Bytes,
+    Narrow(Format),
 }
 
 impl<'a> Products<'a> {
