@@ -1,7 +1,9 @@
 //! Chooses a kernel for each primitive, and packs its weights. Afterwards only maps, copies, calls and control remain.
 
+mod attention;
 mod indexing;
 mod product;
+mod recurrent;
 mod rows;
 mod window;
 
@@ -26,6 +28,8 @@ pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
         Primitive::Conv(conv) => window::conv(b, &node, conv, options),
         Primitive::Pool(pool) => window::pool(b, &node, pool),
         // Rows.
+        Primitive::Attention(how) => attention::attention(b, &node, how),
+        Primitive::Recurrent(how) => recurrent::recurrent(b, &mut products, &node, how),
         Primitive::Reduce(reduction) => rows::reduce(b, &node, *reduction),
         Primitive::Softmax { log } => rows::softmax(b, &node, *log),
         Primitive::Norm { epsilon, centred } => rows::norm(b, &node, *epsilon, *centred),

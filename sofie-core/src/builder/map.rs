@@ -24,8 +24,13 @@ impl Builder {
         write: impl for<'a> FnOnce(&[Elem<'a>]) -> Elem<'a>,
     ) -> Result<Tensor> {
         let expr = Expr::build(&inputs.iter().map(|x| x.ty).collect::<Vec<_>>(), write)?;
+        self.map_expr(&expr, inputs)
+    }
+
+    /// [`Builder::map_all`] for an expression that is already written.
+    pub fn map_expr(&mut self, expr: &Expr, inputs: &[Tensor]) -> Result<Tensor> {
         let shape = self.broadcast_shapes(&inputs.iter().map(|x| &x.shape[..]).collect::<Vec<_>>())?;
-        let (expr, inputs) = self.tidied(&expr, &inputs.iter().map(|x| x.stretched(&shape)).collect::<Vec<_>>());
+        let (expr, inputs) = self.tidied(expr, &inputs.iter().map(|x| x.stretched(&shape)).collect::<Vec<_>>());
         match expr.op(expr.root()) {
             Op::Input(input) => return Ok(inputs[input].clone()),
             Op::Const(value) => return Ok(self.filled(expr.ty(), &shape, value)),

@@ -177,7 +177,7 @@ impl Expr {
     }
 
     /// What the operation at `root` needs, with constants folded and nothing computed twice.
-    fn simplified(&self, root: usize) -> Self {
+    pub fn simplified(&self, root: usize) -> Self {
         let (mut simple, mut places, mut seen) = (Self::default(), Vec::new(), HashMap::new());
         for &(op, ty) in &self.0[..=root] {
             let op = simple.reduced(op.renumbered(|at| places[at]), ty);

@@ -17,10 +17,12 @@ mod pad;
 mod pooling;
 mod quantized_products;
 mod random;
+mod recurrent;
 mod reduce;
 mod reshape;
 mod scatter;
 mod search;
+mod skip_norm;
 mod slice;
 mod softmax;
 mod windows;
@@ -51,10 +53,12 @@ const FAMILIES: &[&[Entry]] = &[
     pad::OPERATORS,
     pooling::OPERATORS,
     random::OPERATORS,
+    recurrent::OPERATORS,
     reduce::OPERATORS,
     reshape::OPERATORS,
     scatter::OPERATORS,
     search::OPERATORS,
+    skip_norm::OPERATORS,
     slice::OPERATORS,
     softmax::OPERATORS,
 ];

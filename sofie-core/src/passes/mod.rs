@@ -1,5 +1,6 @@
 //! Passes that make a program faster. Each is linear in the program and keeps its results.
 
+mod attention;
 mod byte_results;
 mod dead;
 mod dense_scales;
@@ -10,6 +11,8 @@ mod fuse;
 mod grid;
 mod layers;
 mod narrow_weights;
+mod rows;
+mod term;
 
 pub use dead::drop_dead_code;
 pub use fuse::fuse_maps;
@@ -24,6 +27,8 @@ const PASSES: &[fn(&mut Program) -> Result<()>] = &[
     narrow_weights::keep_weights_narrow,
     fold::fold_constants,
     // Patterns.
+    rows::recognise_rows,
+    attention::recognise_attention,
     //
     // Fusions.
     dense_scales::fold_dense_scales,

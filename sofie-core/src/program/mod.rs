@@ -16,7 +16,7 @@ mod window;
 pub use code::{Call, Code};
 pub use layers::{Layer, Layers};
 pub use layout::{Fixed, inverse, merge_axes};
-pub use node::{Block, Epilogue, Node, Primitive};
+pub use node::{Attention, Block, Epilogue, Node, Primitive};
 pub use quantized::{ByteProduct, NarrowProduct};
 pub use sofie_runtime::ops::reduce::Reduction;
 pub use tensor::Tensor;

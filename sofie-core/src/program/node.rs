@@ -52,12 +52,19 @@ pub enum Primitive {
     Softmax {
         log: bool,
     },
-    /// Normalises the last axis of `f32`: `(x - mean) / √(variance + epsilon) * scale + bias`, or without `centred` the root
-    /// mean square. The inputs are `x`, then `scale` and `bias` if present, which have that one axis.
+    /// Normalises the last axis of `f32`: `(x - mean) / √(variance + epsilon) * scale + bias`, or without `centred` the
+    /// root mean square. The inputs are `x`, then `scale` and `bias` if present, which have that one axis.
     Norm {
         epsilon: f32,
         centred: bool,
     },
+    /// `softmax(scale · Q Kᵀ + mask) V` in `f32`. The inputs are `[batch…, queries, depth]`, `[batch…, keys, depth]`,
+    /// `[batch…, keys, width]` and perhaps `[batch…, queries, keys]`. The output's last axis is its innermost.
+    Attention(Attention),
+    /// One direction of a recurrent layer. The inputs are the projected input, the weights of all gates, the
+    /// candidate's bias, the peepholes, the lengths and the two initial states, each empty if it is absent. The outputs
+    /// are all steps and the two last states. The runtime's `Operands` has their shapes.
+    Recurrent(sofie_runtime::ops::recurrent::Recurrence),
     /// `[batch…, m, k] × [batch…, k, n]`, and then the epilogue.
     MatMul(Epilogue),
     /// A convolution, and then its epilogue.
@@ -69,6 +76,16 @@ pub enum Primitive {
     ByteProduct(super::ByteProduct),
     /// A product of floats with constants of 16 bits or fewer.
     NarrowProduct(super::NarrowProduct),
+}
+
+/// The settings of [`Primitive::Attention`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attention {
+    pub scale: f32,
+    /// Whether the mask takes the place of the score wherever it is not 0, and is not added.
+    pub mask_replaces: bool,
+    /// Whether weights that are NaN count as 0.
+    pub nan_to_zero: bool,
 }
 
 /// `clamp(y + bias + residual)` in `f32`. Those of `bias` and `residual` that are present are a node's last inputs.

@@ -33,7 +33,7 @@ impl Products<'_> {
     }
 
     /// A constant matrix in panels.
-    pub(super) fn panels(&mut self, b: &mut Builder, weights: &Tensor) -> Option<Tensor> {
+    pub fn panels(&mut self, b: &mut Builder, weights: &Tensor) -> Option<Tensor> {
         let &[k, n] = weights.fixed_shape().filter(|_| self.options.optimize)?.as_slice() else { return None };
         self.packed(b, Packing::Panels, std::slice::from_ref(weights), |b| {
             let (data, layout) = b.values.backing::<f32>(weights)?;

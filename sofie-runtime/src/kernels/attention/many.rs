@@ -73,8 +73,7 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
             let (q, scores, results) = (room, room.add(how.depth * row), room.add((how.depth + KEYS) * row));
             self.gather(s, &head.q, 0..how.depth, q);
             let (mut peaks, mut totals) = ([s.splat(f32::MIN); V], [s.zero(); V]);
-            // A query that sees no key takes one all the same, with weight zero.
-            let (mut start, visible) = (0, head.visible(queries.end - 1).max(1));
+            let (mut start, visible) = (0, head.visible(s, queries.clone()));
             while start < visible {
                 let keys = start..visible.min(start + KEYS);
                 let mut shrink = peaks;
@@ -135,8 +134,8 @@ impl<const R: usize, const V: usize> Tiled<'_, R, V> {
         scores: *mut f32,
         peaks: &mut [S::F32; V],
     ) {
-        let (head, queries, row) = (self.0.head, &self.0.queries, V * S::LANES);
-        let (scale, seen_by_all) = (s.splat(head.how.scale), head.visible(queries.start));
+        let (head, row) = (self.0.head, V * S::LANES);
+        let scale = s.splat(head.how.scale);
         // SAFETY: the caller vouches for the memory, and a tile overhangs the keys only inside the block.
         unsafe {
             let mut shared = None;
@@ -151,7 +150,7 @@ impl<const R: usize, const V: usize> Tiled<'_, R, V> {
                 self.fetch(key);
                 let mut tile = [[s.zero(); V]; R];
                 accumulate(s, &mut tile, &head.k, key..keys.end, 0..head.how.depth, q);
-                if head.mask.is_none() && key + R <= seen_by_all {
+                if head.mask.is_none() && key + R <= keys.end {
                     for r in 0..R {
                         for v in 0..V {
                             let score = s.mul(tile[r][v], scale);
@@ -169,13 +168,12 @@ impl<const R: usize, const V: usize> Tiled<'_, R, V> {
                     for v in 0..V {
                         let at = scores.add(r * row + v * S::LANES);
                         let mut score = s.mul(tile[r][v], scale);
-                        match shared {
-                            Some(mask) => score = s.add(score, s.splat(*mask.at(0, key + r))),
-                            None if head.mask.is_some() => score = s.add(score, s.read(at)),
-                            None => {}
-                        }
-                        if key + r >= seen_by_all {
-                            score = self.hidden(s, key + r, v, score);
+                        if head.mask.is_some() {
+                            let mask = if let Some(mask) = shared { s.splat(*mask.at(0, key + r)) } else { s.read(at) };
+                            score = match head.how.mask_replaces {
+                                true => s.select(s.eq(mask, s.zero()), score, mask),
+                                false => s.add(score, mask),
+                            };
                         }
                         peaks[v] = s.max(score, peaks[v]);
                         s.write(at, score);
@@ -200,14 +198,6 @@ impl<const R: usize, const V: usize> Tiled<'_, R, V> {
                 }
             }
         }
-    }
-
-    /// Vector `v` of the scores of `key`, with -∞ for the queries that come too early to see it.
-    #[inline(always)]
-    fn hidden<S: Simd>(&self, s: S, key: usize, v: usize, score: S::F32) -> S::F32 {
-        let first_to_see = (key as isize).saturating_sub(self.0.head.how.causal.unwrap_or(isize::MAX));
-        let early = first_to_see.saturating_sub((self.0.queries.start + v * S::LANES) as isize);
-        s.select(s.lt(math::lane_numbers(s), s.splat(early as f32)), s.splat(f32::NEG_INFINITY), score)
     }
 
     /// Scales the results by `shrink`, and adds the values of `keys` by their weights.

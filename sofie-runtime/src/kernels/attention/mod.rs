@@ -2,16 +2,24 @@
 //!
 //! Each query keeps its largest score so far and the sum of its weights. When a block raises the largest score, what
 //! has been summed is scaled down to match. Keys and values are read where they lie, through any strides.
+//!
+//! The keys at the end that the mask hides are never read, which halves the work of a causal mask and skips padding.
 
 mod many;
 mod one;
 #[cfg(test)]
 mod tests;
 
+use core::ops::Range;
+
 use super::Strided;
 use super::walk::{Shared, last_two};
 use crate::MAX_RANK;
 use crate::engine::{Context, Fault};
+use crate::simd::Simd;
+
+/// A key whose mask is below this has no weight beside one whose mask is not.
+const HIDDEN: f32 = -1e30;
 
 /// The sizes and the settings of a stack of attention heads.
 #[derive(Clone, Copy, Debug)]
@@ -25,8 +33,8 @@ pub struct Attention<'a> {
     /// The length of a value.
     pub width: usize,
     pub scale: f32,
-    /// With `Some(ahead)`, query `i` sees only the keys up to `i + ahead`.
-    pub causal: Option<isize>,
+    /// Whether the mask takes the place of the score wherever it is not 0, and is not added.
+    pub mask_replaces: bool,
     /// Whether a query whose weights are NaN, as when it sees no key, gives zeros.
     pub nan_to_zero: bool,
     /// How many of the last axes of `batch` come after the queries in the result.
@@ -142,10 +150,31 @@ struct Head<'a> {
 }
 
 impl Head<'_> {
-    /// How many keys `query` sees.
+    /// How many keys, counted from the first, include all that have weight for one of `queries`, which the head has.
     #[inline(always)]
-    fn visible(&self, query: usize) -> usize {
-        let keys = self.how.keys;
-        self.how.causal.map_or(keys, |ahead| (query + 1).saturating_add_signed(ahead).min(keys))
+    fn visible<S: Simd>(&self, s: S, queries: Range<usize>) -> usize {
+        let (keys, mut visible) = (self.how.keys, 0);
+        let Some(mask) = &self.mask else { return keys };
+        for query in queries.rev() {
+            let mut end = keys;
+            // SAFETY: the mask has this query, and every key below `end`.
+            unsafe {
+                while mask.strides[1] == 1 && end >= S::LANES {
+                    if s.any(s.mask_not(s.lt(s.read(mask.at(query, end - S::LANES)), s.splat(HIDDEN)))) {
+                        break;
+                    }
+                    end -= S::LANES;
+                }
+                while end > 0 && *mask.at(query, end - 1) < HIDDEN {
+                    end -= 1;
+                }
+            }
+            // Where all keys are hidden, none is outweighed.
+            visible = visible.max(if end == 0 { keys } else { end });
+            if visible == keys || mask.strides[0] == 0 {
+                break;
+            }
+        }
+        visible
     }
 }

@@ -34,7 +34,7 @@ impl Kernel for Query<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let (head, visible) = (self.head, self.head.visible(self.query));
+        let (head, visible) = (self.head, self.head.visible(s, self.query..self.query + 1));
         // SAFETY: this row of the result belongs to the query.
         let y = unsafe { slice::from_raw_parts_mut(head.y.add(self.query * head.y_stride), head.how.width) };
         y.fill(0.0);
@@ -100,7 +100,8 @@ impl Query<'_> {
                 sum = s.mul_add(s.read_part(q.add(i), depth - i), s.read_part(k.add(i), depth - i), sum);
             }
             let score = s.sum_lanes(sum) * head.how.scale;
-            if let Some(mask) = &head.mask { score + *mask.at(self.query, key) } else { score }
+            let mask = if let Some(mask) = &head.mask { *mask.at(self.query, key) } else { 0.0 };
+            if head.how.mask_replaces && mask != 0.0 { mask } else { score + mask }
         }
     }
 

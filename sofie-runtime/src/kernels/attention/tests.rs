@@ -37,14 +37,19 @@ fn check(random: &mut Random, batch: &[usize], [queries, keys, depth, width]: [u
     let dense = random.below(3) > 0;
     let [q, k, v] =
         [[queries, depth], [keys, depth], [keys, width]].map(|size| Operand::new(random, batch, size, dense));
-    let mask = (random.below(2) == 0).then(|| {
-        let mut mask = Operand::new(random, batch, [queries, keys], false);
-        mask.data.iter_mut().for_each(|x| *x = if *x < -0.5 { f32::NEG_INFINITY } else { 4.0 * *x });
+    let mask = (random.below(3) > 0).then(|| {
+        let mut mask = Operand::new(random, batch, [queries, keys], dense);
+        mask.data.iter_mut().for_each(|x| *x = if *x < -0.5 { f32::NEG_INFINITY } else { 4.0 * x.max(0.0) });
+        // Causal masks hide the keys past a diagonal.
+        let ahead = [keys, 1, 0, keys.saturating_sub(queries)][random.below(4)];
+        for at in (0..mask.shape.iter().product()).filter(|at| at % keys >= at / keys % queries + ahead) {
+            mask.data[mask.layout.position(&mask.shape, at)] = f32::NEG_INFINITY;
+        }
         mask
     });
-    let causal = [None, None, Some(0), Some(-2), Some(keys as isize - queries as isize)][random.below(5)];
+    let mask_replaces = random.below(3) == 0;
     let (nan_to_zero, interleaved) = (random.below(2) == 0, random.below(batch.len() + 1));
-    let how = Attention { batch, queries, keys, depth, width, scale: 0.7, causal, nan_to_zero, interleaved };
+    let how = Attention { batch, queries, keys, depth, width, scale: 0.7, mask_replaces, nan_to_zero, interleaved };
 
     let (heads, inner) =
         (batch.iter().product::<usize>(), batch[batch.len() - interleaved..].iter().product::<usize>());
@@ -52,8 +57,8 @@ fn check(random: &mut Random, batch: &[usize], [queries, keys, depth, width]: [u
     for (head, i) in (0..heads * queries).map(|row| (row / queries, row % queries)) {
         let weight = |j: usize| {
             let score = 0.7 * (0..depth).map(|d| q.at(head, i, d) * k.at(head, j, d)).sum::<f64>();
-            let hidden = causal.is_some_and(|ahead| j as isize > i as isize + ahead);
-            if hidden { 0.0 } else { libm::exp(score + mask.as_ref().map_or(0.0, |mask| mask.at(head, i, j))) }
+            let mask = mask.as_ref().map_or(0.0, |mask| mask.at(head, i, j));
+            libm::exp(if mask_replaces && mask != 0.0 { mask } else { score + mask })
         };
         let weights: Vec<f64> = (0..keys).map(weight).collect();
         let total: f64 = weights.iter().sum();
@@ -99,7 +104,7 @@ fn two_keys(queries: usize, mask: [f32; 2], values: &[f32]) -> Result<Vec<f32>, 
         depth,
         width,
         scale,
-        causal: None,
+        mask_replaces: false,
         nan_to_zero: false,
         interleaved: 0,
     };

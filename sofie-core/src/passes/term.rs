@@ -1,0 +1,154 @@
+//! The arithmetic behind a tensor, followed back through maps, copies and views, for passes that look for patterns.
+
+use std::rc::Rc;
+
+use crate::builder::Builder;
+use crate::expr::{Binary, Expr, Op, Unary};
+use crate::program::{Node, Primitive, Reduction, Tensor};
+
+/// Copies of copies are followed this far, which keeps a pass linear.
+const MOST_COPIES: usize = 4;
+
+/// A tensor, or an operation inside a map. Its operands are terms of its own shape.
+#[derive(Clone)]
+pub struct Term<'b> {
+    b: &'b Builder,
+    place: Place<'b>,
+}
+
+#[derive(Clone)]
+enum Place<'b> {
+    Tensor(Tensor),
+    Inside { expr: &'b Expr, at: usize, inputs: Rc<[Tensor]> },
+}
+
+/// `x` has the shape of `written`. The result is to `x` what `seen`, which may also repeat it, is to `written`.
+pub fn reframed(x: &Tensor, written: &Tensor, seen: &Tensor) -> Option<Tensor> {
+    let is_stretched = seen.rank() >= written.rank() && is_same(&written.stretched(&seen.shape), seen);
+    if is_stretched && written.shape.iter().rev().zip(seen.shape.iter().rev()).all(|(a, b)| a.broadcast(b) == *b) {
+        return Some(x.stretched(&seen.shape));
+    }
+    Some(x.seen_as(written, &seen.unstretched())?.stretched(&seen.shape))
+}
+
+/// Whether both have the same elements in the same places.
+fn is_same(a: &Tensor, b: &Tensor) -> bool {
+    a.value == b.value && a.ty == b.ty && a.offset == b.offset && a.is_laid_out_like(b)
+}
+
+impl<'b> Term<'b> {
+    pub fn of(b: &'b Builder, x: &Tensor) -> Self {
+        Self { b, place: Place::Tensor(x.clone()) }
+    }
+
+    /// The result of a map.
+    pub fn of_node(b: &'b Builder, node: &'b Node) -> Option<Self> {
+        node.expr().map(|expr| Self::inside(b, expr, expr.root(), node.inputs.as_slice().into()))
+    }
+
+    fn inside(b: &'b Builder, expr: &'b Expr, at: usize, inputs: Rc<[Tensor]>) -> Self {
+        match expr.op(at) {
+            Op::Input(input) => Self::of(b, &inputs[input]),
+            _ => Self { b, place: Place::Inside { expr, at, inputs } },
+        }
+    }
+
+    pub fn tensor(&self) -> Option<&Tensor> {
+        if let Place::Tensor(x) = &self.place { Some(x) } else { None }
+    }
+
+    /// The result of the map that writes this tensor.
+    fn unfolded(&self) -> Option<Self> {
+        let x = self.tensor()?;
+        let node = self.b.producer(x)?;
+        let expr = node.expr().filter(|expr| expr.ty() == x.ty)?;
+        let inputs = node.inputs.iter().map(|input| reframed(input, &node.outputs[0], x)).collect::<Option<_>>()?;
+        Some(Self::inside(self.b, expr, expr.root(), inputs))
+    }
+
+    /// This term, and then what it is a copy of, and last the operation that computes it.
+    fn sources(&self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self.clone()), Self::unfolded).take(MOST_COPIES + 2)
+    }
+
+    /// The tensor that this is, before any copies.
+    pub fn original(&self) -> Option<Tensor> {
+        self.sources().filter_map(|term| term.tensor().cloned()).last()
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        match (&self.place, &other.place) {
+            (Place::Inside { at, inputs, .. }, Place::Inside { at: other_at, inputs: others, .. }) => {
+                at == other_at && Rc::ptr_eq(inputs, others)
+            }
+            _ => self.original().zip(other.original()).is_some_and(|(a, b)| is_same(&a, &b)),
+        }
+    }
+
+    /// The operands of the operation that computes it, if `wanted` accepts that.
+    fn operands<const N: usize>(&self, wanted: impl FnOnce(Op) -> bool) -> Option<[Self; N]> {
+        let Place::Inside { expr, at, inputs } = self.sources().last()?.place else { return None };
+        let operands: [usize; N] = Some(expr.op(at)).filter(|&op| wanted(op))?.operands().try_into().ok()?;
+        Some(operands.map(|at| Self::inside(self.b, expr, at, inputs.clone())))
+    }
+
+    pub fn unary(&self, wanted: Unary) -> Option<Self> {
+        self.operands(|op| matches!(op, Op::Unary(op, _) if op == wanted)).map(|[operand]| operand)
+    }
+
+    pub fn binary(&self, wanted: Binary) -> Option<[Self; 2]> {
+        self.operands(|op| matches!(op, Op::Binary(op, ..) if op == wanted))
+    }
+
+    /// What `accept` makes of the operands of a commutative operation, in either order.
+    pub fn either<T>(&self, wanted: Binary, mut accept: impl FnMut(&Self, &Self) -> Option<T>) -> Option<T> {
+        let [a, b] = self.binary(wanted)?;
+        accept(&a, &b).or_else(|| accept(&b, &a))
+    }
+
+    /// The condition, the term where it holds, and the term where it does not.
+    pub fn select(&self) -> Option<[Self; 3]> {
+        self.operands(|op| matches!(op, Op::Select(..)))
+    }
+
+    pub fn constant(&self) -> Option<f64> {
+        match &self.place {
+            Place::Tensor(x) => self.b.values.uniform(x).map(|value| value.to_f64()),
+            Place::Inside { expr, at, .. } => expr.constant(*at),
+        }
+    }
+
+    /// The term and the number of which it is the product.
+    pub fn scaled(&self) -> Option<(Self, f64)> {
+        let quotient = || self.binary(Binary::Div).and_then(|[x, divisor]| Some((x, 1.0 / divisor.constant()?)));
+        self.either(Binary::Mul, |x, factor| Some((x.clone(), factor.constant()?))).or_else(quotient)
+    }
+
+    /// The node that writes it, and its elements as that node wrote them.
+    pub fn producer(&self) -> Option<(&'b Node, Tensor)> {
+        let x = self.original()?;
+        Some((self.b.producer(&x).filter(|node| node.outputs[0].ty == x.ty)?, x))
+    }
+
+    /// What it is the reduction of along `axis`, along which this term repeats.
+    pub fn reduced(&self, wanted: Reduction, axis: usize) -> Option<Self> {
+        let (node, seen) = self.producer().filter(|(node, _)| node.primitive == Primitive::Reduce(wanted))?;
+        let (x, y) = (&node.inputs[0], &node.outputs[0]);
+        let mut axes = (0..x.rank()).filter(|&axis| x.shape[axis] != y.shape[axis]);
+        let own = axes.next().filter(|&own| y.shape[own].is(1) && axes.next().is_none())?;
+        if x.shape[own] != seen.shape[axis] || !seen.strides[axis].is(0) {
+            return None;
+        }
+        let mut lines = reframed(&x.sliced(own, 0, 1), y, &seen)?;
+        lines.strides[axis] = x.strides[own].clone();
+        Some(Self::of(self.b, &lines))
+    }
+
+    /// The term as a map and its inputs, for [`Builder::map_expr`].
+    pub fn to_map(&self) -> (Expr, Vec<Tensor>) {
+        match &self.place {
+            Place::Tensor(x) => (Expr::identity(x.ty), vec![self.original().unwrap_or_else(|| x.clone())]),
+            Place::Inside { expr, at, inputs } => (expr.simplified(*at), inputs.to_vec()),
+        }
+    }
+}
