@@ -5,6 +5,7 @@ mod buffer;
 mod context;
 mod cpu;
 mod fault;
+mod runs;
 mod sizes;
 
 #[cfg(feature = "alloc")]

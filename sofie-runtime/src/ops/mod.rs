@@ -2,9 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cache;
+pub mod columns;
 pub mod cumulate;
+pub mod determinant;
+pub mod fourier;
 pub mod gather;
 pub mod index;
+pub mod linear_attention;
 pub mod lookup;
 pub mod ngrams;
 pub mod pad;
@@ -12,10 +17,13 @@ pub mod product;
 pub mod random;
 pub mod recurrent;
 pub mod reduce;
+pub mod sampling;
 pub mod scalar;
 pub mod scores;
 pub mod search;
 pub mod sort;
+pub mod suppression;
 pub mod svm;
 pub mod trees;
 pub mod window;
+mod words;
