@@ -2,26 +2,36 @@
 
 mod activation;
 mod arithmetic;
+mod attention;
 mod axes;
+mod boxes;
 mod cast;
+mod columns;
 mod constant;
 mod convolution;
 mod cumulative;
+mod determinant;
+mod einsum;
 mod gather;
 mod linear;
+mod loss;
 mod math;
 mod ml;
 mod ngrams;
 mod normalization;
 mod pad;
 mod pooling;
+mod quantize_linear;
 mod quantized_products;
 mod random;
 mod recurrent;
 mod reduce;
 mod reshape;
+mod resize;
+mod sampling;
 mod scatter;
 mod search;
+mod signal;
 mod skip_norm;
 mod slice;
 mod softmax;
@@ -38,15 +48,22 @@ const FAMILIES: &[&[Entry]] = &[
     // In alphabetical order.
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    attention::OPERATORS,
+    boxes::OPERATORS,
     cast::OPERATORS,
+    columns::OPERATORS,
     constant::OPERATORS,
     convolution::OPERATORS,
     cumulative::OPERATORS,
+    determinant::OPERATORS,
+    einsum::OPERATORS,
     gather::OPERATORS,
     linear::OPERATORS,
+    loss::OPERATORS,
     math::OPERATORS,
     ml::OPERATORS,
     ngrams::OPERATORS,
+    quantize_linear::OPERATORS,
     quantized_products::OPERATORS,
     pooling::OPERATORS,
     normalization::OPERATORS,
@@ -56,8 +73,11 @@ const FAMILIES: &[&[Entry]] = &[
     recurrent::OPERATORS,
     reduce::OPERATORS,
     reshape::OPERATORS,
+    resize::OPERATORS,
+    sampling::OPERATORS,
     scatter::OPERATORS,
     search::OPERATORS,
+    signal::OPERATORS,
     skip_norm::OPERATORS,
     slice::OPERATORS,
     softmax::OPERATORS,

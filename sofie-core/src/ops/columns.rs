@@ -1,0 +1,36 @@
+//! Sums the columns of sliding blocks back into an image.
+
+use super::prelude::*;
+
+operators! {
+    "Col2Im" => col2im,
+}
+
+fn col2im(op: &mut Lowering) -> Result<Tensor> {
+    let x = op.ranked(0, 3..=3).and_then(|_| op.input_of(0, Class::Number))?;
+    let (image, block) = (op.ranked(1, 1..=1)?, op.ranked(2, 1..=1)?);
+    let (image, block) = (op.ints(&image)?, op.ints(&block)?);
+    ensure!(!image.is_empty() && image.len() == block.len(), "the image is {image:?}, but a block is {block:?}");
+    let mut shape = vec![x.shape[0].clone(), Dim::ONE];
+    for size in &image {
+        op.require(Dim::ZERO.at_most(size), "the image has size {}, but must not have a negative one", &[size])?;
+        shape.push(size.max(0));
+    }
+    let windows = super::windows::over(op, &x.permuted(&[]).stretched(&shape), &block)?;
+    let (mut axes, mut taps, mut positions) = (Vec::new(), Dim::ONE, Dim::ONE);
+    for (window, size) in windows.iter().zip(&shape[2..]) {
+        let (kernel, padded) = (window.kernel.max(1), size + &window.pads[0] + &window.pads[1]);
+        let span = (&kernel - 1) * window.dilation + 1;
+        op.require(span.at_most(&padded), "a block spans {}, but the padded image only {}", &[&span, &padded])?;
+        let count = (padded - span).max(0).div_floor(window.stride) + 1;
+        let template = "kernels::conv::Axis::new({}, {}, {}, {}).stride({}).dilation({})";
+        axes.push(code!(template, size, &count, &kernel, signed(&window.pads[0]), window.stride, window.dilation));
+        (taps, positions) = (taps * kernel, positions * count);
+    }
+    op.same(&x.shape[2], &positions, "the input has {} columns, but the image has {} blocks")?;
+    op.require(x.shape[1].modulo(&taps).not(), "{} rows are not whole blocks of {}", &[&x.shape[1], &taps])?;
+    shape[1] = x.shape[1].div_floor(taps);
+    let wide = op.widen(&x)?;
+    let y = op.computed(wide.ty, &shape, |y| code!("ops::columns::col2im({}, &{}, {})", &wide, axes, y))?;
+    op.cast(&y, x.ty)
+}
