@@ -16,6 +16,8 @@ pub struct Options {
     pub profile: bool,
     /// Whether weights are stored without padding, for small memories.
     pub compact: bool,
+    /// Whether the weights are left out of the code, to be given to `Session::with_weights`.
+    pub external_weights: bool,
     /// The path by which generated code names the runtime.
     pub runtime: String,
 }
@@ -23,6 +25,14 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let runtime = "sofie_runtime".into();
-        Self { dims: BTreeMap::new(), optimize: true, winograd: true, profile: false, compact: false, runtime }
+        Self {
+            dims: BTreeMap::new(),
+            optimize: true,
+            winograd: true,
+            profile: false,
+            compact: false,
+            external_weights: false,
+            runtime,
+        }
     }
 }

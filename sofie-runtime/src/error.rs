@@ -37,6 +37,7 @@ pub(crate) enum Cause {
     Argument(Fault),
     Node { node: &'static str, fault: Fault },
     Setup(&'static str),
+    Weights(Fault),
 }
 
 impl Error {
@@ -45,7 +46,7 @@ impl Error {
         match &self.0 {
             Cause::Node { fault, .. } | Cause::Argument(fault) if fault.is_about_memory() => ErrorKind::Memory,
             Cause::Node { .. } => ErrorKind::Node,
-            Cause::Setup(_) => ErrorKind::Setup,
+            Cause::Setup(_) | Cause::Weights(_) => ErrorKind::Setup,
             _ => ErrorKind::Input,
         }
     }
@@ -80,7 +81,7 @@ impl fmt::Display for Error {
             Cause::Room { port, needed, got } => {
                 write!(f, "output {:?} needs room for {needed} elements, but its buffer has {got}", port.name())
             }
-            Cause::Argument(fault) => fault.fmt(f),
+            Cause::Argument(fault) | Cause::Weights(fault) => fault.fmt(f),
             Cause::Node { node, fault } => write!(f, "{node}: {fault}"),
             Cause::Setup(message) => f.write_str(message),
         }

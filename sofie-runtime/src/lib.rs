@@ -16,6 +16,7 @@ mod model;
 mod tensor;
 mod value;
 mod view;
+mod weights;
 
 #[cfg(feature = "npy")]
 pub mod npy;
@@ -45,11 +46,13 @@ pub use element::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, 
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
-pub use model::{Extent, Model, Port};
+pub use model::{Extent, Model, Port, StepTime};
 #[cfg(feature = "alloc")]
 pub use tensor::{AnyTensor, Tensor};
 pub use value::{AnyView, Value};
 pub use view::View;
+#[cfg(feature = "alloc")]
+pub use weights::Weights;
 
 /// The largest number of axes that a tensor may have.
 pub const MAX_RANK: usize = 32;

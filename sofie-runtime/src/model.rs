@@ -20,6 +20,25 @@ pub trait Model: Send {
 
     /// Lets large steps use this many threads. More than one needs the runtime's feature `threads`.
     fn set_threads(&mut self, threads: usize) -> Result<(), Error>;
+
+    /// The time that each step has taken so far. Empty unless the code was generated with profiling.
+    fn profile(&self) -> &[StepTime] {
+        &[]
+    }
+}
+
+/// What one step of a model has cost, over all runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct StepTime {
+    /// The ONNX nodes that the step stands for.
+    pub name: &'static str,
+    /// The time in all its calls.
+    pub seconds: f64,
+    /// The floating-point operations in all its calls.
+    pub flops: f64,
+    /// How often it has run.
+    pub calls: u64,
 }
 
 /// The size of one axis of a [`Port`].

@@ -11,7 +11,7 @@ impl Dim {
         let divisor = divisor.into();
         match (self.fixed(), divisor.fixed()) {
             _ if self.has_overflowed() || divisor.has_overflowed() => Dim(Repr::Overflow),
-            (Some(a), Some(b)) => Int::from(a).div_floor(b).get().map_or(Dim(Repr::Overflow), Dim::from),
+            (Some(a), Some(b)) => Int::from(a).div_floor(b).long().ok().map_or(Dim(Repr::Overflow), Dim::from),
             (_, Some(0)) => Dim::ZERO,
             (_, Some(..0)) => (-self).div_floor(-divisor),
             (_, Some(number)) => self.div_number(number),

@@ -26,8 +26,7 @@ pub use window::{Conv, Pool, Pooling, Window, axes_code, channels_last};
 
 use crate::Dim;
 
-/// The columns of a sequence's table. A row is where a tensor's elements start, its rank, and its sizes.
-pub const TABLE_WIDTH: usize = 2 + sofie_runtime::MAX_RANK;
+pub use sofie_runtime::engine::TABLE_WIDTH;
 
 /// A whole model.
 #[derive(Debug, Default)]

@@ -31,6 +31,12 @@ impl Buffer {
         &mut self.bytes[self.start..]
     }
 
+    /// Where the bytes start. This makes no reference to them, so they may be lent meanwhile.
+    #[inline]
+    pub(super) fn address(&self) -> usize {
+        self.bytes.as_ptr().addr() + self.start
+    }
+
     /// The first `len` bytes, after growing to hold them.
     #[inline]
     pub fn grown(&mut self, len: usize) -> Result<&mut [u8], Fault> {

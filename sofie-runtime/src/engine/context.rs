@@ -12,13 +12,48 @@ pub struct Context<'a> {
     pub(super) reserved: &'a mut [u8],
     #[cfg(feature = "alloc")]
     pub(super) overflow: Option<&'a mut super::Buffer>,
+    #[cfg(feature = "strings")]
+    pub(super) strings: super::Strings,
+    /// The state of the stream of [`Context::draw`], once that has started.
+    pub(super) stream: Option<u64>,
 }
 
 impl<'a> Context<'a> {
     /// A context outside any model, whose scratch memory is `buffer`.
     #[cfg(feature = "alloc")]
     pub fn new(cpu: Cpu, buffer: &'a mut super::Buffer) -> Self {
-        Self { cpu, reserved: &mut [], overflow: Some(buffer) }
+        Self { overflow: Some(buffer), ..Self::within(cpu, &mut []) }
+    }
+
+    /// A context whose only scratch memory is `reserved`.
+    #[inline]
+    pub(super) fn within(cpu: Cpu, reserved: &'a mut [u8]) -> Self {
+        Self {
+            cpu,
+            reserved,
+            #[cfg(feature = "alloc")]
+            overflow: None,
+            #[cfg(feature = "strings")]
+            strings: super::Strings::default(),
+            stream: None,
+        }
+    }
+
+    /// The texts that the handles in tensors of strings stand for.
+    #[cfg(feature = "strings")]
+    pub fn strings(&mut self) -> &mut super::Strings {
+        &mut self.strings
+    }
+
+    /// A seed for a random operator that has none. With `std`, each session's stream starts at a random point.
+    pub fn draw(&mut self) -> u64 {
+        #[cfg(feature = "std")]
+        let start = || core::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
+        #[cfg(not(feature = "std"))]
+        let start = u64::default;
+        let state = self.stream.get_or_insert_with(start);
+        *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        *state ^ *state >> 32
     }
 
     /// `len` elements of unspecified value that start on a cache line.

@@ -11,6 +11,9 @@ pub struct Fault {
 
 impl Fault {
     pub(crate) const NO_MEMORY: &str = "cannot allocate {} bytes: the tensor is too large for the memory to be had";
+    const NO_ROOM: &str = "output {} needs {} bytes, but has {}";
+    /// Generated code never meets this.
+    pub(super) const MISPLACED: Fault = Fault { message: "a tensor is not where the plan has it", facts: [0; 4] };
     pub(crate) const OVERFLOW: Fault = Fault { message: "a size is too large: it overflows", facts: [0; 4] };
 
     /// Each `{}` of `message` stands for one of up to four `facts`.
@@ -28,6 +31,17 @@ impl Fault {
     #[cold]
     pub(crate) fn no_memory(bytes: usize) -> Self {
         Self::new(Self::NO_MEMORY, &[i64::try_from(bytes).unwrap_or(i64::MAX)])
+    }
+
+    /// The caller's buffer for an output is too short. The counts are in bytes.
+    #[cold]
+    pub(super) fn no_room(output: usize, needed: usize, got: usize) -> Self {
+        Self::new(Self::NO_ROOM, &[output, needed, got].map(|fact| fact as i64))
+    }
+
+    /// The facts of [`Fault::no_room`].
+    pub(super) fn lack_of_room(&self) -> Option<[usize; 3]> {
+        (self.message == Self::NO_ROOM).then(|| core::array::from_fn(|i| self.facts[i] as usize))
     }
 
     pub(crate) fn is_about_memory(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The sizes of one run, and the checked arithmetic that derives them.
 
-use core::ops::{Add, Index, Mul, Sub};
+use core::ops::{Add, Mul, Sub};
 
 use super::Fault;
 
@@ -8,44 +8,37 @@ use super::Fault;
 #[derive(Clone, Copy, Debug)]
 pub struct Size(pub usize);
 
-/// The value of each [`Size`]. Indexing reads one that is known not to be negative.
+/// The value of each [`Size`].
 #[derive(Debug)]
-pub struct Sizes<'a>(pub(super) &'a mut [usize]);
+pub struct Sizes<'a>(pub(super) &'a mut [i64]);
 
 impl Sizes<'_> {
-    /// A size that may be negative, such as a stride or a padding.
-    #[inline]
-    pub fn signed(&self, size: Size) -> isize {
-        self.0[size.0].cast_signed()
-    }
+    /// Stands for a result that overflowed. It is an error only when it is used, as it may be one that is not selected.
+    const OVERFLOWED: i64 = i64::MIN;
 
     /// A size as the operand of a formula.
     #[inline]
     pub fn int(&self, size: Size) -> Int {
-        Int(Some(self.signed(size) as i64))
+        Int(self.0.get(size.0).copied().filter(|&value| value != Self::OVERFLOWED))
     }
 
     /// Stores the result of a formula.
     #[inline]
-    pub(super) fn set(&mut self, size: Size, value: Int) -> Result<(), Fault> {
-        let value = value.0.and_then(|value| isize::try_from(value).ok()).ok_or(Fault::OVERFLOW)?;
-        self.0[size.0] = value.cast_unsigned();
-        Ok(())
+    pub fn set(&mut self, size: Size, value: impl Into<Int>) {
+        if let Some(slot) = self.0.get_mut(size.0) {
+            *slot = value.into().0.unwrap_or(Self::OVERFLOWED);
+        }
     }
 
-    /// Stores a tensor's element. On 32-bit targets it saturates, because `i64::MAX` is how models say "to the end".
+    /// Stores results that were all computed before any is stored.
     #[inline]
-    pub fn bind(&mut self, size: Size, value: i64) {
-        self.0[size.0] = (value.clamp(isize::MIN as i64, isize::MAX as i64) as isize).cast_unsigned();
+    pub fn assign<const N: usize>(&mut self, results: [(Size, Int); N]) {
+        results.into_iter().for_each(|(size, value)| self.set(size, value));
     }
-}
 
-impl Index<Size> for Sizes<'_> {
-    type Output = usize;
-
-    #[inline]
-    fn index(&self, size: Size) -> &usize {
-        &self.0[size.0]
+    /// Stores the elements of a tensor.
+    pub fn bind(&mut self, sizes: &[Size], values: &[i64]) {
+        sizes.iter().zip(values).for_each(|(&size, &value)| self.set(size, value.max(Self::OVERFLOWED + 1)));
     }
 }
 
@@ -91,9 +84,41 @@ impl Int {
         self.with(other, |a, b| Some(if a == 1 { b } else { a }))
     }
 
+    /// 1 if this is the smaller, and else 0.
+    #[inline]
+    pub fn less(self, other: impl Into<Int>) -> Self {
+        self.with(other, |a, b| Some(i64::from(a < b)))
+    }
+
+    /// `yes` unless this is 0, and else `no`.
+    #[inline]
+    pub fn select(self, yes: impl Into<Int>, no: impl Into<Int>) -> Self {
+        Self(self.0.and_then(|test| if test == 0 { no.into().0 } else { yes.into().0 }))
+    }
+
     /// The result, unless it overflowed.
-    pub fn get(self) -> Option<i64> {
-        self.0
+    #[inline]
+    pub fn long(self) -> Result<i64, Fault> {
+        self.0.ok_or(Fault::OVERFLOW)
+    }
+
+    /// The result as a stride or a padding.
+    #[inline]
+    pub fn signed(self) -> Result<isize, Fault> {
+        self.long()?.try_into().map_err(|_| Fault::OVERFLOW)
+    }
+
+    /// The result as a count.
+    #[inline]
+    pub fn size(self) -> Result<usize, Fault> {
+        let value = self.signed()?;
+        value.try_into().map_err(|_| Fault::new("a size comes to {}, which is negative", &[value as i64]))
+    }
+
+    /// The result as the start of a view. Only a view without elements has one that is out of range.
+    #[inline]
+    pub fn offset(self) -> usize {
+        self.size().unwrap_or(0)
     }
 }
 

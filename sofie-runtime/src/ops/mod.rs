@@ -11,6 +11,7 @@ pub mod gather;
 pub mod index;
 pub mod linear_attention;
 pub mod lookup;
+pub mod map;
 pub mod ngrams;
 pub mod pad;
 pub mod product;

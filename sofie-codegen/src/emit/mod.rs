@@ -1,0 +1,194 @@
+//! Writes a planned model as Rust: a private module that runs it, and the public items around that.
+
+mod api;
+mod format;
+mod graph;
+mod lanes;
+mod map;
+mod names;
+mod scalar;
+mod sizes;
+mod step;
+
+use std::hash::Hasher;
+
+use graph::Emitter;
+use indexmap::IndexSet;
+use proc_macro2::{Literal, TokenStream};
+use quote::quote;
+use sofie_core::program::{Port, Program};
+use sofie_core::{Dim, Error, Result};
+
+use crate::plan::Plan;
+use crate::schedule::Schedule;
+use crate::{Embed, Options, StepSummary};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A generated module, but for its weights.
+#[derive(Debug)]
+pub struct Module {
+    runtime: TokenStream,
+    /// The items that need no heap, those that do, and those of the private module.
+    public: TokenStream,
+    session: TokenStream,
+    private: TokenStream,
+    embeds_weights: bool,
+    /// A hash of all that settles how the weights are read.
+    pub layout: u64,
+    /// The steps that run, each with its position in the schedule.
+    pub steps: Vec<(usize, StepSummary)>,
+    pub features: Vec<&'static str>,
+    /// What a caller's arena must have.
+    pub arena_bytes: usize,
+}
+
+/// The sizes of a port that the engine knows: a tensor's shape, or a sequence's tensors and elements.
+fn extents(port: &Port) -> Vec<Dim> {
+    match &port.parts[..] {
+        [data, table] => vec![table.shape[0].clone(), data.count()],
+        parts => parts[0].shape.clone(),
+    }
+}
+
+fn varying(ports: &[Port]) -> Vec<Dim> {
+    let sizes = ports.iter().flat_map(|port| extents(port).into_iter().chain(port.presence.clone()));
+    sizes.filter(|dim| dim.to_usize().is_none()).collect::<IndexSet<_>>().into_iter().collect()
+}
+
+fn parsed(rust: &str) -> Result<TokenStream> {
+    rust.parse().map_err(|error| Error::invalid(format!("the generated code is not Rust: {error}")))
+}
+
+impl Module {
+    pub fn of(name: &str, program: &Program, schedule: &Schedule, plan: &Plan, options: &Options) -> Result<Self> {
+        let runtime = &options.runtime;
+        syn::parse_str::<syn::Path>(runtime)
+            .map_err(|_| Error::invalid(format!("{runtime:?} is not the path of a crate or module")))?;
+        let mut emitter = Emitter::new(&program.values, schedule, plan, options);
+        varying(&program.inputs).iter().for_each(|dim| drop(emitter.sizes.slot(dim)));
+        let input_sizes = emitter.sizes.slots.len();
+        let forward = emitter.forward(&varying(&program.outputs))?;
+        let [inputs, outputs] = [&program.inputs, &program.outputs]
+            .map(|ports| ports.iter().map(|port| port_constant(&mut emitter, port)).collect::<Vec<_>>().join(", "));
+        let is_plain = |port: &Port| api::is_lendable(port) && port.parts[0].fixed_shape().is_some();
+        let is_fixed = program.inputs.iter().chain(&program.outputs).all(is_plain)
+            && plan.buffers == 0
+            && !emitter.has_varying_scratch
+            && !emitter.features.contains("strings");
+        emitter.features.extend((!is_fixed || options.external_weights).then_some("alloc"));
+
+        let lanes: String = emitter.lanes.iter().map(|(expr, name)| lanes::definition(name, expr)).collect();
+        let layout = layout(&emitter, plan, &lanes);
+        let Emitter { sizes, functions, parts, places, steps, features, scratch_bytes, .. } = emitter;
+        let names: Vec<String> = steps.iter().map(|(_, step)| step_name(&step.nodes)).collect();
+        let strings: Vec<&String> = program.strings.iter().filter(|_| features.contains("strings")).collect();
+        let mut private = format!(
+            "use {runtime} as runtime;
+            use runtime::engine::{{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view}};
+            use runtime::kernels::{{self, Lanes}};
+            use runtime::ops::{{self, scalar::{{Integer, Number, Real}}}};
+            use runtime::{{ElementType, Extent, Port, simd::Simd}};
+            pub const INPUTS: &[Port] = &[{inputs}];
+            pub const OUTPUTS: &[Port] = &[{outputs}];"
+        );
+        private +=
+            &format!("fn forward(m: &mut Machine) -> Result<(), Stop> {{ {forward} Ok(()) }} {}", parts.concat());
+        for (body, name) in &functions {
+            private += &format!("fn {name}(f: &mut Frame, cx: &mut Context) -> Result<(), Fault> {{ {body} }}");
+        }
+        private += &lanes;
+        private += &format!(
+            "pub static GRAPH: Graph = Graph {{
+                inputs: INPUTS, outputs: OUTPUTS, steps: &{names:?}, strings: &{strings:?},
+                sizes: {}, input_sizes: {input_sizes}, buffers: {}, arena_bytes: {}, scratch_bytes: {scratch_bytes},
+                weight_bytes: {}, layout: {layout:#x}, profiled: {}, forward,
+            }};",
+            sizes.slots.len(),
+            plan.buffers,
+            plan.arena_bytes,
+            plan.weights.bytes(),
+            options.profile,
+        );
+        private
+            .extend(sizes.slots.values().enumerate().map(|(slot, name)| format!("const {name}: Size = Size({slot});")));
+        private.extend(
+            places.iter().map(|(value, name)| format!("const {name}: Place = Place::{:?};", plan.places[value])),
+        );
+
+        // The engine aligns the caller's arena itself, which may cost all but one byte of a cache line.
+        let arena_bytes =
+            Some(plan.arena_bytes + scratch_bytes).filter(|&bytes| bytes > 0).map_or(0, |bytes| bytes + 63);
+        let (features, embeds_weights) = (Vec::from_iter(features), !options.external_weights);
+        let heapless = (is_fixed && embeds_weights).then_some(api::Heapless { arena_bytes, sizes: sizes.slots.len() });
+        let api = api::Api::new(name, program, runtime, embeds_weights)?;
+        let (runtime, public) = (parsed(runtime)?, api.public(heapless));
+        let public = quote! { #runtime::require!(#VERSION #(, #features)*); #public };
+        let (session, private) = (api.session(), parsed(&private)?);
+        Ok(Self { runtime, public, session, private, embeds_weights, layout, steps, features, arena_bytes })
+    }
+
+    fn private_module(&self, embed: &Embed, weights: &[u8]) -> TokenStream {
+        let (private, len) = (&self.private, Literal::usize_unsuffixed(weights.len()));
+        let weights = self.embeds_weights.then(|| {
+            let bytes = match embed {
+                Embed::File(path) => quote!(include_bytes!(#path)),
+                Embed::Literal => TokenStream::from(proc_macro2::TokenTree::from(Literal::byte_string(weights))),
+            };
+            quote! { pub static WEIGHTS: Aligned<[u8; #len]> = Aligned(*#bytes); }
+        });
+        quote! {
+            #[allow(unused, clippy::all, clippy::pedantic, clippy::nursery)]
+            mod graph { #private #weights }
+        }
+    }
+
+    pub fn tokens(&self, embed: &Embed, weights: &[u8]) -> TokenStream {
+        let (Self { runtime, public, session, .. }, private) = (self, self.private_module(embed, weights));
+        quote! { #public #runtime::with_heap! { #session } #private }
+    }
+
+    pub fn source(&self, embed: &Embed, weights: &[u8]) -> String {
+        // Tokens that are not items are left for rustc to explain.
+        let format =
+            |items: TokenStream, indent| format::formatted(items.clone(), indent).unwrap_or_else(|_| items.to_string());
+        let (public, session) = (format(self.public.clone(), ""), format(self.session.clone(), "    "));
+        let (runtime, private) =
+            (self.runtime.to_string().replace(' ', ""), format(self.private_module(embed, weights), ""));
+        format!(
+            "// Generated by sofie {VERSION}. Change the model, not this file.\n\n{public}\n{runtime}::with_heap! {{\n{session}}}\n\n{private}"
+        )
+    }
+}
+
+fn port_constant(emitter: &mut Emitter, port: &Port) -> String {
+    let mut extent = |dim: &Dim| match dim.to_usize() {
+        Some(size) => format!("Extent::Fixed({size})"),
+        None => format!("Extent::variable({:?}, {})", dim.to_string().replace("##", "#"), emitter.sizes.slot(dim)),
+    };
+    let shape = extents(port).iter().map(&mut extent).collect::<Vec<_>>().join(", ");
+    let optional =
+        port.presence.as_ref().map(|presence| format!(".optional({})", extent(presence))).unwrap_or_default();
+    let (kind, ty) = (if port.is_sequence() { "sequence" } else { "tensor" }, port.parts[0].ty);
+    emitter.uses_type(ty);
+    format!("Port::{kind}({:?}, ElementType::{ty:?}, &[{shape}]){optional}", port.name)
+}
+
+/// How errors and profiles name a step.
+fn step_name(nodes: &[String]) -> String {
+    match nodes {
+        [] => "the model".into(),
+        [first, .., last] if nodes.len() > 3 => format!("{first} to {last}"),
+        _ => nodes.join(", "),
+    }
+}
+
+fn layout(emitter: &Emitter, plan: &Plan, lanes: &str) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    let calls = emitter.calls.iter().map(|(function, operands)| {
+        format!("{function}{:?}", operands.iter().map(|value| plan.places[value]).collect::<Vec<_>>())
+    });
+    let texts = [VERSION, lanes].into_iter().chain(emitter.functions.keys().map(String::as_str)).map(str::to_owned);
+    texts.chain(calls).for_each(|text| hasher.write(text.as_bytes()));
+    hasher.finish()
+}

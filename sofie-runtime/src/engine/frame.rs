@@ -1,0 +1,243 @@
+//! Lends a step its tensors, and makes sure that none that it writes overlaps another.
+
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut, Range};
+use core::ptr::NonNull;
+
+use bytemuck::{NoUninit, Pod};
+
+use super::{Fault, Graph, Place, Sizes};
+use crate::kernels::Strided;
+use crate::{Element, ElementType, Value};
+
+/// The most tensors that one step writes.
+const MOST_WRITTEN: usize = 16;
+
+/// A caller's buffer for an output.
+#[derive(Debug, Default)]
+pub struct Lent<'a> {
+    bytes: Option<NonNull<[u8]>>,
+    holds_bools: bool,
+    buffer: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: it stands for a `&mut` to plain elements.
+unsafe impl Send for Lent<'_> {}
+
+impl<'a> Lent<'a> {
+    #[inline]
+    pub fn new<T: Element + NoUninit>(elements: &'a mut [T]) -> Self {
+        let len = size_of_val(elements);
+        let bytes = Some(NonNull::slice_from_raw_parts(NonNull::from(elements).cast(), len));
+        Self { bytes, holds_bools: T::TYPE == ElementType::Bool, buffer: PhantomData }
+    }
+}
+
+/// Everything that a run's tensors are in.
+#[derive(Debug)]
+pub(super) struct Memory<'m> {
+    #[cfg_attr(not(feature = "alloc"), expect(dead_code))]
+    graph: &'static Graph,
+    weights: &'m [u8],
+    inputs: &'m [Value<'m>],
+    arena: NonNull<[u8]>,
+    lent: &'m [Lent<'m>],
+    #[cfg(feature = "alloc")]
+    pub buffers: &'m mut [super::Buffer],
+    /// The addresses that the current step writes.
+    written: [Range<usize>; MOST_WRITTEN],
+}
+
+impl<'m> Memory<'m> {
+    /// Calls `run` with the memory, which must not outlive the call.
+    #[inline]
+    pub fn with<R>(
+        graph: &'static Graph,
+        weights: &'m [u8],
+        inputs: &'m [Value<'m>],
+        arena: &'m mut [u8],
+        lent: &'m mut [Lent<'_>],
+        run: impl FnOnce(Memory<'m>) -> R,
+    ) -> R {
+        let lent = &*lent;
+        let _bools = Bools(lent);
+        run(Self {
+            graph,
+            weights,
+            inputs,
+            arena: arena.into(),
+            lent,
+            #[cfg(feature = "alloc")]
+            buffers: &mut [],
+            written: [const { 0..0 }; MOST_WRITTEN],
+        })
+    }
+}
+
+/// Makes lent buffers of `bool` valid again, whatever bytes the steps wrote and however they ended.
+struct Bools<'m>(&'m [Lent<'m>]);
+
+impl Drop for Bools<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        for mut bytes in self.0.iter().filter(|lent| lent.holds_bools).filter_map(|lent| lent.bytes) {
+            // SAFETY: the buffer is still borrowed, and no step is running.
+            unsafe { bytes.as_mut() }.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+        }
+    }
+}
+
+/// One step's access to the memory and the sizes. It asks for all that it writes before anything that it reads.
+#[derive(Debug)]
+pub struct Frame<'a, 'm> {
+    memory: &'a mut Memory<'m>,
+    sizes: &'a mut Sizes<'m>,
+    places: &'a [Place],
+    writes: usize,
+    has_read: bool,
+    pub(super) flops: i64,
+}
+
+impl<'m> Deref for Frame<'_, 'm> {
+    type Target = Sizes<'m>;
+
+    #[inline]
+    fn deref(&self) -> &Sizes<'m> {
+        self.sizes
+    }
+}
+
+impl DerefMut for Frame<'_, '_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.sizes
+    }
+}
+
+impl<'a, 'm> Frame<'a, 'm> {
+    #[inline]
+    pub(super) fn new(memory: &'a mut Memory<'m>, sizes: &'a mut Sizes<'m>, places: &'a [Place]) -> Self {
+        Self { memory, sizes, places, writes: 0, has_read: false, flops: 0 }
+    }
+
+    /// The places that the step was called with.
+    #[inline]
+    pub fn places<const N: usize>(&self) -> Result<[Place; N], Fault> {
+        self.places.try_into().map_err(|_| Fault::MISPLACED)
+    }
+
+    /// Tells the profile how much arithmetic the step does.
+    pub fn count(&mut self, flops: i64) {
+        self.flops = flops;
+    }
+
+    /// The first `len` elements of `place`, which hold what was last written there.
+    #[inline(never)]
+    pub fn write<T: Pod>(&mut self, place: Place, len: usize) -> Result<&'a mut [T], Fault> {
+        if len == 0 {
+            return Ok(&mut []);
+        }
+        let mut bytes = self.writable(place, len.checked_mul(size_of::<T>()).ok_or(Fault::OVERFLOW)?)?;
+        // SAFETY: the memory is borrowed for `'a`, and the frame has lent no part of these bytes and will lend none.
+        bytemuck::try_cast_slice_mut(unsafe { bytes.as_mut() }).map_err(|_| Fault::MISPLACED)
+    }
+
+    /// `len` elements of `place`, from `offset` on.
+    #[inline(never)]
+    pub fn read<T: Pod>(&mut self, place: Place, offset: usize, len: usize) -> Result<&'a [T], Fault> {
+        if len == 0 {
+            return Ok(&[]);
+        }
+        let [offset, len] = [offset, len].map(|count| count.saturating_mul(size_of::<T>()));
+        let bytes = self.readable(place, offset, len).ok_or(Fault::MISPLACED)?;
+        // SAFETY: the memory is borrowed for `'a`, these bytes are not written, and no buffer grows after a read.
+        bytemuck::try_cast_slice(unsafe { bytes.as_ref() }).map_err(|_| Fault::MISPLACED)
+    }
+
+    #[inline]
+    fn writable(&mut self, place: Place, len: usize) -> Result<NonNull<[u8]>, Fault> {
+        if self.has_read || self.writes == MOST_WRITTEN {
+            return Err(Fault::MISPLACED);
+        }
+        let bytes = match (place, self.lent(place)) {
+            (Place::Arena(start), _) => part(self.memory.arena, start, len),
+            (Place::Output(output), Some(lent)) => {
+                Some(part(lent, 0, len).ok_or_else(|| Fault::no_room(output, len, lent.len()))?)
+            }
+            #[cfg(feature = "alloc")]
+            (Place::Buffer(_) | Place::Output(_) | Place::OutputTable(_), _) => match self.buffer(place) {
+                Some(buffer) => Some(self.memory.buffers[buffer].grown(len)?.into()),
+                None => None,
+            },
+            _ => None,
+        };
+        let bytes = bytes.filter(|&bytes| self.is_free(bytes)).ok_or(Fault::MISPLACED)?;
+        self.memory.written[self.writes] = addresses(bytes);
+        self.writes += 1;
+        Ok(bytes)
+    }
+
+    #[inline]
+    fn readable(&mut self, place: Place, offset: usize, len: usize) -> Option<NonNull<[u8]>> {
+        self.has_read = true;
+        let (whole, start) = match (place, self.lent(place).or_else(|| self.given(place))) {
+            (_, Some(bytes)) => (bytes, 0),
+            (Place::Arena(start), _) => (self.memory.arena, start),
+            (Place::Weights(start), _) => (self.memory.weights.into(), start),
+            #[cfg(feature = "alloc")]
+            _ => (self.memory.buffers[self.buffer(place)?].bytes().into(), 0),
+            #[cfg(not(feature = "alloc"))]
+            _ => return None,
+        };
+        part(whole, start.checked_add(offset)?, len).filter(|&bytes| self.is_free(bytes))
+    }
+
+    /// The caller's buffer for an output.
+    #[inline]
+    fn lent(&self, place: Place) -> Option<NonNull<[u8]>> {
+        let Place::Output(output) = place else { return None };
+        self.memory.lent.get(output)?.bytes
+    }
+
+    /// An input that is read where the caller has it.
+    #[inline]
+    fn given(&self, place: Place) -> Option<NonNull<[u8]>> {
+        let Place::Input(input) = place else { return None };
+        let Value::Tensor(view) = self.memory.inputs.get(input)? else { return None };
+        view.as_bytes().map(NonNull::from)
+    }
+
+    /// The position of the buffer of `place`, unless the step writes that already.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    fn buffer(&self, place: Place) -> Option<usize> {
+        let position = self.memory.graph.buffer(place);
+        let start = self.memory.buffers.get(position)?.address();
+        self.memory.written[..self.writes].iter().all(|written| written.start != start).then_some(position)
+    }
+
+    #[inline]
+    fn is_free(&self, bytes: NonNull<[u8]>) -> bool {
+        let Range { start, end } = addresses(bytes);
+        self.memory.written[..self.writes].iter().all(|written| written.end <= start || end <= written.start)
+    }
+}
+
+#[inline]
+fn addresses(bytes: NonNull<[u8]>) -> Range<usize> {
+    bytes.addr().get()..bytes.addr().get() + bytes.len()
+}
+
+/// `len` of `bytes` from `start` on, if it has them.
+#[inline]
+fn part(bytes: NonNull<[u8]>, start: usize, len: usize) -> Option<NonNull<[u8]>> {
+    // SAFETY: the start is within the bytes.
+    let first = || unsafe { bytes.cast::<u8>().add(start) };
+    (start.checked_add(len)? <= bytes.len()).then(|| NonNull::slice_from_raw_parts(first(), len))
+}
+
+/// A strided operand. The offset of one without elements may be out of range, and is brought into it.
+#[inline]
+pub fn view<'a, T>(data: &'a [T], offset: usize, strides: &'a [isize]) -> Strided<'a, T> {
+    Strided::new(data, offset.min(data.len()), strides)
+}

@@ -1,0 +1,145 @@
+//! Runs the steps of a model, and keeps the error of the one that fails.
+
+use core::ops::{Deref, DerefMut};
+
+use super::frame::Memory;
+use super::{Context, Cpu, Fault, Frame, Graph, Int, Lent, Place, Results, Sizes, inputs};
+use crate::error::Cause;
+use crate::simd::Isa;
+use crate::{Error, Value};
+
+/// The code of a step.
+type Step = fn(&mut Frame<'_, '_>, &mut Context<'_>) -> Result<(), Fault>;
+
+/// A step has failed. The machine has the cause, so that generated code passes nothing around.
+#[derive(Debug)]
+pub struct Stop(());
+
+/// One run of a model. Steps go by their position in [`Graph::steps`].
+#[derive(Debug)]
+pub struct Machine<'m> {
+    memory: Memory<'m>,
+    sizes: Sizes<'m>,
+    pub(super) cx: Context<'m>,
+    failure: Option<(usize, Fault)>,
+    #[cfg(feature = "profile")]
+    pub(super) times: &'m mut [crate::StepTime],
+}
+
+impl<'m> Deref for Machine<'m> {
+    type Target = Sizes<'m>;
+
+    #[inline]
+    fn deref(&self) -> &Sizes<'m> {
+        &self.sizes
+    }
+}
+
+impl DerefMut for Machine<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.sizes
+    }
+}
+
+impl<'m> Machine<'m> {
+    #[inline]
+    pub(super) fn new(memory: Memory<'m>, sizes: &'m mut [i64], cx: Context<'m>) -> Self {
+        Self {
+            memory,
+            sizes: Sizes(sizes),
+            cx,
+            failure: None,
+            #[cfg(feature = "profile")]
+            times: &mut [],
+        }
+    }
+
+    /// Runs the whole graph.
+    #[inline]
+    pub(super) fn run(&mut self, graph: &'static Graph) -> Result<(), Error> {
+        (graph.forward)(self).map_err(|_| self.error(graph))
+    }
+
+    #[cold]
+    fn error(&self, graph: &'static Graph) -> Error {
+        let (step, fault) = self.failure.unwrap_or((0, Fault::MISPLACED));
+        let room = fault.lack_of_room().and_then(|[output, needed, got]| {
+            let port = graph.outputs.get(output)?;
+            let size = port.element_type().size();
+            Some(Cause::Room { port, needed: needed / size, got: got / size })
+        });
+        Error(room.unwrap_or(Cause::Node { node: graph.steps.get(step).unwrap_or(&"the model"), fault }))
+    }
+
+    #[cold]
+    fn fail(&mut self, step: usize, fault: Fault) -> Stop {
+        self.failure = Some((step, fault));
+        Stop(())
+    }
+
+    /// Runs `code` on the tensors at `places`.
+    #[inline(never)]
+    pub fn step(&mut self, step: usize, code: Step, places: &[Place]) -> Result<(), Stop> {
+        #[cfg(feature = "profile")]
+        let timer = self.times.get_mut(step).map(|time| (time, std::time::Instant::now()));
+        let mut frame = Frame::new(&mut self.memory, &mut self.sizes, places);
+        let result = code(&mut frame, &mut self.cx);
+        #[cfg(feature = "profile")]
+        if let Some((time, start)) = timer {
+            time.seconds += start.elapsed().as_secs_f64();
+            time.flops += frame.flops as f64;
+            time.calls += 1;
+        }
+        result.map_err(|fault| self.fail(step, fault))
+    }
+
+    /// Whether `condition` is not 0.
+    #[inline]
+    pub fn holds(&mut self, step: usize, condition: Int) -> Result<bool, Stop> {
+        condition.long().map(|value| value != 0).map_err(|fault| self.fail(step, fault))
+    }
+
+    /// Fails if `condition` is 0. Each `{}` of `message` stands for one of `facts`.
+    #[inline(never)]
+    pub fn check(&mut self, step: usize, condition: Int, message: &'static str, facts: &[Int]) -> Result<(), Stop> {
+        if self.holds(step, condition)? {
+            return Ok(());
+        }
+        let fact = |i: usize| facts.get(i).map_or(0, |fact| fact.long().unwrap_or(i64::MAX));
+        Err(self.fail(step, Fault::new(message, &core::array::from_fn::<_, 4, _>(fact))))
+    }
+}
+
+/// The instruction set for a run.
+pub(super) fn isa() -> Result<Isa, Error> {
+    Isa::detect().ok_or(Error(Cause::Setup(
+        "SOFIE_ISA names an instruction set that this CPU lacks: unset it, or set it to portable",
+    )))
+}
+
+/// Runs a model of fixed sizes without a heap. `arena` need not be aligned, and `sizes` has [`Graph::sizes`] elements.
+pub fn run_in<'a>(
+    graph: &'static Graph,
+    weights: &[u8],
+    arena: &mut [u8],
+    sizes: &'a mut [i64],
+    values: &[Value<'_>],
+    lent: &mut [Lent<'_>],
+) -> Result<Results<'a>, Error> {
+    crate::weights::check(graph, weights)?;
+    let (got, used) = (arena.len(), graph.scratch_bytes + graph.arena_bytes);
+    let aligned = match used {
+        0 => Some(&mut [][..]),
+        _ if got < used + 63 => None,
+        _ => arena.split_at_mut_checked(arena.as_ptr().addr().wrapping_neg() % 64).map(|(_, aligned)| aligned),
+    };
+    let aligned = aligned.ok_or_else(|| Error::argument("the arena has {} bytes, but needs {}", &[got, used + 63]))?;
+    let (reserved, arena) = aligned.split_at_mut(graph.scratch_bytes);
+    if inputs::bind(graph, values, sizes)? {
+        return Err(Error::argument("without a heap, inputs must lie in row-major order without gaps", &[]));
+    }
+    let cx = Context::within(Cpu::new(isa()?, 1), reserved);
+    Memory::with(graph, weights, values, arena, lent, |memory| Machine::new(memory, sizes, cx).run(graph))?;
+    Ok(Results::new(graph, sizes))
+}

@@ -1,0 +1,80 @@
+//! The outputs of a run, as the types that generated code gives them.
+
+use super::{Fault, Graph};
+use crate::error::Cause;
+use crate::{Element, Error, Extent, Value, View};
+
+/// A run that has ended well.
+#[derive(Clone, Copy, Debug)]
+pub struct Results<'a> {
+    graph: &'static Graph,
+    sizes: &'a [i64],
+    #[cfg(feature = "alloc")]
+    pub(super) runner: Option<&'a super::Runner>,
+}
+
+/// The value of an extent, unless it has overflowed.
+#[inline]
+pub(super) fn size_of(extent: Extent, sizes: &[i64]) -> Option<usize> {
+    match extent {
+        Extent::Fixed(size) => Some(size),
+        Extent::Variable { slot, .. } => usize::try_from(*sizes.get(slot)?).ok(),
+    }
+}
+
+impl<'a> Results<'a> {
+    #[inline]
+    pub(super) fn new(graph: &'static Graph, sizes: &'a [i64]) -> Self {
+        Self {
+            graph,
+            sizes,
+            #[cfg(feature = "alloc")]
+            runner: None,
+        }
+    }
+
+    /// An output that the session holds.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub fn get<T: Output<'a>>(&self, output: usize) -> Result<T, Error> {
+        self.runner.and_then(|runner| T::of(runner.value(output)?)).ok_or(Error(Cause::Argument(Fault::MISPLACED)))
+    }
+
+    /// An output that was written to the start of `buffer`.
+    #[inline]
+    pub fn within<'b, T, const N: usize>(&self, output: usize, buffer: &'b [T]) -> Result<View<'b, T, N>, Error> {
+        let view = || {
+            let mut shape = [0; N];
+            for (size, &extent) in shape.iter_mut().zip(self.graph.outputs.get(output)?.extents) {
+                *size = size_of(extent, self.sizes)?;
+            }
+            Some(View::row_major(buffer.get(..crate::view::element_count(&shape)?)?, shape))
+        };
+        view().ok_or(Error(Cause::Argument(Fault::OVERFLOW)))
+    }
+}
+
+/// The type of a field of a generated `Outputs`.
+pub trait Output<'a>: Sized {
+    fn of(value: Value<'a>) -> Option<Self>;
+}
+
+impl<'a, T: Element, const N: usize> Output<'a> for View<'a, T, N> {
+    #[inline]
+    fn of(value: Value<'a>) -> Option<Self> {
+        if let Value::Tensor(view) = value { view.typed() } else { None }
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<'a> Output<'a> for &'a [crate::AnyTensor] {
+    fn of(value: Value<'a>) -> Option<Self> {
+        if let Value::Sequence(tensors) = value { Some(tensors) } else { None }
+    }
+}
+
+impl<'a, T: Output<'a>> Output<'a> for Option<T> {
+    fn of(value: Value<'a>) -> Option<Self> {
+        if let Value::Absent = value { Some(None) } else { T::of(value).map(Some) }
+    }
+}

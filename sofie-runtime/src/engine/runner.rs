@@ -1,0 +1,196 @@
+//! The state of a session, and one run of it from the inputs to the outputs.
+
+use alloc::vec::Vec;
+
+use super::frame::Memory;
+use super::results::size_of;
+use super::staging::{Held, Stage};
+use super::{Buffer, Context, Cpu, Fault, Graph, Lent, Machine, Place, Results, inputs, machine};
+use crate::error::Cause;
+use crate::value::Data;
+use crate::{AnyView, Error, Model, Port, StepTime, Value, Weights};
+
+/// What a generated `Session` holds. It allocates in its first run, where a failure can be reported.
+#[derive(Debug)]
+pub struct Runner {
+    graph: &'static Graph,
+    weights: Weights,
+    /// `None` until the first run.
+    cpu: Option<Cpu>,
+    #[cfg(feature = "threads")]
+    pool: Option<alloc::sync::Arc<rayon::ThreadPool>>,
+    arena: Buffer,
+    scratch: Buffer,
+    stage: Stage,
+    sizes: Vec<i64>,
+    outputs: Vec<Held>,
+    /// Whether `outputs` are those of the last run.
+    has_outputs: bool,
+    stream: Option<u64>,
+    times: Vec<StepTime>,
+}
+
+impl Runner {
+    /// A session on the weights that are embedded beside `graph`.
+    pub fn new(graph: &'static Graph, weights: &'static [u8]) -> Self {
+        Self {
+            graph,
+            weights: Weights::embedded(weights),
+            cpu: None,
+            #[cfg(feature = "threads")]
+            pool: None,
+            arena: Buffer::default(),
+            scratch: Buffer::default(),
+            stage: Stage::default(),
+            sizes: Vec::new(),
+            outputs: Vec::new(),
+            has_outputs: false,
+            stream: None,
+            times: Vec::new(),
+        }
+    }
+
+    pub fn with_weights(graph: &'static Graph, weights: Weights) -> Result<Self, Error> {
+        crate::weights::check(graph, weights.bytes())?;
+        Ok(Self { weights, ..Self::new(graph, &[]) })
+    }
+
+    #[cold]
+    fn prepare(&mut self) -> Result<Cpu, Error> {
+        let (graph, isa) = (self.graph, machine::isa()?);
+        crate::weights::check(graph, self.weights.bytes())?;
+        let bytes = graph.scratch_bytes.saturating_add(graph.arena_bytes);
+        self.arena.grown(bytes).map_err(|fault| Error(Cause::Node { node: "the arena", fault }))?;
+        self.stage = Stage::new(graph).map_err(|fault| Error(Cause::Argument(fault)))?;
+        self.sizes.resize(graph.sizes, 0);
+        self.outputs = graph.outputs.iter().map(Held::new).collect();
+        if graph.profiled {
+            self.times = graph.steps.iter().map(|&name| StepTime { name, ..StepTime::default() }).collect();
+        }
+        Ok(*self.cpu.insert(Cpu::new(isa, 1)))
+    }
+
+    /// Runs the model. `lent` is empty, or has an element for each output.
+    #[inline]
+    pub fn run(&mut self, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<Results<'_>, Error> {
+        self.compute(values, lent)?;
+        let mut results = Results::new(self.graph, &self.sizes);
+        results.runner = Some(self);
+        Ok(results)
+    }
+
+    fn compute(&mut self, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
+        self.has_outputs = false;
+        let cpu = match self.cpu {
+            Some(cpu) => cpu,
+            None => self.prepare()?,
+        };
+        self.stage.reset();
+        if inputs::bind(self.graph, values, &mut self.sizes)? {
+            self.stage.copy_in(self.graph, cpu, values, &self.sizes).map_err(|fault| Error(Cause::Argument(fault)))?;
+        }
+        #[cfg(feature = "threads")]
+        match self.pool.clone() {
+            Some(pool) => pool.install(|| self.forward(Cpu::new(cpu.isa, pool.current_num_threads()), values, lent))?,
+            None => self.forward(cpu, values, lent)?,
+        }
+        #[cfg(not(feature = "threads"))]
+        self.forward(cpu, values, lent)?;
+        for (output, (port, held)) in self.graph.outputs.iter().zip(&mut self.outputs).enumerate() {
+            for (size, &extent) in held.shape.iter_mut().zip(port.extents) {
+                *size = size_of(extent, &self.sizes).ok_or(Error(Cause::Argument(Fault::OVERFLOW)))?;
+            }
+            if Held::is_copied(port) {
+                self.stage.copy_out(self.graph, output, held)?;
+            }
+        }
+        self.has_outputs = lent.is_empty();
+        Ok(())
+    }
+
+    #[inline]
+    fn forward(&mut self, cpu: Cpu, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
+        let (reserved, arena) = self.arena.bytes_mut().split_at_mut(self.graph.scratch_bytes);
+        let cx = Context { overflow: Some(&mut self.scratch), stream: self.stream, ..Context::within(cpu, reserved) };
+        Memory::with(self.graph, self.weights.bytes(), values, arena, lent, |mut memory| {
+            memory.buffers = &mut self.stage.buffers;
+            let mut machine = Machine::new(memory, &mut self.sizes, cx);
+            #[cfg(feature = "profile")]
+            (machine.times = &mut self.times);
+            #[cfg(feature = "strings")]
+            core::mem::swap(&mut machine.cx.strings, &mut self.stage.strings);
+            let result = machine.run(self.graph);
+            #[cfg(feature = "strings")]
+            core::mem::swap(&mut machine.cx.strings, &mut self.stage.strings);
+            self.stream = machine.cx.stream;
+            result
+        })
+    }
+
+    /// An output of the last run that was not written to a caller's buffer.
+    #[inline]
+    pub(super) fn value(&self, output: usize) -> Option<Value<'_>> {
+        let (port, held) = (self.graph.outputs.get(output)?, self.outputs.get(output)?);
+        if port.presence.is_some_and(|presence| size_of(presence, &self.sizes) == Some(0)) {
+            return Some(Value::Absent);
+        }
+        let (element_type, shape) = (port.element_type(), &held.shape[..]);
+        let data = if port.is_sequence() {
+            return Some(Value::Sequence(&held.tensors));
+        } else if Held::is_copied(port) {
+            Data::Strings(&held.texts)
+        } else {
+            let len = crate::view::element_count(shape)?.checked_mul(element_type.size())?;
+            Data::Bytes(self.stage.buffers[self.graph.buffer(Place::Output(output))].bytes().get(..len)?)
+        };
+        Some(Value::Tensor(AnyView { element_type, data, shape, strides: None }))
+    }
+
+    pub fn set_threads(&mut self, threads: usize) -> Result<(), Error> {
+        if threads == 0 {
+            return Err(Error(Cause::Setup("the number of threads must be 1 or more")));
+        }
+        #[cfg(feature = "threads")]
+        {
+            let start = || rayon::ThreadPoolBuilder::new().num_threads(threads).build().map(Into::into);
+            let pool = (threads > 1).then(start).transpose();
+            self.pool = pool.map_err(|_| Error(Cause::Setup("the system cannot start that many threads")))?;
+        }
+        if threads > 1 && !cfg!(feature = "threads") {
+            return Err(Error(Cause::Setup("more than one thread needs the feature \"threads\" of sofie-runtime")));
+        }
+        Ok(())
+    }
+}
+
+/// Makes a generated `Session` a [`Model`].
+pub trait Generated: Send {
+    fn runner(&self) -> &Runner;
+    fn runner_mut(&mut self) -> &mut Runner;
+}
+
+impl<T: Generated> Model for T {
+    fn inputs(&self) -> &'static [Port] {
+        self.runner().graph.inputs
+    }
+
+    fn outputs(&self) -> &'static [Port] {
+        self.runner().graph.outputs
+    }
+
+    fn run_values(&mut self, inputs: &[Value<'_>]) -> Result<(), Error> {
+        self.runner_mut().compute(inputs, &mut [])
+    }
+
+    fn output(&self, index: usize) -> Option<Value<'_>> {
+        Some(self.runner()).filter(|runner| runner.has_outputs)?.value(index)
+    }
+
+    fn set_threads(&mut self, threads: usize) -> Result<(), Error> {
+        self.runner_mut().set_threads(threads)
+    }
+
+    fn profile(&self) -> &[StepTime] {
+        &self.runner().times
+    }
+}

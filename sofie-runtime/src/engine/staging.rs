@@ -1,0 +1,167 @@
+//! Copies the inputs and outputs whose form is not that of steps: strided tensors, strings, sequences and absences.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::results::size_of;
+use super::{Buffer, Cpu, Fault, Graph, Place, TABLE_WIDTH};
+use crate::error::Cause;
+use crate::kernels::{Strided, copy};
+use crate::value::Data;
+use crate::view::element_count;
+use crate::{AnyTensor, AnyView, ElementType, Error, MAX_RANK, Port, Value};
+
+/// The buffers of a session, and its strings.
+#[derive(Debug, Default)]
+pub(super) struct Stage {
+    pub buffers: Vec<Buffer>,
+    #[cfg(feature = "strings")]
+    pub strings: super::Strings,
+}
+
+/// The shape of an output, and its contents if they are copied out of the buffers.
+#[derive(Debug)]
+pub(super) struct Held {
+    pub shape: Vec<usize>,
+    pub texts: Vec<String>,
+    pub tensors: Vec<AnyTensor>,
+}
+
+impl Held {
+    pub fn new(port: &Port) -> Self {
+        Self { shape: alloc::vec![0; port.extents.len()], texts: Vec::new(), tensors: Vec::new() }
+    }
+
+    #[inline]
+    pub fn is_copied(port: &Port) -> bool {
+        port.is_sequence() || port.element_type() == ElementType::String
+    }
+}
+
+impl Stage {
+    pub fn new(graph: &Graph) -> Result<Self, Fault> {
+        Ok(Self {
+            buffers: (0..graph.all_buffers()).map(|_| Buffer::default()).collect(),
+            #[cfg(feature = "strings")]
+            strings: super::Strings::of_constants(graph.strings)?,
+        })
+    }
+
+    /// Forgets the strings of the last run.
+    #[inline]
+    pub fn reset(&mut self) {
+        #[cfg(feature = "strings")]
+        self.strings.keep_constants();
+    }
+
+    /// Copies each input that steps cannot read where it is. The inputs have been checked.
+    pub fn copy_in(&mut self, graph: &Graph, cpu: Cpu, values: &[Value<'_>], sizes: &[i64]) -> Result<(), Fault> {
+        for (input, (port, value)) in graph.inputs.iter().zip(values).enumerate() {
+            let data = graph.buffer(Place::Input(input));
+            match value {
+                Value::Tensor(view) if view.as_bytes().is_some() => {}
+                Value::Tensor(view) => _ = self.append(data, 0, cpu, view)?,
+                Value::Sequence(tensors) => {
+                    let mut start = 0;
+                    for (row, view) in tensors.iter().map(AnyTensor::view).enumerate() {
+                        let mut entry = [0; TABLE_WIDTH];
+                        let numbers = [start, view.shape.len()].into_iter().chain(view.shape.iter().copied());
+                        entry.iter_mut().zip(numbers).for_each(|(slot, number)| *slot = number as i64);
+                        let table = graph.buffer(Place::InputTable(input));
+                        room(&mut self.buffers[table], row, 1, size_of_val(&entry))?
+                            .copy_from_slice(bytemuck::bytes_of(&entry));
+                        start += self.append(data, start, cpu, &view)?;
+                    }
+                }
+                Value::Absent => {
+                    let mut sizes = port.extents.iter().map(|&extent| size_of(extent, sizes).unwrap_or(0));
+                    let count = sizes.try_fold(1, usize::checked_mul).ok_or(Fault::OVERFLOW)?;
+                    room(&mut self.buffers[data], 0, count, port.element_type().size())?.fill(0);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the elements of `view` to a buffer from element `start` on, and gives their number.
+    fn append(&mut self, buffer: usize, start: usize, cpu: Cpu, view: &AnyView<'_>) -> Result<usize, Fault> {
+        let (count, size) = (element_count(view.shape).ok_or(Fault::OVERFLOW)?, view.element_type.size());
+        let to = room(&mut self.buffers[buffer], start, count, size)?;
+        match (view.data, view.strides) {
+            _ if count == 0 => {}
+            (Data::Bytes(bytes), None) => to.copy_from_slice(bytes),
+            (Data::Bytes(bytes), Some((offset, strides))) => {
+                let gather = match size {
+                    1 => gather::<u8>,
+                    2 => gather::<u16>,
+                    4 => gather::<u32>,
+                    8 => gather::<[u32; 2]>,
+                    _ => gather::<[u32; 4]>,
+                };
+                gather(cpu, view.shape, Strided::new(bytes, offset, strides), to);
+            }
+            #[cfg(feature = "strings")]
+            (Data::Strings(texts), strides) => {
+                for (at, handle) in bytemuck::cast_slice_mut(to).iter_mut().enumerate() {
+                    let at =
+                        strides.map_or(at, |(offset, strides)| crate::view::locate(at, offset, view.shape, strides));
+                    *handle = self.strings.intern(&texts[at])?;
+                }
+            }
+            #[cfg(not(feature = "strings"))]
+            (Data::Strings(_), _) => return Err(Fault::MISPLACED),
+        }
+        Ok(count)
+    }
+
+    /// Fills in an output that is a sequence or holds strings. Its shape is already there.
+    pub fn copy_out(&self, graph: &Graph, output: usize, held: &mut Held) -> Result<(), Error> {
+        const MISPLACED: Error = Error(Cause::Argument(Fault::MISPLACED));
+        let ty = graph.outputs[output].element_type();
+        let [data, table] =
+            [Place::Output(output), Place::OutputTable(output)].map(|place| self.buffers[graph.buffer(place)].bytes());
+        let elements = |start: usize, shape: &[usize]| {
+            let [start, len] = [start, element_count(shape)?].map(|count| count.saturating_mul(ty.size()));
+            if len == 0 { Some(&[][..]) } else { data.get(start..)?.get(..len) }
+        };
+        if !graph.outputs[output].is_sequence() {
+            held.texts = self.texts(elements(0, &held.shape).ok_or(MISPLACED)?);
+            return Ok(());
+        }
+        held.tensors.clear();
+        for row in table.chunks_exact(8 * TABLE_WIDTH).take(held.shape[0]) {
+            let row = bytemuck::pod_read_unaligned::<[i64; TABLE_WIDTH]>(row).map(|number| number as usize);
+            let shape = row[2..].get(..row[1]).ok_or(MISPLACED)?;
+            let bytes = elements(row[0], shape).ok_or(MISPLACED)?;
+            held.tensors.push(match ty {
+                ElementType::String => AnyTensor::new(&self.texts(bytes), shape)?,
+                _ => AnyTensor::from_bytes(ty, bytes, shape)?,
+            });
+        }
+        Ok(())
+    }
+
+    fn texts(&self, handles: &[u8]) -> Vec<String> {
+        #[cfg(feature = "strings")]
+        let text = |handle: &[u8; 4]| self.strings.get(u32::from_ne_bytes(*handle)).into();
+        #[cfg(not(feature = "strings"))]
+        let text = |_| String::new();
+        handles.as_chunks::<4>().0.iter().map(text).collect()
+    }
+}
+
+/// The bytes of `count` elements of `size` from element `start` on.
+fn room(buffer: &mut Buffer, start: usize, count: usize, size: usize) -> Result<&mut [u8], Fault> {
+    let end = start.checked_add(count).and_then(|end| end.checked_mul(size)).ok_or(Fault::OVERFLOW)?;
+    Ok(&mut buffer.grown(end)?[start * size..])
+}
+
+/// Copies elements of the size of `T` into row-major order. The offset and the strides of `from` count elements.
+fn gather<T: bytemuck::Pod>(cpu: Cpu, shape: &[usize], from: Strided<'_, u8>, to: &mut [u8]) {
+    let (mut dense, mut stride) = ([0; MAX_RANK], 1);
+    for (slot, &size) in dense.iter_mut().zip(shape).rev() {
+        (*slot, stride) = (stride, stride * size.cast_signed());
+    }
+    let from = Strided::<T>::new(bytemuck::cast_slice(from.data), from.offset, from.strides);
+    copy(cpu, shape, from, bytemuck::cast_slice_mut(to), 0, &dense[..shape.len()]);
+}

@@ -1,0 +1,1 @@
+//! The engine on a graph that is written by hand.
