@@ -22,7 +22,7 @@ pub fn attention(b: &mut Builder, node: &Node, how: &Attention) -> Result<()> {
     let Attention { scale, mask_replaces, nan_to_zero } = *how;
     let settings = code!(template, batch, queries, keys, depth, width, scale, mask_replaces, nan_to_zero, interleaved);
     let (operands, mask) = ([0, 1, 2].map(|at| strided(&inputs[at])), inputs.get(3).map(strided));
-    let scratch = attention_scratch(depth.to_usize().unwrap_or(0), width.to_usize().unwrap_or(0));
+    let scratch = attention_scratch([queries, keys, depth, width].map(|size| size.to_usize().unwrap_or(0)));
     b.call(code!("kernels::attention::attention(cx, &{}, {}, {}, {})?", settings, operands, mask, out(y)))?
         .scratch(scratch.saturating_mul(F32.size()))
         .flops((inputs[0].count() + y.count()) * keys * 2);

@@ -7,21 +7,21 @@
 
 use core::ops::Range;
 
+use super::tiles::{Blend, Score, each_tile};
 use super::{Head, Matrix};
 use crate::kernels::copy::Plane;
-use crate::kernels::gemm::tile::{opaque, prefetch};
 use crate::kernels::math;
 use crate::simd::{Isa, Kernel, Simd};
 
 /// The most queries that are worked on together: three of the widest vectors.
 pub(super) const QUERIES: usize = 48;
 /// Keys in a block, whose scores stay in the first-level cache beside the queries or the results.
-pub(super) const KEYS: usize = 64;
+pub(super) const KEYS: usize = 72;
 /// Rows by which the last tile of the results may overhang them.
 pub(super) const OVERHANG: usize = 8;
 
 /// # Safety
-/// The head has these queries, at most [`QUERIES`], and no other thread touches their results or the floats at `room`,
+/// The head has these queries, and no other thread touches their results or the floats at `room`,
 /// which are as many as [`attention_scratch`](super::attention_scratch) says.
 pub(super) unsafe fn run(isa: Isa, head: &Head, queries: Range<usize>, room: *mut f32) {
     isa.run(Cut(Group { isa, head, queries, room }));
@@ -43,16 +43,17 @@ impl Kernel for Cut<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
+        // Eight rows by 3 of 32 registers, or six by 2 of 16, leave room for a row of queries and an element of a key.
+        let most = if S::REGISTERS >= 32 { 3 } else { 2 } * S::LANES;
         let Range { mut start, end } = self.0.queries;
         while start < end {
-            let group = Group { queries: start..end.min(start + 3 * S::LANES), ..self.0 };
+            let group = Group { queries: start..end.min(start + most), ..self.0 };
             start = group.queries.end;
             match group.queries.len().div_ceil(S::LANES) {
                 1 => s.call(Tiled::<8, 1>(&group)),
-                2 if const { S::REGISTERS >= 32 } => s.call(Tiled::<8, 2>(&group)),
-                _ if const { S::REGISTERS >= 32 } => s.call(Tiled::<8, 3>(&group)),
-                2 => s.call(Tiled::<4, 2>(&group)),
-                _ => s.call(Tiled::<4, 3>(&group)),
+                _ if const { S::REGISTERS < 32 } => s.call(Tiled::<6, 2>(&group)),
+                2 => s.call(Tiled::<8, 2>(&group)),
+                _ => s.call(Tiled::<8, 3>(&group)),
             }
         }
     }
@@ -75,16 +76,21 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
             let (mut peaks, mut totals) = ([s.splat(f32::MIN); V], [s.zero(); V]);
             let (mut start, visible) = (0, head.visible(s, queries.clone()));
             while start < visible {
-                let keys = start..visible.min(start + KEYS);
-                let mut shrink = peaks;
-                self.score(s, q, keys.clone(), scores, &mut peaks);
+                let (keys, mut shrink) = (start..visible.min(start + KEYS), peaks);
+                if let Some(mask) = head.mask.as_ref().filter(|mask| mask.strides[0] != 0) {
+                    self.gather(s, mask, keys.clone(), scores);
+                }
+                let mut score = Score::<S, V> { head, q, first: start, scores, peaks };
+                each_tile::<S, R, V>(s, &head.k, keys.clone(), 0..how.depth, &mut score);
+                peaks = score.peaks;
                 let sums = weigh(s, scores, keys.len(), &peaks);
                 for v in 0..V {
                     shrink[v] = math::decay(s, s.sub(shrink[v], peaks[v]));
                     totals[v] = s.mul_add(totals[v], shrink[v], sums[v]);
                 }
+                let mut blend = Blend::<S, V> { weights: scores, results, shrink: (start > 0).then_some(shrink) };
                 start = keys.end;
-                self.blend(s, scores, keys, &shrink, results);
+                each_tile::<S, R, V>(s, &head.v.transposed(), 0..how.width, keys, &mut blend);
             }
             for v in 0..V {
                 let factor = s.div(s.splat(1.0), totals[v]);
@@ -107,7 +113,7 @@ impl<const R: usize, const V: usize> Tiled<'_, R, V> {
     /// Writes the transpose of some columns of the queries' rows in `matrix`. Spare lanes become zero.
     ///
     /// # Safety
-    /// Here and below: the operands have these rows and columns, and the pointers are the matrices in the room.
+    /// The matrix has these rows and columns, and `to` is a matrix in the room with a row for each column.
     #[inline(always)]
     unsafe fn gather<S: Simd>(&self, s: S, matrix: &Matrix, columns: Range<usize>, to: *mut f32) {
         let (queries, row) = (&self.0.queries, V * S::LANES);
@@ -121,147 +127,6 @@ impl<const R: usize, const V: usize> Tiled<'_, R, V> {
                 }
             }
             Plane::<u32> { size, from, from_strides, to: to.cast(), to_strides }.copy(self.0.isa);
-        }
-    }
-
-    /// Writes the scores of `keys`, and raises `peaks` to them.
-    #[inline(always)]
-    unsafe fn score<S: Simd>(
-        &self,
-        s: S,
-        q: *const f32,
-        keys: Range<usize>,
-        scores: *mut f32,
-        peaks: &mut [S::F32; V],
-    ) {
-        let (head, row) = (self.0.head, V * S::LANES);
-        let scale = s.splat(head.how.scale);
-        // SAFETY: the caller vouches for the memory, and a tile overhangs the keys only inside the block.
-        unsafe {
-            let mut shared = None;
-            match &head.mask {
-                Some(mask) if mask.strides[0] == 0 => shared = Some(mask),
-                Some(mask) => self.gather(s, mask, keys.clone(), scores),
-                None => {}
-            }
-            let mut key = keys.start;
-            while key < keys.end {
-                let scores = scores.add((key - keys.start) * row);
-                self.fetch(key);
-                let mut tile = [[s.zero(); V]; R];
-                accumulate(s, &mut tile, &head.k, key..keys.end, 0..head.how.depth, q);
-                if head.mask.is_none() && key + R <= keys.end {
-                    for r in 0..R {
-                        for v in 0..V {
-                            let score = s.mul(tile[r][v], scale);
-                            peaks[v] = s.max(score, peaks[v]);
-                            s.write(scores.add(r * row + v * S::LANES), score);
-                        }
-                    }
-                    key += R;
-                    continue;
-                }
-                for r in 0..R {
-                    if key + r >= keys.end {
-                        break;
-                    }
-                    for v in 0..V {
-                        let at = scores.add(r * row + v * S::LANES);
-                        let mut score = s.mul(tile[r][v], scale);
-                        if head.mask.is_some() {
-                            let mask = if let Some(mask) = shared { s.splat(*mask.at(0, key + r)) } else { s.read(at) };
-                            score = match head.how.mask_replaces {
-                                true => s.select(s.eq(mask, s.zero()), score, mask),
-                                false => s.add(score, mask),
-                            };
-                        }
-                        peaks[v] = s.max(score, peaks[v]);
-                        s.write(at, score);
-                    }
-                }
-                key += R;
-            }
-        }
-    }
-
-    /// Asks for the keys of the next tile and for the values of this one, whose rows may lie far apart.
-    #[inline(always)]
-    fn fetch(&self, key: usize) {
-        const LINE: usize = 16;
-        let head = self.0.head;
-        if head.how.keys > 4 * KEYS {
-            for (matrix, first, length) in [(&head.k, key + R, head.how.depth), (&head.v, key, head.how.width)] {
-                for line in 0..length.div_ceil(LINE) {
-                    for r in 0..R {
-                        prefetch(matrix.at(first + r, line * LINE));
-                    }
-                }
-            }
-        }
-    }
-
-    /// Scales the results by `shrink`, and adds the values of `keys` by their weights.
-    #[inline(always)]
-    unsafe fn blend<S: Simd>(
-        &self,
-        s: S,
-        weights: *const f32,
-        keys: Range<usize>,
-        shrink: &[S::F32; V],
-        results: *mut f32,
-    ) {
-        let (head, row) = (self.0.head, V * S::LANES);
-        let mut column = 0;
-        while column < head.how.width {
-            let mut tile = [[s.zero(); V]; R];
-            // SAFETY: the caller vouches for the memory, and the results have room for an overhanging tile.
-            unsafe {
-                let results = results.add(column * row);
-                accumulate(s, &mut tile, &head.v.transposed(), column..head.how.width, keys.clone(), weights);
-                for r in 0..R {
-                    for v in 0..V {
-                        let (at, sum) = (results.add(r * row + v * S::LANES), tile[r][v]);
-                        s.write(at, if keys.start == 0 { sum } else { s.mul_add(s.read(at), shrink[v], sum) });
-                    }
-                }
-            }
-            column += R;
-        }
-    }
-}
-
-/// Adds to `tile` the product of the first `R` of `rows` of `a`, within `columns`, and `b`. Missing rows repeat the last.
-///
-/// # Safety
-/// `a` has these rows, at least one, and these columns. `b` has a row of `V` vectors for each of them.
-#[inline(always)]
-unsafe fn accumulate<S: Simd, const R: usize, const V: usize>(
-    s: S,
-    tile: &mut [[S::F32; V]; R],
-    a: &Matrix,
-    rows: Range<usize>,
-    columns: Range<usize>,
-    mut b: *const f32,
-) {
-    let mut starts = [a.first; R];
-    for r in 0..R {
-        starts[r] = opaque(a.at((rows.start + r).min(rows.end - 1), columns.start));
-    }
-    let mut offset = 0isize;
-    for _ in columns {
-        // SAFETY: the caller vouches for the memory.
-        unsafe {
-            let mut vectors = [s.zero(); V];
-            for v in 0..V {
-                vectors[v] = s.read(b.add(v * S::LANES));
-            }
-            for r in 0..R {
-                let x = s.splat(*starts[r].offset(offset));
-                for v in 0..V {
-                    tile[r][v] = s.mul_add(x, vectors[v], tile[r][v]);
-                }
-            }
-            (b, offset) = (b.add(V * S::LANES), offset.wrapping_add(a.strides[1]));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `softmax(scale · Q Kᵀ + mask) V`, a block of keys at a time, so that the whole matrix of scores never exists.
 //!
 //! Each query keeps its largest score so far and the sum of its weights. When a block raises the largest score, what
-//! has been summed is scaled down to match. Keys and values are read where they lie, through any strides.
+//! has been summed is scaled down to match. The operands may have any strides.
 //!
 //! The keys at the end that the mask hides are never read, which halves the work of a causal mask and skips padding.
 
@@ -9,14 +9,16 @@ mod many;
 mod one;
 #[cfg(test)]
 mod tests;
+mod tiles;
 
 use core::ops::Range;
 
 use super::Strided;
+use super::copy::Plane;
 use super::walk::{Shared, last_two};
 use crate::MAX_RANK;
 use crate::engine::{Context, Fault};
-use crate::simd::Simd;
+use crate::simd::{Isa, Simd};
 
 /// A key whose mask is below this has no weight beside one whose mask is not.
 const HIDDEN: f32 = -1e30;
@@ -41,9 +43,15 @@ pub struct Attention<'a> {
     pub interleaved: usize,
 }
 
-/// The most floats of scratch memory that [`attention`] takes on each thread.
-pub const fn attention_scratch(depth: usize, width: usize) -> usize {
-    depth.saturating_add(width).saturating_add(many::KEYS + many::OVERHANG).saturating_mul(many::QUERIES)
+/// With more queries than this, a head's keys and values are first copied side by side. Rows that lie far apart, and
+/// above all a power of two apart, compete for a few sets of the cache.
+const MOST_IN_PLACE: usize = 3 * many::QUERIES;
+
+/// The most floats of scratch memory that [`attention`] takes on each thread, for `[queries, keys, depth, width]`.
+pub const fn attention_scratch([queries, keys, depth, width]: [usize; 4]) -> usize {
+    let both = depth.saturating_add(width);
+    let copies = if queries > MOST_IN_PLACE { both.saturating_mul(keys).div_ceil(many::QUERIES) } else { 0 };
+    both.saturating_add(many::KEYS + many::OVERHANG).saturating_add(copies).saturating_mul(many::QUERIES)
 }
 
 /// `q` is `[batch…, queries, depth]`, `k` is `[batch…, keys, depth]`, `v` is `[batch…, keys, width]` and `mask` is
@@ -83,24 +91,32 @@ pub fn attention(
     let singly = queries <= one::MOST_QUERIES && is_dense(&q, depth) && is_dense(&k, depth) && is_dense(&v, width);
     let work = (heads * queries.max(8)).saturating_mul(keys).saturating_mul(depth.saturating_add(width));
     let cpu = cx.cpu.for_work(work);
-    let room = if singly { 0 } else { attention_scratch(depth, width) };
+    let room = if singly { 0 } else { attention_scratch([queries, keys, depth, width]) };
     let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(cpu.threads()))?.as_mut_ptr());
     let inner: usize = batch[batch.len() - how.interleaved..].iter().product();
     let y = Shared(y.as_mut_ptr());
-    let blocks = queries.div_ceil(many::QUERIES);
-    cpu.parallel(heads * blocks, &|worker, task| {
-        let (index, first) = (task / blocks, task % blocks * many::QUERIES);
+    // A head is cut only so far that the threads finish together.
+    let parts = if cpu.threads() == 1 { 1 } else { (8 * cpu.threads()).div_ceil(heads) };
+    let share = queries.div_ceil(parts).next_multiple_of(many::QUERIES);
+    let parts = queries.div_ceil(share);
+    cpu.parallel(heads * parts, &|worker, task| {
+        let (index, first) = (task / parts, task % parts * share);
         let [q, k, v] = [&q, &k, &v].map(|operand| Matrix::of(batch, operand, index));
         let y = y.get().wrapping_add((index / inner * queries * inner + index % inner) * width);
-        let head =
-            Head { how, q, k, v, mask: mask.map(|mask| Matrix::of(batch, &mask, index)), y, y_stride: inner * width };
+        let mask = mask.map(|mask| Matrix::of(batch, &mask, index));
+        let mut head = Head { how, q, k, v, mask, y, y_stride: inner * width };
         // SAFETY: the operands are checked, each worker has its own room, and each task its own rows of `y`.
         unsafe {
             if singly {
-                one::run(cpu.isa, &head);
-            } else {
-                many::run(cpu.isa, &head, first..queries.min(first + many::QUERIES), scratch.get().add(worker * room));
+                return one::run(cpu.isa, &head);
             }
+            let room = scratch.get().add(worker * room);
+            if queries > MOST_IN_PLACE {
+                let copies = room.add(attention_scratch([0, 0, depth, width]));
+                head.k = k.compact(cpu.isa, [keys, depth], copies);
+                head.v = v.compact(cpu.isa, [keys, width], copies.add(keys * depth));
+            }
+            many::run(cpu.isa, &head, first..queries.min(first + share), room);
         }
     });
     Ok(())
@@ -123,6 +139,21 @@ impl Matrix {
             }
         }
         Self { first, strides: last_two(operand.strides, 0) }
+    }
+
+    /// The matrix without gaps: itself, or a copy at `to`.
+    ///
+    /// # Safety
+    /// It has this size, and `to` has room for it.
+    unsafe fn compact(self, isa: Isa, size: [usize; 2], to: *mut f32) -> Self {
+        let strides = [size[1] as isize, 1];
+        if self.strides == strides {
+            return self;
+        }
+        let (from, from_strides) = (self.first.cast(), self.strides);
+        // SAFETY: the caller vouches for both sides.
+        unsafe { Plane::<u32> { size, from, from_strides, to: to.cast(), to_strides: strides }.copy(isa) };
+        Self { first: to, strides }
     }
 
     #[inline(always)]

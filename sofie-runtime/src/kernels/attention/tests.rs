@@ -5,7 +5,6 @@ use std::vec::Vec;
 use super::*;
 use crate::engine::{Buffer, Cpu};
 use crate::kernels::layouts::{Layout, Random, assert_alike};
-use crate::simd::Isa;
 
 struct Operand {
     shape: Vec<usize>,
@@ -91,6 +90,7 @@ fn any_size_layout_and_mask() {
 fn large_enough_for_threads() {
     let mut random = Random(2);
     check(&mut random, &[2], [60, 270, 16, 9]);
+    check(&mut random, &[2], [150, 80, 12, 15]);
     check(&mut random, &[4], [1, 400, 32, 32]);
 }
 

@@ -1,0 +1,165 @@
+//! The register tiles of the two products of [`many`](super::many), and what becomes of each.
+
+#![allow(clippy::needless_range_loop)]
+
+use core::ops::Range;
+
+use super::{Head, Matrix};
+use crate::kernels::gemm::tile::opaque;
+use crate::simd::Simd;
+
+/// The rows of the smaller tile, which ends a run of larger ones.
+const FEW: usize = 4;
+
+/// The right operand of a product, whose rows are `V` vectors, and the use of the result.
+pub(super) trait Product<S: Simd, const V: usize> {
+    fn right(&self) -> *const f32;
+
+    /// Takes the `rows` of the result that a tile has. It may have more, which repeat the last.
+    ///
+    /// # Safety
+    /// The memory that the implementation names has a place for each row of the tile.
+    unsafe fn take<const R: usize>(&mut self, s: S, rows: Range<usize>, tile: &[[S::F32; V]; R]);
+}
+
+/// Multiplies these rows and columns of `a` by the right operand of `product`, in tiles of at most `R` rows.
+///
+/// # Safety
+/// `a` has them, the right operand has a row for each column, and `product` can take each row and `R - 1` more.
+#[inline(always)]
+pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
+    s: S,
+    a: &Matrix,
+    Range { start: mut row, end }: Range<usize>,
+    columns: Range<usize>,
+    product: &mut impl Product<S, V>,
+) {
+    while row < end {
+        let left = end - row;
+        let is_few = left <= FEW || R < left && left <= 2 * FEW;
+        let rows = row..end.min(row + if is_few { FEW } else { R });
+        row = rows.end;
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            if is_few {
+                product.take(s, rows.clone(), &tile::<S, FEW, V>(s, a, rows, columns.clone(), product.right()));
+            } else {
+                product.take(s, rows.clone(), &tile::<S, R, V>(s, a, rows, columns.clone(), product.right()));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`each_tile`]. There is at least one row.
+#[inline(always)]
+unsafe fn tile<S: Simd, const R: usize, const V: usize>(
+    s: S,
+    a: &Matrix,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    mut b: *const f32,
+) -> [[S::F32; V]; R] {
+    let (mut tile, mut starts, mut offset) = ([[s.zero(); V]; R], [a.first; R], 0isize);
+    for r in 0..R {
+        starts[r] = opaque(a.at((rows.start + r).min(rows.end - 1), columns.start));
+    }
+    for _ in columns {
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            let mut vectors = [s.zero(); V];
+            for v in 0..V {
+                vectors[v] = s.read(b.add(v * S::LANES));
+            }
+            for r in 0..R {
+                let x = s.splat(*starts[r].offset(offset));
+                for v in 0..V {
+                    tile[r][v] = s.mul_add(x, vectors[v], tile[r][v]);
+                }
+            }
+            (b, offset) = (b.add(V * S::LANES), offset.wrapping_add(a.strides[1]));
+        }
+    }
+    tile
+}
+
+/// Writes the scores of the keys from `first` on, and raises `peaks` to them. A mask that differs from one query to
+/// the next is already in the scores' place.
+pub(super) struct Score<'a, S: Simd, const V: usize> {
+    pub head: &'a Head<'a>,
+    pub q: *const f32,
+    pub first: usize,
+    pub scores: *mut f32,
+    pub peaks: [S::F32; V],
+}
+
+impl<S: Simd, const V: usize> Product<S, V> for Score<'_, S, V> {
+    #[inline(always)]
+    fn right(&self) -> *const f32 {
+        self.q
+    }
+
+    #[inline(always)]
+    unsafe fn take<const R: usize>(&mut self, s: S, keys: Range<usize>, tile: &[[S::F32; V]; R]) {
+        let (head, scale) = (self.head, s.splat(self.head.how.scale));
+        // SAFETY: only the rows of `keys` are touched, in the scores and in the mask.
+        unsafe {
+            for r in 0..R {
+                if r >= keys.len() {
+                    break;
+                }
+                let scores = self.scores.add((keys.start + r - self.first) * V * S::LANES);
+                let mut row = tile[r];
+                for v in 0..V {
+                    row[v] = s.mul(row[v], scale);
+                }
+                if let Some(mask) = &head.mask {
+                    for v in 0..V {
+                        let mask = match mask.strides[0] {
+                            0 => s.splat(*mask.at(0, keys.start + r)),
+                            _ => s.read(scores.add(v * S::LANES)),
+                        };
+                        row[v] = match head.how.mask_replaces {
+                            true => s.select(s.eq(mask, s.zero()), row[v], mask),
+                            false => s.add(row[v], mask),
+                        };
+                    }
+                }
+                for v in 0..V {
+                    self.peaks[v] = s.max(row[v], self.peaks[v]);
+                    s.write(scores.add(v * S::LANES), row[v]);
+                }
+            }
+        }
+    }
+}
+
+/// Adds weighted values to the results, which are first scaled by `shrink`. Without that there are none yet.
+pub(super) struct Blend<S: Simd, const V: usize> {
+    pub weights: *const f32,
+    pub results: *mut f32,
+    pub shrink: Option<[S::F32; V]>,
+}
+
+impl<S: Simd, const V: usize> Product<S, V> for Blend<S, V> {
+    #[inline(always)]
+    fn right(&self) -> *const f32 {
+        self.weights
+    }
+
+    #[inline(always)]
+    unsafe fn take<const R: usize>(&mut self, s: S, rows: Range<usize>, tile: &[[S::F32; V]; R]) {
+        for r in 0..R {
+            for v in 0..V {
+                // SAFETY: the results have room for an overhanging tile, which only the last one is.
+                unsafe {
+                    let (at, sum) = (self.results.add(((rows.start + r) * V + v) * S::LANES), tile[r][v]);
+                    s.write(
+                        at,
+                        if let Some(shrink) = &self.shrink { s.mul_add(s.read(at), shrink[v], sum) } else { sum },
+                    );
+                }
+            }
+        }
+    }
+}
