@@ -17,6 +17,7 @@ pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
     let mut products = product::Products::prepare(program, options)?;
     program.rewrite(|b, node| match &node.primitive {
         Primitive::Iota => indexing::iota(b, &node),
+        Primitive::Gather(axis) if products.is_tied(&node, *axis) => products.tied_gather(b, &node),
         Primitive::Gather(axis) => indexing::gather(b, &node, *axis),
         // Products.
         Primitive::MatMul(epilogue) => products.matmul(b, &node, epilogue),

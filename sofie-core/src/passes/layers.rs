@@ -1,6 +1,7 @@
 //! Joins small dense layers, their activations, and the `Concat` of `Gather`s before them into [`Layers`].
 
 use sofie_runtime::ElementType::F32;
+use sofie_runtime::kernels::chain::MOST_PARTS;
 
 use crate::builder::Builder;
 use crate::program::{Epilogue, Layer, Layers, Node, Primitive, Program, Tensor};
@@ -12,7 +13,6 @@ const MOST_IN_LAYER: usize = 1 << 16;
 /// Each block of rows reads all the weights, so they should stay in the second-level cache.
 const MOST_IN_ALL: i64 = 1 << 17;
 const MOST_LAYERS: usize = 32;
-const MOST_PARTS: usize = 8;
 
 pub fn join_layers(program: &mut Program) -> Result<()> {
     program.rewrite(|b, node| {

@@ -7,7 +7,7 @@ use sofie_core::{Dim, Result, code};
 use sofie_runtime::ElementType::{F32, F64};
 use sofie_runtime::kernels::gemm;
 
-use super::{Packing, Products, epilogue_code, flops, sizes};
+use super::{Packing, Products, epilogue_code, flops, has_adjacent_columns, not_constant, sizes};
 
 impl Products<'_> {
     pub fn matmul(&mut self, b: &mut Builder, node: &Node, epilogue: &Epilogue) -> Result<()> {
@@ -32,6 +32,19 @@ impl Products<'_> {
         Ok(())
     }
 
+    /// Whether a `Gather` along `axis` names columns of a matrix that a product has in panels.
+    pub fn is_tied(&self, gather: &Node, axis: usize) -> bool {
+        axis == 0 && gather.inputs[0].rank() == 2 && self.matrices.contains(&gather.inputs[0].transposed())
+    }
+
+    /// Reads an embedding from the panels of the layer that it is tied to, so that its table stands once.
+    pub fn tied_gather(&mut self, b: &mut Builder, node: &Node) -> Result<()> {
+        let (weights, indices, y) = (node.inputs[0].transposed(), &node.inputs[1], &node.outputs[0]);
+        let packed = self.panels(b, &weights).ok_or_else(not_constant)?;
+        b.call(code!("kernels::gemm::gather_columns({}, {}, {}, {})?", &weights.shape, &packed, indices, out(y)))
+            .map(drop)
+    }
+
     /// A constant matrix in panels.
     pub fn panels(&mut self, b: &mut Builder, weights: &Tensor) -> Option<Tensor> {
         let &[k, n] = weights.fixed_shape().filter(|_| self.options.optimize)?.as_slice() else { return None };
@@ -42,10 +55,6 @@ impl Products<'_> {
             Some(b.vector(panels))
         })
     }
-}
-
-fn has_adjacent_columns(x: &Tensor) -> bool {
-    x.strides[x.rank() - 1].is(1) || x.shape[x.rank() - 1].is_at_most(1)
 }
 
 /// Whether a matrix would be larger in panels.

@@ -3,11 +3,11 @@
 use sofie_core::builder::Builder;
 use sofie_core::program::code::{out, strided};
 use sofie_core::program::{Code, Layer, Layers, Node, Tensor};
-use sofie_core::{Dim, Error, Result, code};
+use sofie_core::{Dim, Result, code};
 use sofie_runtime::ElementType::F32;
 use sofie_runtime::kernels::chain::{self, Chain};
 
-use super::{Packing, Products, clamp_code};
+use super::{Packing, Products, clamp_code, has_adjacent_columns, not_constant};
 
 /// Floats of weights that stay in the first-level cache from one run to the next.
 const NEAREST_CACHE: usize = 8 * 1024;
@@ -18,7 +18,7 @@ impl Products<'_> {
         let size = |weights: &Tensor, axis: usize| weights.shape[axis].to_usize().unwrap_or(1);
         let table: Vec<_> = constants.iter().map(|[w, _]| chain::Layer::new(size(w, 0), size(w, 1))).collect();
         let packed = self.packed(b, Packing::Layers, constants.as_flattened(), |b| pack(b, &table, constants));
-        let packed = packed.ok_or_else(|| Error::invalid("the weights of a dense layer are not constant"))?;
+        let packed = packed.ok_or_else(not_constant)?;
 
         let is_distant = !packed.count().is_at_most(NEAREST_CACHE);
         let mut follows_relu = false;
@@ -34,18 +34,23 @@ impl Products<'_> {
             entries.push(entry);
         }
 
-        let rows = &y.shape[0];
-        let run = match &layers.parts(&node.inputs)[..] {
+        let (rows, chain, mut parts) = (&y.shape[0], Chain::new(&table), Vec::new());
+        let mut scratch = chain.scratch(rows.to_usize().unwrap_or(usize::MAX));
+        for (x, indices) in layers.parts(&node.inputs) {
+            parts.push((if has_adjacent_columns(x) { x.clone() } else { b.dense(x)? }, indices));
+            let own = x.shape[0].to_usize().filter(|&own| indices.is_some() && rows.is_at_least(own));
+            scratch += chain.shared_scratch(own.unwrap_or(0));
+        }
+        let run = match &parts[..] {
             [(x, None)] => code!("run(cx, {}, {}, {}, {})", rows, strided(x), &packed, out(y)),
             parts => {
-                let parts: Vec<Code> = parts.iter().map(|&(x, indices)| columns(x, indices)).collect();
+                let parts: Vec<Code> = parts.iter().map(|(x, indices)| columns(x, *indices)).collect();
                 code!("run_joined(cx, {}, &{}, {}, {})", rows, parts, &packed, out(y))
             }
         };
         let template = "{ use kernels::chain::{Chain, Layer}; const CHAIN: Chain = Chain::new(&{}); CHAIN.{} }?";
-        let scratch = Chain::new(&table).scratch(rows.to_usize().unwrap_or(usize::MAX)) * F32.size();
         let weights: Dim = constants.iter().map(|[weights, _]| weights.count()).sum();
-        b.call(code!(template, entries, run))?.scratch(scratch).flops(weights * rows * 2);
+        b.call(code!(template, entries, run))?.scratch(scratch * F32.size()).flops(weights * rows * 2);
         Ok(())
     }
 }

@@ -4,11 +4,12 @@ mod floats;
 mod layers;
 mod quantized;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sofie_core::builder::Builder;
-use sofie_core::program::{Code, Epilogue, Program, Tensor};
-use sofie_core::{Dim, Result, code, passes};
+use sofie_core::program::{Code, Epilogue, Primitive, Program, Tensor};
+use sofie_core::{Dim, Error, Result, code, passes};
+use sofie_runtime::ElementType::F32;
 use sofie_runtime::kernels::widening::Format;
 
 use crate::Options;
@@ -18,6 +19,8 @@ pub struct Products<'a> {
     options: &'a Options,
     /// The packed form of some constants, so that weights that several nodes use stand once.
     packed: HashMap<(Packing, Vec<Tensor>), Tensor>,
+    /// The constant matrices that products are going to have in panels.
+    matrices: HashSet<Tensor>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,10 +34,17 @@ enum Packing {
 impl<'a> Products<'a> {
     /// Runs the passes that only suit the kernels for packed weights.
     pub fn prepare(program: &mut Program, options: &'a Options) -> Result<Self> {
+        let mut matrices = HashSet::new();
         if options.optimize && !options.compact {
             passes::join_layers(program)?;
+            program.body.visit(&mut |node| {
+                if let (Primitive::MatMul(_), [_, weights, ..]) = (&node.primitive, &node.inputs[..]) {
+                    let is_packed = weights.ty == F32 && weights.rank() == 2 && program.values.is_constant(weights);
+                    matrices.extend(is_packed.then(|| weights.clone()));
+                }
+            });
         }
-        Ok(Self { options, packed: HashMap::new() })
+        Ok(Self { options, packed: HashMap::new(), matrices })
     }
 
     /// What `pack` makes of `constants`, named after the first of them.
@@ -76,6 +86,14 @@ fn clamp_code(clamp: Option<[f32; 2]>) -> Code {
 fn sizes(a: &Tensor, y: &Tensor) -> [Dim; 3] {
     let last = y.rank() - 1;
     [a.shape[last - 1].clone(), a.shape[last].clone(), y.shape[last].clone()]
+}
+
+fn has_adjacent_columns(x: &Tensor) -> bool {
+    x.strides[x.rank() - 1].is(1) || x.shape[x.rank() - 1].is_at_most(1)
+}
+
+fn not_constant() -> Error {
+    Error::invalid("the weights of a product are not constant")
 }
 
 fn flops(a: &Tensor, y: &Tensor) -> Dim {

@@ -3,12 +3,12 @@
 use sofie_core::builder::Builder;
 use sofie_core::program::code::{number, out};
 use sofie_core::program::{ByteProduct, Category, Code, NarrowProduct, Node, Tensor};
-use sofie_core::{Error, Result, code};
+use sofie_core::{Result, code};
 use sofie_runtime::ElementType::{Bf16, F16, F32, I8, I32};
 use sofie_runtime::kernels::integer::{self, Byte, Left};
 use sofie_runtime::kernels::widening::{self, Format};
 
-use super::{Packing, Products, epilogue_code, flops, sizes};
+use super::{Packing, Products, epilogue_code, flops, not_constant, sizes};
 
 impl Products<'_> {
     pub fn bytes(&mut self, b: &mut Builder, node: &Node, product: &ByteProduct) -> Result<()> {
@@ -45,10 +45,6 @@ impl Products<'_> {
         b.call(code!(template, sizes(a, y), a, name, &packed, finish, out(y)))?.scratch(scratch).flops(flops(a, y));
         Ok(())
     }
-}
-
-fn not_constant() -> Error {
-    Error::invalid("the quantised weights of a product are not constant")
 }
 
 /// The one element of `x`.

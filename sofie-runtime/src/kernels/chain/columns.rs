@@ -1,12 +1,19 @@
 //! The input of a chain as parts side by side, which is what a `Concat` of `Gather`s makes in a graph network.
+//!
+//! The parts are never joined: the first layer is a sum with a term for each. Where indices pick each row of a part
+//! several times over, the part is multiplied by its weights before it is picked.
 
-use core::ops::Range;
-
-use crate::engine::Fault;
+use super::Layer;
+use crate::engine::{Cpu, Fault};
 use crate::kernels::Strided;
-use crate::kernels::gemm::misfit;
+use crate::kernels::gemm::block::Panels;
+use crate::kernels::gemm::blocking::Product;
 use crate::kernels::gemm::pack::position;
-use crate::simd::{Isa, Kernel, Simd};
+use crate::kernels::gemm::tile::opaque;
+use crate::kernels::gemm::{Epilogue, PANEL, misfit};
+
+/// The most parts of one input.
+pub const MOST_PARTS: usize = 8;
 
 /// Some adjacent columns of a chain's input.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +25,7 @@ pub struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    /// The matrix `x` of `width` columns.
+    /// The matrix `x` of `width` columns. The elements of a row are adjacent.
     #[inline]
     pub fn new(width: usize, x: Strided<'a, f32>) -> Self {
         Self { width, x, picks: None }
@@ -34,79 +41,107 @@ impl<'a> Columns<'a> {
         self.width
     }
 
-    /// Checks that this has all the rows of a product of `sizes`.
-    pub(super) fn check(&self, sizes: [usize; 3]) -> Result<(), Fault> {
+    /// The term for the steps from `offset` on, once it is checked that this has all the rows of a product of `sizes`.
+    pub(super) fn term(&self, offset: usize, sizes: [usize; 3]) -> Result<Term, Fault> {
         let rows = self.picks.map_or(sizes[0], |(rows, _)| rows);
-        if !self.x.covers(&[rows, self.width]) {
+        if !(self.x.covers(&[rows, self.width]) && (self.width <= 1 || self.x.strides[1] == 1)) {
             return Err(misfit(sizes));
         }
-        let Some((_, indices)) = self.picks else { return Ok(()) };
+        let (first, steps) = (self.x.data.as_ptr().wrapping_add(self.x.offset), Some((offset, self.width)));
+        let term = Term { first, stride: self.x.strides[0], indices: core::ptr::null(), len: rows, steps };
+        let Some((_, indices)) = self.picks else { return Ok(term) };
         let indices = indices.get(..sizes[0]).ok_or_else(|| misfit(sizes))?;
         // Signs alone show whether all are in `0..rows`, without a branch for each.
         let last = (rows as i64).wrapping_sub(1);
-        if indices.iter().fold(last, |signs, &index| signs | index | last.wrapping_sub(index)) >= 0 {
-            return Ok(());
+        if indices.iter().fold(last | rows as i64, |signs, &index| signs | index | last.wrapping_sub(index)) < 0 {
+            indices.iter().try_for_each(|&index| position(index, rows).map(drop))?;
         }
-        indices.iter().try_for_each(|&index| position(index, rows).map(drop))
+        Ok(Term { indices: indices.as_ptr(), ..term })
     }
 
+    /// The floats that this takes once it is multiplied for `rows` rows of `layer`, or 0 if that would not pay.
+    pub(super) fn projection(&self, layer: &Layer, rows: usize) -> usize {
+        match self.picks {
+            Some((own, _)) if own <= rows / 2 && self.width >= 4 => own.saturating_mul(layer.n.next_multiple_of(PANEL)),
+            _ => 0,
+        }
+    }
+}
+
+/// Rows that add to the sums of a layer.
+#[derive(Clone, Copy)]
+pub(super) struct Term {
+    first: *const f32,
+    stride: isize,
+    /// Which of the `len` rows each row of the layer reads, or null if they are in order.
+    indices: *const i64,
+    len: usize,
+    /// The first step of the weights that they are multiplied by, and how many. `None` if they are products already.
+    pub steps: Option<(usize, usize)>,
+}
+
+// SAFETY: the pointers are only read through, by unsafe methods.
+unsafe impl Sync for Term {}
+
+impl Term {
+    pub const NONE: Self = Self::matrix(core::ptr::null(), 0, 0);
+
+    /// All the `k` inputs of a layer.
     #[inline(always)]
-    fn row(&self, row: isize) -> *const f32 {
-        self.x.data.as_ptr().wrapping_add(self.x.offset).wrapping_offset(row.wrapping_mul(self.x.strides[0]))
+    pub const fn matrix(first: *const f32, stride: isize, k: usize) -> Self {
+        Self { first, stride, indices: core::ptr::null(), len: 0, steps: Some((0, k)) }
     }
 
-    /// Where the rows from `start` on are, and their stride, if a tile can read them there.
-    pub(super) fn in_place(&self, start: usize) -> Option<(*const f32, isize)> {
-        (self.picks.is_none() && self.x.strides[1] == 1).then(|| (self.row(start as isize), self.x.strides[0]))
+    /// The stride of its rows, if they are in order.
+    pub fn in_order(&self) -> Option<isize> {
+        self.indices.is_null().then_some(self.stride)
     }
-}
 
-/// Copies `rows` of the parts side by side.
-///
-/// # Safety
-/// The parts are [checked](Columns::check) for these rows, and `to` holds as many rows, `stride` apart, of all parts.
-pub(super) unsafe fn join(isa: Isa, parts: &[Columns], rows: Range<usize>, to: *mut f32, stride: usize) {
-    isa.run(Join { parts, rows, to, stride });
-}
-
-struct Join<'a> {
-    parts: &'a [Columns<'a>],
-    rows: Range<usize>,
-    to: *mut f32,
-    stride: usize,
-}
-
-impl Kernel for Join<'_> {
-    type Output = ();
-
+    /// Where `R` rows from `start` on are.
+    ///
+    /// # Safety
+    /// The term was checked for these rows.
     #[inline(always)]
-    fn run<S: Simd>(mut self, s: S) {
-        for &part in self.parts {
-            let (width, across) = (part.width, part.x.strides[1]);
-            let mut to = self.to;
-            for row in self.rows.clone() {
-                let from = part.row(match part.picks {
-                    Some((rows, indices)) => indices[row] as isize + if indices[row] < 0 { rows as isize } else { 0 },
-                    None => row as isize,
-                });
-                // SAFETY: the caller of `join` vouches for `width` floats on either side.
-                unsafe {
-                    if across != 1 {
-                        (0..width).for_each(|i| *to.add(i) = *from.offset(i as isize * across));
-                    } else if width < S::LANES {
-                        s.write_part(to, width, s.read_part(from, width));
-                    } else {
-                        // The last vector overlaps the one before, so that none is partial.
-                        let last = width - S::LANES;
-                        for i in (0..last).step_by(S::LANES) {
-                            s.write(to.add(i), s.read(from.add(i.min(last))));
-                        }
-                        s.write(to.add(last), s.read(from.add(last)));
-                    }
-                }
-                to = to.wrapping_add(self.stride);
+    pub unsafe fn rows<const R: usize>(&self, start: usize) -> [*const f32; R] {
+        let mut rows = [self.first.wrapping_offset((start as isize).wrapping_mul(self.stride)); R];
+        if self.indices.is_null() {
+            for r in 1..R {
+                rows[r] = opaque(rows[r - 1].wrapping_offset(self.stride));
             }
-            self.to = self.to.wrapping_add(width);
+            return rows;
+        }
+        for (r, row) in rows.iter_mut().enumerate() {
+            // SAFETY: the caller vouches for the indices.
+            let index = unsafe { *self.indices.add(start + r) } as isize;
+            let position = index + (index >> (isize::BITS - 1) & self.len as isize);
+            *row = self.first.wrapping_offset(position.wrapping_mul(self.stride));
+        }
+        rows
+    }
+
+    /// The term whose rows, which are written to `room`, are these times their part of `weights`.
+    ///
+    /// # Safety
+    /// The weights are those of `layer`, and `room` has the floats that [`Columns::projection`] says.
+    pub unsafe fn projected(&self, cpu: Cpu, layer: &Layer, weights: Panels, room: *mut f32) -> Self {
+        let Some((offset, k)) = self.steps else { return *self };
+        let (n, b) = (layer.n.next_multiple_of(PANEL), weights.at(offset, 0));
+        let (sizes, epilogue) = ([self.len, k, n], Epilogue::NONE);
+        // SAFETY: whole panels can be read at every step, and the caller vouches for the room.
+        unsafe {
+            Product { sizes, first: self.first, stride: self.stride, b, epilogue, y: room, y_stride: n }.run(cpu)
+        };
+        Self { first: room, stride: n as isize, steps: None, ..*self }
+    }
+
+    /// Copies one row to its place among the inputs of the layer, which start at `to`.
+    ///
+    /// # Safety
+    /// The term was checked for this row, and all the layer's inputs are writable at `to`.
+    pub unsafe fn copy_row(&self, row: usize, to: *mut f32) {
+        if let Some((offset, k @ 1..)) = self.steps {
+            // SAFETY: the caller vouches for the memory.
+            unsafe { to.add(offset).copy_from_nonoverlapping(self.rows::<1>(row)[0], k) }
         }
     }
 }

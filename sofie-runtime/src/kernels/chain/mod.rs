@@ -3,6 +3,7 @@
 //! The layers are a table, so a model pays no compile time for them. Between layers, rows are padded to whole vectors,
 //! so no tile has a partial one.
 
+mod across;
 mod columns;
 mod one_row;
 mod row_block;
@@ -12,8 +13,9 @@ mod tests;
 use core::marker::PhantomData;
 use core::ops::Range;
 
-pub use columns::Columns;
+pub use columns::{Columns, MOST_PARTS};
 
+use self::columns::Term;
 use super::gemm::block::Panels;
 use super::gemm::{PANEL, misfit, pack, packed_len};
 use super::walk::Shared;
@@ -112,6 +114,8 @@ pub struct Chain<'a> {
     width: usize,
     /// Rows in a block.
     height: usize,
+    /// The sum of the numbers of lanes with which it is faster to have a row in each lane.
+    across: usize,
 }
 
 impl<'a> Chain<'a> {
@@ -125,9 +129,14 @@ impl<'a> Chain<'a> {
             width = if layers[i].n > width { layers[i].n } else { width };
             i += 1;
         }
+        let across = 8 * across::pays(layers, 8) as usize + 16 * across::pays(layers, 16) as usize;
         // A layer's input and output, and a strip of its weights, share the first-level cache.
-        let height = if width <= 64 { 48 } else { 24 };
-        Self { layers, len, width: width.next_multiple_of(PANEL), height }
+        let height = match width {
+            _ if across != 0 => 32,
+            ..=64 => 48,
+            _ => 24,
+        };
+        Self { layers, len, width: width.next_multiple_of(PANEL), height, across }
     }
 
     /// Floats of scratch memory that each thread takes for an input of `rows` rows.
@@ -136,12 +145,17 @@ impl<'a> Chain<'a> {
         2 * rows.min(self.height) * self.width
     }
 
+    /// The most floats of scratch memory that a picked part of `rows` rows takes, for all threads together.
+    pub fn shared_scratch(&self, rows: usize) -> usize {
+        rows.saturating_mul(self.layers[0].n.next_multiple_of(PANEL))
+    }
+
     #[inline]
     fn sizes(&self, rows: usize) -> [usize; 3] {
         [rows, self.layers[0].k, self.layers[self.layers.len() - 1].n]
     }
 
-    /// Sends each row of `x` through the layers.
+    /// Sends each row of `x` through the layers. The elements of a row are adjacent.
     #[inline]
     pub fn run(
         &self,
@@ -176,7 +190,9 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    /// Sends rows through the layers that are made of `parts` side by side. Only one block of them exists at a time.
+    /// Sends rows through the layers that are made of up to [`MOST_PARTS`] `parts` side by side.
+    ///
+    /// Besides [`Chain::scratch`], this takes [`Chain::shared_scratch`] for each picked part.
     pub fn run_joined(
         &self,
         cx: &mut Context,
@@ -185,55 +201,64 @@ impl<'a> Chain<'a> {
         weights: &[f32],
         y: &mut [f32],
     ) -> Result<(), Fault> {
-        let sizes @ [_, k, n] = self.sizes(rows);
-        let joined = parts.iter().fold(0usize, |width, part| width.saturating_add(part.width()));
-        if joined != k || weights.len() < self.len || y.len() < rows.saturating_mul(n) {
+        let (sizes @ [_, k, n], first) = (self.sizes(rows), &self.layers[0]);
+        let (mut terms, mut joined, mut shared) = ([Term::NONE; MOST_PARTS], 0usize, 0usize);
+        for (term, part) in terms.iter_mut().zip(parts) {
+            *term = part.term(joined, sizes)?;
+            (joined, shared) =
+                (joined.saturating_add(part.width()), shared.saturating_add(part.projection(first, rows)));
+        }
+        if joined != k || parts.len() > MOST_PARTS || weights.len() < self.len || y.len() < rows.saturating_mul(n) {
             return Err(misfit(sizes));
         }
-        parts.iter().try_for_each(|part| part.check(sizes))?;
         let (cpu, room) = (cx.cpu.for_work(rows.saturating_mul(self.len)), self.scratch(rows));
-        let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(cpu.threads()))?.as_mut_ptr());
-        let y = Shared(y.as_mut_ptr());
+        let scratch = cx.scratch::<f32>(room.saturating_mul(cpu.threads()).saturating_add(shared))?;
+        let (mut free, scratch) = scratch.split_at_mut(shared);
+        let mut projected = terms;
+        for (term, part) in projected.iter_mut().zip(parts) {
+            let Some(room @ [_, ..]) = free.split_off_mut(..part.projection(first, rows)) else { continue };
+            // SAFETY: the weights are checked above, and the room is what the part asks for.
+            *term = unsafe { term.projected(cpu, first, first.panels(weights.as_ptr()), room.as_mut_ptr()) };
+        }
+        let terms = [&terms[..parts.len()], &projected[..parts.len()]];
+        let (scratch, y) = (Shared(scratch.as_mut_ptr()), Shared(y.as_mut_ptr()));
         cpu.parallel(rows.div_ceil(self.height), &|worker, block| {
             let rows = block * self.height..rows.min((block + 1) * self.height);
             // SAFETY: the operands are checked above, each worker has its own room, and each block its own rows of `y`.
             unsafe {
                 let (first, y) = (scratch.get().add(worker * room), y.get().add(rows.start * n));
-                self.block(cpu.isa, rows, parts, weights, [first, first.add(room / 2)], y);
+                let buffers = [first, first.add(room / 2)];
+                let pass =
+                    Pass { chain: self, isa: cpu.isa, weights: weights.as_ptr(), x: first, x_stride: 0, buffers, y };
+                self.block(pass, rows, terms);
             }
         });
         Ok(())
     }
 
+    /// Takes `rows` of the input, which is `parts` and also `terms`, by the fastest way that each can go.
+    ///
     /// # Safety
-    /// `parts` have these `rows`, each buffer holds as many padded rows, and `y` as many rows of the result.
-    unsafe fn block(
-        &self,
-        isa: Isa,
-        rows: Range<usize>,
-        parts: &[Columns],
-        weights: &[f32],
-        buffers: [*mut f32; 2],
-        y: *mut f32,
-    ) {
-        let [count, _, n] = self.sizes(rows.len());
+    /// Both have these `rows`, each buffer holds as many padded rows, and `y` as many rows of the result.
+    unsafe fn block(&self, mut pass: Pass, mut rows: Range<usize>, [parts, terms]: [&[Term]; 2]) {
+        let n = self.sizes(0)[2];
         // SAFETY: the caller vouches for the memory. The first layer writes the first buffer, so the second is free.
         unsafe {
-            let in_place = if let [only] = parts { only.in_place(rows.start) } else { None };
-            let (x, x_stride) = in_place.unwrap_or_else(|| {
-                columns::join(isa, parts, rows, buffers[1], self.width);
-                (buffers[1].cast_const(), self.width as isize)
-            });
-            let pass = Pass { chain: self, isa, weights: weights.as_ptr(), x, x_stride, buffers, y };
-            let whole = count - count % row_block::UNIT;
-            if whole > 0 {
-                row_block::run(&pass, whole);
+            if let [only] = parts
+                && let Some(x_stride) = only.in_order().filter(|_| self.across != 0)
+            {
+                let done = across::run(&Pass { x: only.rows::<1>(rows.start)[0], x_stride, ..pass }, rows.len());
+                (rows.start, pass.y) = (rows.start + done, pass.y.add(done * n));
             }
-            // The passes so far have written only the first `row` rows of each buffer.
-            for row in whole..count {
-                let (x, buffers) =
-                    (x.offset(row as isize * x_stride), buffers.map(|buffer| buffer.add(row * self.width)));
-                one_row::run(&Pass { x, buffers, y: y.add(row * n), ..pass });
+            let whole = rows.len() - rows.len() % row_block::UNIT;
+            if whole > 0 {
+                row_block::run(&pass, terms, rows.start, whole);
+                (rows.start, pass.y) = (rows.start + whole, pass.y.add(whole * n));
+            }
+            for row in rows {
+                parts.iter().for_each(|part| part.copy_row(row, pass.buffers[1]));
+                one_row::run(&Pass { x: pass.buffers[1], ..pass });
+                pass.y = pass.y.add(n);
             }
         }
     }

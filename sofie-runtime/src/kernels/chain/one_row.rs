@@ -107,14 +107,7 @@ impl Strip<'_> {
                         (i, b) = (i + 1, b.add(step));
                     }
                 }
-                for distance in [4, 2, 1] {
-                    for p in 0..distance.min(P.saturating_sub(distance)) {
-                        for v in 0..V {
-                            parts[p].0[0][v] = s.add(parts[p].0[0][v], parts[p + distance].0[0][v]);
-                        }
-                    }
-                }
-                sums = parts[0];
+                sums = Sums::total(s, parts);
             }
             sums.clamp(s, self.layer.clamp);
             sums.write(s, self.to, 0, S::LANES);

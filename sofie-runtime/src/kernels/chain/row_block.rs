@@ -1,21 +1,26 @@
 //! A block of rows through a chain, in register tiles that are never partial.
 
+use super::columns::Term;
 use super::{Layer, Pass, copy_padded};
 use crate::kernels::gemm::block::Panels;
-use crate::kernels::gemm::tile::{Sums, opaque};
+use crate::kernels::gemm::tile::Sums;
 use crate::simd::{Kernel, Simd};
 
 /// The rows of a block are a multiple of this.
 pub(super) const UNIT: usize = 4;
 
+/// The first layer reads `terms` from row `start` on, in place of the pass's input.
+///
 /// # Safety
-/// The pass has the chain's weights, and `rows` rows of input, of `y`, and padded in each buffer.
-pub(super) unsafe fn run(pass: &Pass, rows: usize) {
-    pass.isa.run(RowBlock { pass, rows });
+/// The pass has the chain's weights, and `rows` rows of `y` and padded in each buffer. The terms have those rows.
+pub(super) unsafe fn run(pass: &Pass, terms: &[Term], start: usize, rows: usize) {
+    pass.isa.run(RowBlock { pass, terms, start, rows });
 }
 
 struct RowBlock<'a> {
     pass: &'a Pass<'a>,
+    terms: &'a [Term],
+    start: usize,
     rows: usize,
 }
 
@@ -24,9 +29,10 @@ impl Kernel for RowBlock<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Pass { chain, isa, weights: mut bias, mut x, mut x_stride, buffers: [mut to, mut spare], y } = *self.pass;
-        let (rows, full) = (self.rows, S::REGISTERS / 8);
+        let Pass { chain, isa, weights: mut bias, buffers: [mut to, mut spare], y, .. } = *self.pass;
+        let (rows, full, mut previous) = (self.rows, S::REGISTERS / 8, [Term::NONE]);
         for (index, layer) in chain.layers.iter().enumerate() {
+            let (terms, start) = if index == 0 { (self.terms, self.start) } else { (&previous[..], 0) };
             let (panels, vectors, last) =
                 (layer.panels(bias), layer.n.div_ceil(S::LANES), index + 1 == chain.layers.len());
             let stride = vectors * S::LANES;
@@ -37,11 +43,12 @@ impl Kernel for RowBlock<'_> {
             while done < vectors {
                 let column = done * S::LANES;
                 let (b, bias, to) = (panels.at(0, column), bias.wrapping_add(column), to.wrapping_add(column));
-                let strip = Strip { layer, x, x_stride, b, bias, to, stride };
+                let strip = Strip { layer, terms, start, column, b, bias, to, stride };
                 let width = full.min(vectors - done);
                 match width {
                     4 if const { S::REGISTERS >= 32 } => strip.run::<S, 6, 4>(s, rows),
                     3 if const { S::REGISTERS >= 32 } => strip.run::<S, 8, 3>(s, rows),
+                    2 if const { S::REGISTERS >= 32 } => strip.run::<S, 8, 2>(s, rows),
                     2 => strip.run::<S, 6, 2>(s, rows),
                     _ => strip.run::<S, 8, 1>(s, rows),
                 }
@@ -58,15 +65,18 @@ impl Kernel for RowBlock<'_> {
                     }
                 }
             }
-            (x, x_stride, to, spare, bias) = (to, stride as isize, spare, to, bias.wrapping_add(layer.len));
+            previous = [Term::matrix(to, stride as isize, layer.n)];
+            (to, spare, bias) = (spare, to, bias.wrapping_add(layer.len));
         }
     }
 }
 
 struct Strip<'a> {
     layer: &'a Layer,
-    x: *const f32,
-    x_stride: isize,
+    terms: &'a [Term],
+    /// The row of the terms that is the block's first.
+    start: usize,
+    column: usize,
     b: Panels,
     bias: *const f32,
     to: *mut f32,
@@ -97,26 +107,37 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
     type Output = ();
 
     #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) {
-        let Strip { layer, x, x_stride, b: Panels { first, step, panel }, bias, to, stride } = *self.strip;
         const UNROLL: usize = 4;
-        let (k, mut row) = (layer.k, self.start);
+        let Strip { layer, terms, start, column, b: Panels { first, step, panel }, bias, to, stride } = *self.strip;
+        let mut row = self.start;
         while row < self.end {
-            let a: [_; R] = core::array::from_fn(|r| opaque(x.wrapping_offset((row + r) as isize * x_stride)));
             let mut sums = Sums::<S, R, V>([[s.zero(); V]; R]);
-            // SAFETY: the tile lies inside the layer's padded rows.
+            // SAFETY: the tile lies inside the layer's padded rows, and inside those of each term.
             unsafe {
                 sums.add::<true>(s, bias, 0, S::LANES);
-                let (mut i, mut b) = (0, first);
-                while k - i >= UNROLL {
-                    for _ in 0..UNROLL {
+                for term in terms {
+                    let a = term.rows::<R>(start + row);
+                    let Some((offset, k)) = term.steps else {
+                        for r in 0..R {
+                            for v in 0..V {
+                                sums.0[r][v] = s.add(sums.0[r][v], s.read(a[r].add(column + v * S::LANES)));
+                            }
+                        }
+                        continue;
+                    };
+                    let (mut i, mut b) = (0, first.add(offset * step));
+                    while k - i >= UNROLL {
+                        for _ in 0..UNROLL {
+                            sums.step(s, &a, i, b, panel);
+                            (i, b) = (i + 1, b.add(step));
+                        }
+                    }
+                    while i < k {
                         sums.step(s, &a, i, b, panel);
                         (i, b) = (i + 1, b.add(step));
                     }
-                }
-                while i < k {
-                    sums.step(s, &a, i, b, panel);
-                    (i, b) = (i + 1, b.add(step));
                 }
                 sums.clamp(s, layer.clamp);
                 sums.write(s, to.add(row * stride), stride, S::LANES);

@@ -3,9 +3,11 @@
 use std::vec;
 use std::vec::Vec;
 
+use proptest::prelude::*;
+
 use super::*;
 use crate::engine::{Buffer, Cpu};
-use crate::kernels::gemm::tests::{integers, naive};
+use crate::kernels::gemm::tests::{integers, naive, seeded};
 
 struct Negate;
 
@@ -50,32 +52,64 @@ fn every_width_and_height_matches_naive_layers() {
     }
 }
 
-#[test]
-fn parts_are_picked_and_joined() {
-    let (rows, nodes, edges, last) = (55, integers(6 * 19, 1), integers(55 * 3, 2), integers(2 * 55, 3));
-    let mut indices: Vec<_> = (0..rows as i64).map(|i| i * 5 % 12 - 6).collect();
-    let row = |i: usize| {
-        let node = indices[i].rem_euclid(6) as usize;
-        [&edges[i * 3..][..3], &nodes[node * 19..][..19], &[last[i], last[rows + i]]].concat()
-    };
-    let (layers, weights, expected) = network(&[24, 32, 20, 16], rows, (0..rows).flat_map(row).collect());
-    let run = |isa, indices: &[i64]| {
-        let parts = [
-            Columns::new(3, Strided::new(&edges, 0, &[3, 1])),
-            Columns::new(19, Strided::new(&nodes, 0, &[19, 1])).picked(6, indices),
-            Columns::new(2, Strided::new(&last, 0, &[1, 55])),
-        ];
-        let (mut buffer, mut y) = (Buffer::default(), vec![f32::NAN; expected.len()]);
-        let cx = &mut Context::new(Cpu::new(isa, 1), &mut buffer);
-        Chain::new(&layers).run_joined(cx, rows, &parts, &weights, &mut y).map(|()| y)
-    };
-    for isa in Isa::available() {
-        assert_eq!(run(isa, &indices).unwrap(), expected, "{isa:?}");
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn any_chain_matches_naive_layers(widths in prop::collection::vec(1..70usize, 2..5), rows in 0..90usize) {
+        let (x, gap) = (integers(rows * widths[0], 9), widths[0] + 3);
+        let spread: Vec<f32> = x.chunks(widths[0]).flat_map(|row| [row, &[f32::NAN; 3]].concat()).collect();
+        let (layers, weights, expected) = network(&widths, rows, x);
+        for isa in Isa::available() {
+            let (mut buffer, mut y) = (Buffer::default(), vec![f32::NAN; expected.len()]);
+            let cx = &mut Context::new(Cpu::new(isa, 2), &mut buffer);
+            Chain::new(&layers).run(cx, rows, Strided::new(&spread, 0, &[gap as isize, 1]), &weights, &mut y).unwrap();
+            prop_assert_eq!(&y, &expected, "{:?}", isa);
+        }
     }
-    for bad in [6, -7, i64::MIN] {
-        indices.fill(0);
-        indices[30] = bad;
-        assert_eq!(run(Isa::Portable, &indices), Err(Fault::index(bad, 6)));
+
+    /// A part is its width and, if it is picked, the rows that it has.
+    #[test]
+    fn parts_match_the_joined_rows(
+        parts in prop::collection::vec((1..20usize, prop::option::of(1..40usize)), 1..4),
+        n in 1..70usize,
+        rows in 0..60usize,
+    ) {
+        let table = |(seed, &(width, own)): (usize, &(usize, Option<usize>))| {
+            let index = |row: usize, own: usize| ((row * 7 + seed) % (2 * own)) as i64 - own as i64;
+            let indices: Vec<i64> = (0..rows).map(|row| own.map_or(row as i64, |own| index(row, own))).collect();
+            (integers(own.unwrap_or(rows) * width, seed), indices, [width as isize, 1])
+        };
+        let tables: Vec<_> = parts.iter().enumerate().map(table).collect();
+        let (mut joined, mut columns) = (vec![Vec::new(); rows], Vec::new());
+        for (&(width, own), (data, indices, strides)) in parts.iter().zip(&tables) {
+            for (row, index) in joined.iter_mut().zip(indices) {
+                row.extend(&data[index.rem_euclid(own.unwrap_or(rows) as i64) as usize * width..][..width]);
+            }
+            let part = Columns::new(width, Strided::new(data, 0, strides));
+            columns.push(own.map_or(part, |own| part.picked(own, indices)));
+        }
+        let (layers, weights, expected) = network(&[parts.iter().map(|part| part.0).sum(), n, 9], rows, joined.concat());
+        for isa in Isa::available() {
+            let (mut buffer, mut y) = (Buffer::default(), vec![f32::NAN; expected.len()]);
+            let cx = &mut Context::new(Cpu::new(isa, 2), &mut buffer);
+            Chain::new(&layers).run_joined(cx, rows, &columns, &weights, &mut y).unwrap();
+            prop_assert_eq!(&y, &expected, "{:?}", isa);
+        }
+    }
+}
+
+#[test]
+fn an_index_out_of_range_is_refused() {
+    let ((layers, weights, _), mut buffer) = (network(&[2, 3], 0, Vec::new()), Buffer::default());
+    let cx = &mut Context::new(Cpu::new(Isa::Portable, 1), &mut buffer);
+    for (own, bad) in [(6, 6), (6, -7), (6, i64::MIN), (0, 0)] {
+        let indices = [bad, 0];
+        let part = Columns::new(2, Strided::new(&[0.0; 12], 0, &[2, 1])).picked(own, &indices);
+        assert_eq!(
+            Chain::new(&layers).run_joined(cx, 2, &[part], &weights, &mut [0.0; 6]),
+            Err(Fault::index(bad, own))
+        );
     }
 }
 

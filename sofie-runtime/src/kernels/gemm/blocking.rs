@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::block::{Block, Finish, Panels, Rows, STRIP, TILE_ROWS};
 use super::dots::Dots;
-use super::{Epilogue, misfit, packed_len};
+use super::{Epilogue, PANEL, misfit, packed_len};
 use crate::engine::{Context, Cpu, Fault};
 use crate::kernels::Strided;
 use crate::kernels::copy::Plane;
@@ -13,9 +13,9 @@ use crate::simd::Isa;
 /// The most steps of `k` in a block.
 const DEPTH: usize = 512;
 /// Floats of A in a block: it stays in the second-level cache while the strips of B pass through.
-const ROWS_BUDGET: usize = 28 * 1024;
+const ROWS_BUDGET: usize = 72 * 1024;
 /// The most rows in a block. More would scatter the stores of one strip over too many pages.
-const HEIGHT: usize = 72;
+const HEIGHT: usize = 216;
 
 /// `y = epilogue(a × b)`, where `a` is `m × k`, `b` is `k × n` and [packed](super::pack), and `y` is row-major.
 ///
@@ -101,6 +101,12 @@ impl Product<'_> {
             for start in (0..k.max(1)).step_by(depth) {
                 let end = k.min(start + depth);
                 let first = self.first.wrapping_offset((row as isize).wrapping_mul(self.stride)).wrapping_add(start);
+                // Weights are stored in the order of their use, so the next product's follow the last strip.
+                let next = match (end < k, rows.end - row > height) {
+                    (true, _) => self.b.at(end, columns.start),
+                    (false, true) => self.b.at(0, columns.start),
+                    (false, false) => self.b.at(0, columns.end.next_multiple_of(PANEL)),
+                };
                 let block = Block {
                     rows: height.min(rows.end - row),
                     columns: columns.len(),
@@ -112,7 +118,7 @@ impl Product<'_> {
                     y_stride: self.y_stride,
                     accumulate: start > 0,
                     finish: if end == k { Finish::new(&self.epilogue, columns.start, offset) } else { Finish::NONE },
-                    next: self.b.at(if end == k { 0 } else { end }, columns.start).first,
+                    next: next.first,
                 };
                 // SAFETY: the block lies inside the product.
                 unsafe { block.run(isa) };

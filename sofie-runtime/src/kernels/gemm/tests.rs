@@ -3,6 +3,7 @@
 use std::vec;
 use std::vec::Vec;
 
+use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::block::{Block, Finish, Panels, Rows};
@@ -57,6 +58,39 @@ fn every_tile_and_block_matches_the_naive_product() {
             let epilogue = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-9.0, 20.0);
             assert_eq!(run(epilogue).unwrap(), finished, "{isa:?} {m} {k} {n}");
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    /// Infinities and NaN must reach just the elements that the naive sum takes them to.
+    #[test]
+    fn any_product_matches_the_naive_one(
+        sizes in [0..30usize, 0..70usize, 0..150usize],
+        specials in prop::collection::vec((any::<usize>(), any::<bool>(), 0..3usize), 0..3),
+    ) {
+        let [m, k, n] = sizes;
+        let (mut a, mut b) = (integers(m * k, 1), integers(k * n, 2));
+        for (at, is_left, which) in specials {
+            let operand = if is_left { &mut a } else { &mut b };
+            if let Some(at) = at.checked_rem(operand.len()) {
+                operand[at] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY][which];
+            }
+        }
+        let numbers = |y: &[f32]| y.iter().map(|&y| (!y.is_nan()).then_some(y)).collect::<Vec<_>>();
+        let (expected, panels, strides) = (numbers(&naive(sizes, &a, &b)), packed(k, n, &b), [k as isize, 1]);
+        for isa in Isa::available() {
+            let (cpu, a, mut y) = (Cpu::new(isa, 2), Strided::new(&a, 0, &strides), vec![0.5; m * n]);
+            prop_assert_eq!(&numbers(&product(cpu, sizes, a, &panels, Epilogue::NONE).unwrap()), &expected, "{:?}", isa);
+            let (mut buffer, strides) = (Buffer::default(), [n as isize, 1]);
+            let cx = &mut Context::new(cpu, &mut buffer);
+            matmul(cx, &[], sizes, a, Strided::new(&b, 0, &strides), Epilogue::NONE, &mut y).unwrap();
+            prop_assert_eq!(&numbers(&y), &expected, "{:?}", isa);
+        }
+        let mut y = vec![0.5; m * n];
+        crate::ops::product::matmul(sizes, &a, &transposed(k, n, &b), &mut y);
+        prop_assert_eq!(numbers(&y), expected);
     }
 }
 

@@ -154,6 +154,14 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                 if block.accumulate {
                     sums.add::<true>(s, block.y.add(offset), block.y_stride, last);
                 }
+                // The lines of the result arrive while the sums are made, if that takes long enough to hide the asking.
+                if depth >= 4 * PANEL {
+                    for r in 0..R {
+                        for p in 0..(V * S::LANES).div_ceil(PANEL) {
+                            prefetch(block.y.wrapping_add(offset + r * block.y_stride + p * PANEL));
+                        }
+                    }
+                }
                 let mut b = strip;
                 for tap in 0..block.taps {
                     let a = starts::<f32, R>(block.a, row, tap);
@@ -229,6 +237,35 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
                 self.0[r][v] = s.mul_add(x, weights[v], self.0[r][v]);
             }
         }
+    }
+
+    /// Adds the product of each of `R` adjacent floats at `a` and `V` adjacent vectors at `b`.
+    ///
+    /// # Safety
+    /// These are readable.
+    #[inline(always)]
+    pub unsafe fn outer(&mut self, s: S, a: *const f32, b: *const f32) {
+        for r in 0..R {
+            for v in 0..V {
+                // SAFETY: the caller vouches for the memory.
+                self.0[r][v] = unsafe { s.mul_add(s.splat(*a.add(r)), s.read(b.add(v * S::LANES)), self.0[r][v]) };
+            }
+        }
+    }
+
+    /// The sum of up to eight partial sums, pair by pair.
+    #[inline(always)]
+    pub fn total<const P: usize>(s: S, mut parts: [Self; P]) -> Self {
+        for distance in [4, 2, 1] {
+            for p in 0..distance.min(P.saturating_sub(distance)) {
+                for r in 0..R {
+                    for v in 0..V {
+                        parts[p].0[r][v] = s.add(parts[p].0[r][v], parts[p + distance].0[r][v]);
+                    }
+                }
+            }
+        }
+        parts[0]
     }
 
     /// Adds the tile at `from`, or with `REPLACE` loads it.

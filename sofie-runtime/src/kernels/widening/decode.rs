@@ -83,7 +83,10 @@ impl Checked<'_> {
         let mut sums = Sums::<N::Simd, 1, V>([[s.zero(); V]]);
         let (mut grids, mut line) = ([[s.zero(); 2]; V], lines.start);
         // Each vector's panel, and its first lane in that.
-        let places: [_; V] = core::array::from_fn(|v| ((column + v * lanes) / PANEL, (column + v * lanes) % PANEL));
+        let mut places = [(0, 0); V];
+        for v in 0..V {
+            places[v] = ((column + v * lanes) / PANEL, (column + v * lanes) % PANEL);
+        }
         // SAFETY: the caller vouches for the memory.
         unsafe {
             while line < lines.end {
