@@ -51,6 +51,22 @@ pub fn reports(command: &mut Command, status: i32, facts: &[&str]) {
     facts.iter().for_each(|fact| assert!(stderr.contains(fact), "{fact:?} is not in:\n{stderr}"));
 }
 
+/// Copies a folder, but for what a build has left in it.
+pub fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != "target") {
+        match entry.file_type().unwrap().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
+/// The arrays of an npz.
+pub fn archive(path: &Path) -> Vec<(String, AnyTensor)> {
+    sofie_runtime::npy::read_archive(fs::File::open(path).unwrap()).unwrap()
+}
+
 pub fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> AnyTensor {
     AnyTensor::new(elements, shape).unwrap()
 }

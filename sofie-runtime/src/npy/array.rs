@@ -1,11 +1,13 @@
 //! One array: `npyz` handles its header, and the elements move as bytes.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::prelude::rust_2024::*;
 use std::{format, vec};
 
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 
+use crate::value::Data;
+use crate::view::element_count;
 use crate::{AnyTensor, AnyView, ElementType};
 
 /// The types that NumPy has too, with the letter of their kind.
@@ -106,16 +108,19 @@ fn read_header(reader: &mut impl Read) -> io::Result<NpyHeader> {
     NpyHeader::from_reader(header.as_slice())
 }
 
+/// Where each element of a strided tensor lies, in row-major order.
+fn places<'a>(shape: &'a [usize], offset: usize, strides: &'a [isize]) -> impl Iterator<Item = usize> + 'a {
+    let step = |(rest, place): (usize, usize), (&len, &stride): (&usize, &isize)| {
+        (rest / len, place.wrapping_add_signed((rest % len).cast_signed() * stride))
+    };
+    (0..element_count(shape).unwrap_or(0)).map(move |index| shape.iter().zip(strides).rev().fold((index, offset), step).1)
+}
+
 /// Reorders column-major elements of `size` bytes.
 fn row_major(bytes: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
-    let strides: Vec<usize> = (0..shape.len()).map(|axis| size * shape[..axis].iter().product::<usize>()).collect();
+    let strides: Vec<isize> = (0..shape.len()).map(|axis| shape[..axis].iter().product::<usize>().cast_signed()).collect();
     let mut reordered = Vec::with_capacity(bytes.len());
-    for index in 0..bytes.len() / size {
-        let axes = shape.iter().zip(&strides).rev();
-        let (_, offset) =
-            axes.fold((index, 0), |(rest, offset), (len, stride)| (rest / len, offset + rest % len * stride));
-        reordered.extend_from_slice(&bytes[offset..][..size]);
-    }
+    places(shape, 0, &strides).for_each(|place| reordered.extend_from_slice(&bytes[place * size..][..size]));
     reordered
 }
 
@@ -127,26 +132,35 @@ fn decode_string(item: &[u8], utf32: bool) -> io::Result<String> {
     Ok(padded.ok_or_else(|| invalid("one of its strings is not valid Unicode"))?.trim_end_matches('\0').to_owned())
 }
 
-/// Writes an `.npy` file. The view must be row-major, and of a type that NumPy has.
-pub fn write(mut writer: impl Write, array: AnyView<'_>) -> io::Result<()> {
-    let refuse = |message: String| io::Error::new(io::ErrorKind::InvalidInput, message);
+/// Writes an `.npy` file in row-major order, whatever the view's strides. The type must be one that NumPy has.
+pub fn write(writer: impl Write, array: AnyView<'_>) -> io::Result<()> {
+    let mut writer = BufWriter::new(writer);
     let mut write_header = |kind: &str, size: usize| {
         let order = if size == 1 && kind != "U" { Endianness::Irrelevant } else { Endianness::of_machine() };
         let dtype = DType::Plain(format!("{}{kind}{size}", order.to_str()).parse().map_err(invalid)?);
         let shape: Vec<u64> = array.shape().iter().map(|&size| size as u64).collect();
         WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(&mut writer).write_header_only().map(drop)
     };
-    if let Some(strings) = array.as_slice::<String>() {
-        let width = strings.iter().map(|string| string.chars().count()).fold(1, usize::max);
-        write_header("U", width)?;
-        return strings.iter().try_for_each(|string| {
-            let units: Vec<u32> = string.chars().map(u32::from).chain(core::iter::repeat(0)).take(width).collect();
-            writer.write_all(bytemuck::cast_slice(&units))
-        });
+    let places = array.strides.map(|(offset, strides)| places(array.shape, offset, strides));
+    match array.data {
+        Data::Strings(all) => {
+            let strings: Vec<_> = places.map_or_else(|| all.iter().collect(), |places| places.map(|at| &all[at]).collect());
+            let width = strings.iter().map(|string| string.chars().count()).fold(1, usize::max);
+            write_header("U", width)?;
+            let units = strings.iter().flat_map(|string| string.chars().chain(core::iter::repeat('\0')).take(width));
+            units.into_iter().try_for_each(|unit| writer.write_all(&u32::from(unit).to_ne_bytes()))?;
+        }
+        Data::Bytes(bytes) => {
+            let (element_type, size) = (array.element_type, array.element_type.size());
+            let Some((_, kind)) = KINDS.iter().find(|(known, _)| *known == element_type) else {
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("NumPy has no type {element_type}")));
+            };
+            write_header(kind, size)?;
+            match places {
+                Some(mut places) => places.try_for_each(|place| writer.write_all(&bytes[place * size..][..size]))?,
+                None => writer.write_all(bytes)?,
+            }
+        }
     }
-    let element_type = array.element_type();
-    let bytes = array.as_bytes().ok_or_else(|| refuse("a strided view must be copied before it is written".into()))?;
-    let kind = KINDS.iter().find(|(known, _)| *known == element_type);
-    write_header(kind.ok_or_else(|| refuse(format!("NumPy has no type {element_type}")))?.1, element_type.size())?;
-    writer.write_all(bytes)
+    writer.flush()
 }

@@ -47,8 +47,24 @@ pub fn write_archive<'a>(
     writer: impl Write + Seek,
     arrays: impl IntoIterator<Item = (&'a str, AnyView<'a>)>,
 ) -> io::Result<()> {
+    write_members(writer, arrays, CompressionMethod::Stored)
+}
+
+/// Writes named arrays as a compressed `.npz` archive, as `numpy.savez_compressed` does.
+pub fn write_compressed_archive<'a>(
+    writer: impl Write + Seek,
+    arrays: impl IntoIterator<Item = (&'a str, AnyView<'a>)>,
+) -> io::Result<()> {
+    write_members(writer, arrays, CompressionMethod::Deflated)
+}
+
+fn write_members<'a>(
+    writer: impl Write + Seek,
+    arrays: impl IntoIterator<Item = (&'a str, AnyView<'a>)>,
+    method: CompressionMethod,
+) -> io::Result<()> {
     let mut archive = ZipWriter::new(writer);
-    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    let options = SimpleFileOptions::default().compression_method(method).large_file(true);
     for (name, array) in arrays {
         archive.start_file(format!("{name}.npy"), options)?;
         write(&mut archive, array)?;

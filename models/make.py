@@ -1,0 +1,128 @@
+"""Makes the example models, their sample inputs, and the outputs that ONNX Runtime gives for those.
+
+Needs the packages of scripts/requirements.txt, and torch and scikit-learn. The files are written beside this script.
+"""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from onnx import numpy_helper
+from sklearn.datasets import load_digits, load_iris
+from sklearn.model_selection import train_test_split
+from torch import Tensor, nn
+
+FOLDER = Path(__file__).parent
+Arrays = dict[str, np.ndarray]
+
+
+class Digits(nn.Module):
+    """Reads an 8 x 8 image whose pixels go from 0 to 16."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU()),
+            *(nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Flatten(), nn.Dropout(0.3), nn.Linear(32 * 4 * 4, 10)),
+        )
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.layers(images)
+        return scores.argmax(1), scores.softmax(1)
+
+
+class Encoder(nn.Module):
+    """One transformer block over tokens below 50, averaged over the positions that the mask keeps."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed, self.norm, self.qkv = nn.Embedding(50, 16), nn.LayerNorm(16), nn.Linear(16, 48)
+        self.mix = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16))
+
+    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        x = self.embed(tokens)
+        batch, length = tokens.shape
+        q, k, v = self.qkv(self.norm(x)).reshape(batch, length, 3, 2, 8).permute(2, 0, 3, 1, 4)
+        scores = q @ k.transpose(2, 3) / 8**0.5 + (1 - mask[:, None, None]) * -1e4
+        x = x + (scores.softmax(-1) @ v).transpose(1, 2).reshape(batch, length, 16)
+        x = x + self.mix(x)
+        return (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def train(name: str, network: nn.Module, x: np.ndarray, y: np.ndarray, epochs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Trains on four fifths of the data, and returns the rest."""
+    x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.2, random_state=0, stratify=y)
+    inputs, labels = torch.from_numpy(x_train), torch.from_numpy(y_train)
+    optimizer = torch.optim.Adam(network.parameters(), 3e-3)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(inputs)).split(32):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(network(inputs[rows]), labels[rows]).backward()
+            optimizer.step()
+    right = (network.eval()(torch.from_numpy(x_test)).argmax(1).numpy() == y_test).sum()
+    print(f"{name}: {right} of {len(y_test)} held-out samples right")
+    return x_test, y_test
+
+
+def export(name: str, network: nn.Module, inputs: Arrays, outputs: list[str], axes: dict[int, str]) -> Arrays:
+    """Writes the model, its inputs and its outputs, and returns the outputs."""
+    file = io.BytesIO()
+    torch.onnx.export(
+        network.eval(),
+        tuple(map(torch.from_numpy, inputs.values())),
+        file,
+        input_names=list(inputs),
+        output_names=outputs,
+        dynamic_axes=dict.fromkeys(inputs, axes) | {output: {0: "batch"} for output in outputs},
+        opset_version=17,
+        dynamo=False,
+    )
+    model = onnx.load_from_string(file.getvalue())
+    model.graph.name = name
+    onnx.save(model, FOLDER / f"{name}.onnx")
+    if len(inputs) == 1:
+        np.save(FOLDER / f"{name}.npy", *inputs.values())
+    else:
+        np.savez(FOLDER / f"{name}.npz", allow_pickle=False, **inputs)
+    results = onnxruntime.InferenceSession(model.SerializeToString()).run(outputs, inputs)
+    expected = dict(zip(outputs, results, strict=True))
+    np.savez(FOLDER / f"{name}.expected.npz", allow_pickle=False, **expected)
+    return expected
+
+
+def make_digits() -> None:
+    data, network = load_digits(), Digits()
+    images, labels = train("digits", network.layers, data.images[:, None].astype(np.float32), data.target, 15)
+    one_of_each = np.stack([images[labels == digit][0] for digit in range(10)])
+    export("digits", network, {"images": one_of_each}, ["digit", "probabilities"], {0: "batch"})
+
+
+def make_iris() -> None:
+    data = load_iris()
+    network = nn.Sequential(nn.Linear(4, 16), nn.Tanh(), nn.Linear(16, 3))
+    train("iris", network, data.data.astype(np.float32), data.target, 200)
+    flowers = np.array([[5.0, 3.4, 1.5, 0.25], [5.9, 2.8, 4.3, 1.3], [6.6, 3.0, 5.6, 2.05]], np.float32)
+    expected = export("iris", network.append(nn.Softmax(1)), {"flowers": flowers}, ["species"], {0: "batch"})
+
+    data_set = FOLDER / "iris_case" / "test_data_set_0"
+    data_set.mkdir(parents=True, exist_ok=True)
+    (data_set.parent / "model.onnx").write_bytes((FOLDER / "iris.onnx").read_bytes())
+    onnx.save_tensor(numpy_helper.from_array(flowers, "flowers"), data_set / "input_0.pb")
+    onnx.save_tensor(numpy_helper.from_array(expected["species"], "species"), data_set / "output_0.pb")
+
+
+def make_encoder() -> None:
+    tokens = np.random.default_rng(0).integers(0, 50, (2, 7))
+    mask = (np.arange(7) < np.array([[7], [4]])).astype(np.float32)
+    export("encoder", Encoder(), {"tokens": tokens, "mask": mask}, ["embedding"], {0: "batch", 1: "length"})
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for make in (make_digits, make_iris, make_encoder):
+        torch.manual_seed(0)
+        make()
