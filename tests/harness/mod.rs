@@ -51,6 +51,28 @@ pub fn reports(command: &mut Command, status: i32, facts: &[&str]) {
     facts.iter().for_each(|fact| assert!(stderr.contains(fact), "{fact:?} is not in:\n{stderr}"));
 }
 
+/// A temporary folder to run commands in, with a copy of `models/`.
+pub struct Desk(TempDir);
+
+impl Desk {
+    pub fn new() -> Self {
+        let desk = Self(TempDir::new().unwrap());
+        copy_folder(&repository("models"), &desk.path("models"));
+        desk
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// `sofie` in this folder, with arguments that spaces separate.
+    pub fn sofie(&self, arguments: &str) -> Command {
+        let mut command = sofie();
+        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command
+    }
+}
+
 /// Copies a folder, but for what a build has left in it.
 pub fn copy_folder(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
@@ -86,6 +108,10 @@ pub struct Results(TempDir);
 impl Cases {
     pub fn new() -> Self {
         Self(TempDir::new().unwrap())
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.0.path()
     }
 
     pub fn add(&mut self, name: &str, model: &RModel) -> Case {

@@ -1,0 +1,140 @@
+//! Files that are no sound model, and outputs that cannot be written.
+
+mod harness;
+
+use std::fs;
+
+use harness::{Desk, reports, repository, succeeds};
+use sofie::{Attribute, ElementType, ErrorKind, Generator, Graph, OnnxFile, Operator, RModel, ValueInfo};
+
+/// Asserts that `generate` refuses `bad.onnx` with these facts, and leaves its two outputs as they were.
+fn refused(desk: &Desk, facts: &[&str]) {
+    let outputs = ["out.rs", "out.weights"].map(|name| desk.path(name));
+    outputs.iter().for_each(|path| fs::write(path, "earlier").unwrap());
+    reports(&mut desk.sofie("generate bad.onnx -o out.rs"), 1, facts);
+    outputs.iter().for_each(|path| assert_eq!(fs::read(path).unwrap(), b"earlier"));
+}
+
+#[test]
+fn a_file_of_another_kind_is_named() {
+    let (desk, read) = (Desk::new(), |path: &str| fs::read(repository(path)).unwrap());
+    refused(&desk, &["cannot read bad.onnx"]);
+    let table: [(&[u8], &str); 9] = [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
+        (b"\n<!doctype html><p>Not found", "HTML"),
+        (b"{\"error\": \"no access\"}", "JSON"),
+        (b"\x80\x02\x8a\nl", "torch.onnx.export"),
+        (b"\x10\0\0\0\0\0\0\0{\"a\":{}}        ", "safetensors"),
+        (&read("models/encoder.npz"), "zip"),
+        (&read("models/iris.npy"), "--input"),
+        (&read("models/digits.onnx")[..20_000], "cut short"),
+    ];
+    for (content, fact) in table {
+        fs::write(desk.path("bad.onnx"), content).unwrap();
+        refused(&desk, &["bad.onnx", fact]);
+    }
+}
+
+#[test]
+fn no_cut_of_a_model_is_taken_for_a_model() {
+    let whole = fs::read(repository("models/iris.onnx")).unwrap();
+    (0..whole.len()).for_each(|len| assert!(Generator::from_bytes(&whole[..len]).is_err(), "{len} bytes pass"));
+}
+
+#[test]
+fn no_changed_byte_makes_the_generator_panic() {
+    let whole = fs::read(repository("models/iris.onnx")).unwrap();
+    let compiles = |(at, byte): (usize, u8)| {
+        let mut damaged = whole.clone();
+        damaged[at] = byte;
+        Generator::from_bytes(damaged).and_then(|generator| generator.to_tokens()).is_ok()
+    };
+    let changes = (0..whole.len()).flat_map(|at| [(at, 0), (at, 0xff), (at, whole[at] ^ 2)]);
+    let compiled = changes.filter(|&change| compiles(change)).count();
+    assert!((1..2 * whole.len()).contains(&compiled), "{compiled} damaged models compile");
+}
+
+/// A protobuf field of bytes.
+fn field(number: u8, content: &[u8]) -> Vec<u8> {
+    let mut encoded = vec![number << 3 | 2];
+    prost::encoding::encode_varint(content.len() as u64, &mut encoded);
+    [&encoded, content].concat()
+}
+
+/// A model whose output is four floats of external data.
+fn external(location: &str) -> Vec<u8> {
+    let entry = [field(1, b"location"), field(2, location.as_bytes())].concat();
+    let tensor = [&[1 << 3, 4, 2 << 3, 1, 14 << 3, 1][..], &field(8, b"table"), &field(13, &entry)].concat();
+    let graph = [field(5, &tensor), field(12, &field(1, b"table"))].concat();
+    [field(7, &graph), field(8, &[2 << 3, 21])].concat()
+}
+
+#[test]
+fn external_data_must_be_whole_and_inside_the_folder() {
+    let (desk, elsewhere) = (Desk::new(), Desk::new());
+    fs::write(elsewhere.path("far.bin"), [0; 16]).unwrap();
+    fs::write(desk.path("short.bin"), [0; 9]).unwrap();
+    let absolute = elsewhere.path("far.bin").to_str().unwrap().to_owned();
+    let mut table = vec![
+        ("gone.bin", "beside the model"),
+        ("short.bin", "9 bytes"),
+        ("models", "not a regular file"),
+        ("../far.bin", "outside"),
+        (&absolute, "outside"),
+    ];
+    #[cfg(unix)]
+    table.extend(std::os::unix::fs::symlink(&absolute, desk.path("link.bin")).map(|()| ("link.bin", "outside")));
+    for (location, fact) in table {
+        fs::write(desk.path("bad.onnx"), external(location)).unwrap();
+        refused(&desk, &["\"table\"", fact]);
+    }
+    fs::write(desk.path("models/good.bin"), bytemuck::cast_slice(&[1f32, 2.0, 3.0, 4.0])).unwrap();
+    fs::write(desk.path("good.onnx"), external("models/good.bin")).unwrap();
+    assert_eq!(RModel::load(desk.path("good.onnx")).unwrap().weights()[0].to_vec(), Some(vec![1f32, 2.0, 3.0, 4.0]));
+    reports(&mut desk.sofie("generate good.onnx -o models/good.bin"), 1, &["would destroy the model"]);
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused() {
+    let desk = Desk::new();
+    reports(&mut desk.sofie("generate models/iris.onnx -o nowhere/iris.rs"), 1, &["cannot write nowhere/iris.rs"]);
+    reports(&mut desk.sofie("build models/iris.onnx -o nowhere/iris"), 1, &["cannot write nowhere/iris"]);
+    reports(&mut desk.sofie("build models/iris.onnx -o models/iris.onnx"), 1, &["would destroy the model"]);
+    fs::create_dir(desk.path("iris.weights")).unwrap();
+    reports(&mut desk.sofie("generate models/iris.onnx"), 1, &["cannot write iris.weights"]);
+    assert_eq!(fs::read_dir(desk.path("")).unwrap().count(), 2, "only the two folders are there");
+}
+
+/// `If`s inside each other, whose innermost branch negates a tensor.
+fn nested(depth: usize, rank: usize) -> RModel {
+    let branch = |operator: Operator| {
+        let mut graph = Graph::default();
+        graph.outputs.push(ValueInfo::new(&operator.outputs[0], None));
+        graph.operators.push(operator);
+        Attribute::Graph(graph)
+    };
+    let outermost = (0..depth).fold(Operator::new("Neg", ["x"], ["inner"]), |inner, level| {
+        let other = Operator::new("Abs", ["x"], [format!("else{level}").as_str()]);
+        Operator::new("If", ["flag"], [format!("if{level}").as_str()])
+            .with("then_branch", branch(inner))
+            .with("else_branch", branch(other))
+    });
+    let mut model = RModel::new("nested");
+    model.add_input("x", ElementType::F32, vec![1.into(); rank]).add_input("flag", ElementType::Bool, []);
+    model.add_output(&outermost.outputs[0]).add_operator(outermost);
+    model
+}
+
+#[test]
+fn models_just_inside_the_limits_work_and_those_past_them_are_refused() {
+    let (mut cases, shape) = (harness::Cases::new(), [1; 32]);
+    let mut case = cases.add("limits", &nested(30, 32));
+    case.feed(&[harness::tensor(&shape, &[3f32]), harness::tensor(&[], &[true])]);
+    case.expect(&[harness::tensor(&shape, &[-3f32])]);
+    assert_eq!(succeeds(&mut cases.command()), "1 of 1 cases pass\n");
+    for (model, limit) in [(nested(31, 1), "30"), (nested(1, 33), "32")] {
+        let error = Generator::new(model).to_tokens().unwrap_err();
+        assert!(error.kind() == ErrorKind::Limit && error.to_string().contains(limit), "{error}");
+    }
+}
