@@ -53,6 +53,10 @@ fn convert(op: &mut Lowering, ty: ElementType) -> Result<Tensor> {
     if x.ty == ty {
         return Ok(x);
     }
+    if ty == ElementType::String {
+        return super::strings::printed(op, &x);
+    }
+    let x = if x.ty == ElementType::String { super::strings::parsed(op, &x, ty)? } else { x };
     op.map([&x], |[x]| {
         let x = if ty == F8E8M0 { power_of_two(x.cast(F64).abs(), rounding) } else { x };
         if saturates { x.saturate(ty) } else { x.cast(ty) }

@@ -74,19 +74,17 @@ fn size(op: &mut Lowering) -> Result<Tensor> {
     op.size(I64, count)
 }
 
-/// Drops nothing, as in inference. Training mode is accepted only where it does the same.
+/// Drops nothing, unless the input `training_mode` says so.
 fn dropout(op: &mut Lowering) -> Result<[Tensor; 2]> {
     op.ignore(&["is_test", "ratio", "seed"]);
     let (x, ratio) = (op.input(0)?, op.optional(1)?);
     if let Some(training) = op.optional(2)? {
         let ratio = ratio.unwrap_or_else(|| op.scalar(F32, 0.5));
-        let keeps_all = op.map([&training, &ratio], |[training, ratio]| !training | ratio.equals(0))?;
-        let keeps_all = op.int(&keeps_all)?;
-        op.require(
-            keeps_all,
-            "training mode with a ratio above 0 is not supported: export the model for inference",
-            &[],
-        )?;
+        let (training, ratio) = (op.single(&training)?, op.single(&ratio)?);
+        let ratio = op.map([&training, &ratio], |[training, ratio]| training.select(ratio, 0).cast(x.ty.widened()))?;
+        if op.values.uniform(&ratio).is_none_or(|ratio| ratio.to_f64() != 0.0) {
+            return super::random::dropped(op, &x, &ratio);
+        }
     }
     let mask_type = if op.opset < 10 { x.ty } else { Bool };
     let mask = op.filled(mask_type, &x.shape, 1);

@@ -35,6 +35,7 @@ mod signal;
 mod skip_norm;
 mod slice;
 mod softmax;
+mod strings;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -81,6 +82,7 @@ const FAMILIES: &[&[Entry]] = &[
     skip_norm::OPERATORS,
     slice::OPERATORS,
     softmax::OPERATORS,
+    strings::OPERATORS,
 ];
 
 /// Each domain, with the oldest and the newest version that sofie knows.

@@ -59,8 +59,16 @@ fn uniform(op: &mut Lowering, ty: ElementType, shape: &[Dim]) -> Result<Tensor> 
     op.map([&drawn], |[drawn]| (drawn * (high - low) + low).cast(ty))
 }
 
-/// Uniform numbers in `[0, 1)`, in the type that `ty` is computed in. It reads the node's `seed`.
-pub(super) fn unit(op: &mut Lowering, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
+/// `Dropout` in training mode: `x` with this share of its elements 0 and the rest scaled up, and which those are.
+pub(super) fn dropped(op: &mut Lowering, x: &Tensor, ratio: &Tensor) -> Result<[Tensor; 2]> {
+    let drawn = unit(op, x.ty, &x.shape)?;
+    let mask = op.map([&drawn, ratio], |[drawn, ratio]| drawn.ge(ratio))?;
+    let y = op.map([x, &mask, ratio], |[x, keeps, ratio]| keeps.select(x.widened() / (1.0 - ratio), 0).cast(x.ty()))?;
+    Ok([y, mask])
+}
+
+/// Uniform numbers in `[0, 1)`, in the type that `ty` is computed in.
+fn unit(op: &mut Lowering, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
     drawn(op, "ops::random::uniform({}, {})", ty, shape)
 }
 

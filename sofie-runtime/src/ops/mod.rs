@@ -24,6 +24,8 @@ pub mod scores;
 pub mod search;
 pub mod sort;
 pub mod suppression;
+#[cfg(feature = "strings")]
+pub mod strings;
 pub mod svm;
 pub mod trees;
 pub mod window;
