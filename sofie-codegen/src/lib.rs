@@ -9,6 +9,7 @@ mod summary;
 
 pub use options::Options;
 use proc_macro2::TokenStream;
+use sofie_core::program::Port;
 use sofie_core::{RModel, Result, lower, passes};
 pub use summary::{BlockSummary, StepSummary, Summary};
 
@@ -27,6 +28,7 @@ pub struct Compiled {
     module: emit::Module,
     weights: Vec<u8>,
     summary: Summary,
+    ports: (Vec<Port>, Vec<Port>),
 }
 
 /// Lowers, optimises, plans and emits `model`.
@@ -42,7 +44,8 @@ pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
     let schedule = schedule::Schedule::of(&mut program)?;
     let plan = plan::Plan::of(&schedule, &program.values, options)?;
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
-    Ok(Compiled { weights: plan.weights.write(module.layout)?, summary: Summary::of(&program, &plan, &module), module })
+    let (weights, summary) = (plan.weights.write(module.layout)?, Summary::of(&program, &plan, &module));
+    Ok(Compiled { module, weights, summary, ports: (program.inputs, program.outputs) })
 }
 
 impl Compiled {
@@ -59,6 +62,11 @@ impl Compiled {
     /// The contents of the weights file.
     pub fn weights(&self) -> &[u8] {
         &self.weights
+    }
+
+    /// The inputs and the outputs.
+    pub fn ports(&self) -> (&[Port], &[Port]) {
+        (&self.ports.0, &self.ports.1)
     }
 
     /// What the model consists of.

@@ -26,6 +26,10 @@ pub mod engine;
 #[doc(hidden)]
 #[cfg(feature = "exe")]
 pub mod exe;
+#[cfg(any(feature = "ffi", all(test, feature = "std")))]
+#[doc(hidden)]
+#[allow(unsafe_code)]
+pub mod ffi;
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod kernels;

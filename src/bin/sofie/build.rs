@@ -13,12 +13,16 @@ use sofie_runtime::staged::StagedFile;
 use crate::cache::{Cache, Effort, Entry, Runtime, Shelf};
 use crate::model::{self, ModelArguments};
 use crate::progress;
+use crate::targets::Library;
 
 const EXAMPLES: &str = "\
 Examples:
   sofie build model.onnx -o model
   ./model --input in.npz --output out.npz    the keys are the model's input and output names
-  ./model --help                             the options, inputs and outputs";
+  ./model --help                             the options, inputs and outputs
+  sofie build model.onnx --c -o lib          libmodel.a, libmodel.so and model.h
+  sofie build model.onnx --python -o dist    a wheel for pip to install
+  sofie build model.onnx --wasm -o web       model.wasm and model.mjs";
 
 const MAIN: &str = "\
 mod model;
@@ -30,23 +34,33 @@ fn main() -> std::process::ExitCode {
 
 const WEIGHTS_FILE: &str = "model.weights";
 
-/// Compile a model into a standalone executable
+/// Compile a model into a standalone executable, or a library for C, Python or JavaScript
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Build {
-    /// The executable [default: the model's name]
-    #[arg(short, long, value_name = "FILE")]
+    /// The executable [default: the model's name], or the folder of a library [default: the current one]
+    #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Time each step, for the executable's --bench to report
-    #[arg(long)]
+    #[arg(long, conflicts_with = "library")]
     profile: bool,
+    /// Compile for another machine, such as aarch64-unknown-linux-gnu
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
     #[command(flatten)]
     model: ModelArguments,
+    #[command(flatten)]
+    libraries: Library,
 }
 
 impl Build {
     pub fn execute(self) -> Result<()> {
         let generator = self.model.generator()?.profile(self.profile);
+        let target = self.target.as_deref();
+        if self.libraries.is_chosen() {
+            let folder = self.output.as_deref().unwrap_or(Path::new("."));
+            return self.libraries.build(&generator, &self.model.model, target, folder);
+        }
         let beside = || Path::new(self.model.model.file_name().unwrap_or_default()).with_extension(EXE_EXTENSION);
         let output = self.output.unwrap_or_else(beside);
         let cannot_write = || format!("cannot write {}", output.display());
@@ -57,7 +71,7 @@ impl Build {
         drop(generator);
 
         let cache = Cache::open()?;
-        let runtime = cache.runtime(compiled.summary().features.iter().copied())?;
+        let runtime = cache.runtime_for(target, compiled.summary().features.iter().copied())?;
         let work = cache.work_folder()?;
         let program = link(&runtime, &source(&compiled), compiled.weights(), work.path())?;
         StagedFile::copy_of(&output, &program).and_then(StagedFile::commit).with_context(cannot_write)

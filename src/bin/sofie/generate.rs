@@ -7,11 +7,13 @@ use clap::Args;
 use sofie::Generator;
 
 use crate::model::{self, ModelArguments};
+use crate::targets::{Name, package};
 
 const EXAMPLES: &str = "\
 Examples:
   sofie generate model.onnx -o src/model.rs              then declare `mod model;` and depend on sofie-runtime
-  sofie generate model.onnx -o model.rs --dim batch=1    a model of fixed sizes needs no heap";
+  sofie generate model.onnx -o model.rs --dim batch=1    a model of fixed sizes needs no heap
+  sofie generate model.onnx --crate model                a crate that needs nothing else of sofie";
 
 /// Write a model as Rust source, with its weights in a file beside it
 #[derive(Args)]
@@ -20,6 +22,12 @@ pub struct Generate {
     /// The source file. The weights get the same name with the extension .weights [default: the model's name, .rs]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Write a complete crate in this folder, with its own copy of the runtime
+    #[arg(long = "crate", value_name = "DIR", conflicts_with_all = ["output", "print_features"])]
+    package: Option<PathBuf>,
+    /// The name of that crate [default: the model's name]
+    #[arg(long, requires = "package")]
+    name: Option<Name>,
     /// Print the features of sofie-runtime that the code needs, one to a line
     #[arg(long)]
     print_features: bool,
@@ -30,6 +38,10 @@ pub struct Generate {
 impl Generate {
     pub fn execute(self) -> Result<()> {
         let generator = self.model.generator()?;
+        if let Some(folder) = &self.package {
+            let name = self.name.unwrap_or_else(|| Name::of_file(&self.model.model));
+            return package::write_to(folder, &name, &model::compile(&generator)?);
+        }
         let beside = || Path::new(self.model.model.file_name().unwrap_or_default()).with_extension("rs");
         let output = self.output.unwrap_or_else(beside);
         model::check_output(&generator, &output)?;

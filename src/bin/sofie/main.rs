@@ -6,6 +6,7 @@ mod generate;
 mod model;
 mod progress;
 mod run;
+mod targets;
 mod verify;
 
 use std::io::{self, Write};

@@ -17,6 +17,7 @@ use std::{env, io};
 use anyhow::{Context, Result};
 pub use runtime::{Effort, Runtime};
 use tempfile::TempDir;
+pub use toolchain::{WASM, output_of};
 
 /// The file of an entry that is locked, and whose time of change is that of the entry's last use.
 const LEASE: &str = "lease";
@@ -67,6 +68,14 @@ impl Cache {
     /// An empty folder that is removed when dropped.
     pub fn work_folder(&self) -> Result<TempDir> {
         TempDir::with_prefix_in("job-", self.root.join("work")).map_err(|error| self.unwritable(&error))
+    }
+
+    /// A folder that lasts between builds, and the lock that makes it this process's turn there.
+    pub fn shared_folder(&self, name: &str) -> Result<(PathBuf, File)> {
+        let folder = self.root.join(name);
+        let turn = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("turn")));
+        let turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(|error| self.unwritable(&error))?;
+        Ok((folder, turn))
     }
 
     /// The entry of this key. If there is none, `fill` puts its files in a folder.

@@ -5,10 +5,11 @@
 use std::collections::BTreeSet;
 use std::env::consts::EXE_EXTENSION;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -16,12 +17,14 @@ use sofie_runtime::sources;
 use sofie_runtime::staged::StagedFile;
 use walkdir::WalkDir;
 
-use super::toolchain::{Toolchain, output_of};
+use super::toolchain::{Toolchain, WASM, output_of};
 use super::{Cache, Entry, Shelf};
 use crate::progress;
 
 /// Every build has these, with the features that they imply, so that nearly all models share one compiled runtime.
-const USUAL_FEATURES: &[&str] = &["alloc", "exe", "half", "npy", "std", "strings", "threads"];
+const USUAL_FEATURES: &[&str] = &["alloc", "exe", "ffi", "half", "npy", "std", "strings", "threads"];
+/// The same for WebAssembly, which has neither files nor threads.
+const WASM_FEATURES: &[&str] = &["alloc", "ffi", "std", "strings"];
 
 /// What to spend rustc's time on.
 #[derive(Clone, Copy)]
@@ -39,10 +42,20 @@ pub struct Runtime {
 impl Cache {
     /// The runtime with these features. It is compiled unless its sources, features and compiler were seen before.
     pub fn runtime<'a>(&self, features: impl IntoIterator<Item = &'a str>) -> Result<Runtime> {
-        let features: BTreeSet<&str> = features.into_iter().chain(USUAL_FEATURES.iter().copied()).collect();
+        self.runtime_for(None, features)
+    }
+
+    /// The same for the machine that `target` names, if it names one.
+    pub fn runtime_for<'a>(
+        &self,
+        target: Option<&str>,
+        features: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Runtime> {
+        let usual = if target == Some(WASM) { WASM_FEATURES } else { USUAL_FEATURES };
+        let features: BTreeSet<&str> = features.into_iter().chain(usual.iter().copied()).collect();
         let manifest = format!("{}features = {:?}\n", include_str!("host.toml"), Vec::from_iter(features));
         let folder = self.root.join("cargo");
-        let toolchain = Toolchain::find(&folder)?;
+        let toolchain = Toolchain::find(&folder, target)?;
         let mut hasher = DefaultHasher::new();
         (&toolchain, &manifest, sources::FILES, sources::LOCKFILE).hash(&mut hasher);
 
@@ -51,8 +64,7 @@ impl Cache {
             if spinner.is_hidden() {
                 eprintln!("note: compiling the runtime, which later builds reuse");
             }
-            let turn = File::create(folder.join("turn")).and_then(|turn| turn.lock().map(|()| turn));
-            let _turn = turn.map_err(|error| self.unwritable(&error))?;
+            let (_, _turn) = self.shared_folder("cargo")?;
             write_package(&folder, &manifest).map_err(|error| self.unwritable(&error))?;
             for library in build(&toolchain).context("cannot compile the runtime")? {
                 let copy = destination.join(library.file_name().unwrap_or_default());
@@ -85,8 +97,8 @@ fn write_package(folder: &Path, manifest: &str) -> io::Result<()> {
 /// Runs cargo, and returns the files of the runtime and of all that it depends on.
 fn build(toolchain: &Toolchain) -> Result<Vec<PathBuf>> {
     // Cargo would ask the registry about the lockfile even when it has every package.
-    let has_packages = output_of(toolchain.cargo("fetch")?.arg("--offline")).is_ok();
-    let mut cargo = toolchain.cargo("build")?;
+    let has_packages = output_of(toolchain.cargo("fetch").arg("--offline")).is_ok();
+    let mut cargo = toolchain.cargo("build");
     cargo.args(["--quiet", "--profile=sofie", "--target-dir=target", "--message-format=json-render-diagnostics"]);
     let messages = output_of(cargo.args(has_packages.then_some("--offline")))?;
 
@@ -103,26 +115,39 @@ impl Runtime {
         self.libraries.folder()
     }
 
-    /// Compiles the program whose root is `main` into an executable beside it, and returns that one's path.
-    pub fn compile(&self, main: &Path, effort: Effort) -> Result<PathBuf> {
-        let (program, libraries) = (main.with_extension(EXE_EXTENSION), self.folder());
+    pub fn target(&self) -> &str {
+        &self.toolchain.target
+    }
+
+    /// The flags with which rustc finds the crate `sofie_runtime`.
+    pub fn link_flags(&self) -> Result<[OsString; 2]> {
+        let libraries = self.folder();
         let library = fs::read_dir(libraries)?.flatten().map(|entry| entry.path()).find(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             name.starts_with("libsofie_runtime-") && name.ends_with(".rlib")
         });
         let damaged = || format!("the compiled runtime is damaged\n  help: remove {}", libraries.display());
         let joined = |key: &str, path: &Path| OsString::from_iter([key.as_ref(), path.as_os_str()]);
+        Ok([joined("--extern=sofie_runtime=", &library.with_context(damaged)?), joined("-Ldependency=", libraries)])
+    }
 
+    /// A rustc command for the crate whose root is `root`.
+    pub fn rustc(&self, root: &Path, effort: Effort) -> Result<Command> {
         let mut rustc = self.toolchain.rustc();
-        rustc.arg(main).arg("-o").arg(&program).args(["--edition=2024", "--crate-name=model", "--cap-lints=allow"]);
-        rustc.arg("--extern").arg(joined("sofie_runtime=", &library.with_context(damaged)?));
-        rustc.arg("-L").arg(joined("dependency=", libraries));
+        rustc.arg(root).args(["--edition=2024", "--cap-lints=allow"]).args(self.link_flags()?);
         // With one unit nothing is lost to `lto=off`, which saves rustc from copying the weights as bitcode.
-        rustc.args(["-Ccodegen-units=1", "-Clto=off", "-Cembed-bitcode=no", "-Cpanic=abort", "-Cstrip=debuginfo"]);
+        rustc.args(["-Ccodegen-units=1", "-Clto=off", "-Cembed-bitcode=no", "-Cstrip=debuginfo"]);
         rustc.args(match effort {
             Effort::FastCode => ["-Copt-level=3", "-Cdebug-assertions=off"],
             Effort::FastBuild => ["-Copt-level=0", "-Cdebug-assertions=off"],
         });
+        Ok(rustc)
+    }
+
+    /// Compiles the program whose root is `main` into an executable beside it, and returns that one's path.
+    pub fn compile(&self, main: &Path, effort: Effort) -> Result<PathBuf> {
+        let (program, mut rustc) = (main.with_extension(EXE_EXTENSION), self.rustc(main, effort)?);
+        rustc.arg("-o").arg(&program).args(["--crate-name=model", "-Cpanic=abort"]);
         output_of(&mut rustc).context("cannot compile the generated code")?;
         Ok(program)
     }

@@ -1,11 +1,15 @@
 //! Finds and calls the user's cargo and rustc.
 
 use std::env;
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+
+/// The target of `sofie build --wasm`.
+pub const WASM: &str = "wasm32-unknown-unknown";
 
 #[derive(Hash)]
 pub struct Toolchain {
@@ -15,16 +19,29 @@ pub struct Toolchain {
     version: String,
     /// The flags that the environment adds to each call of rustc.
     flags: Vec<String>,
+    /// The triple of the machine to compile for.
+    pub target: String,
 }
 
 impl Toolchain {
-    pub fn find(folder: &Path) -> Result<Self> {
+    /// The tools for `target`, or else for this machine, whatever target the user's configuration names.
+    pub fn find(folder: &Path, target: Option<&str>) -> Result<Self> {
         let flags = match env::var("CARGO_ENCODED_RUSTFLAGS") {
             Ok(flags) => flags.split('\x1f').filter(|flag| !flag.is_empty()).map(str::to_owned).collect(),
             Err(_) => env::var("RUSTFLAGS").unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
         };
-        let mut toolchain = Self { folder: folder.to_owned(), version: String::new(), flags };
+        let mut toolchain = Self { folder: folder.to_owned(), version: String::new(), flags, target: String::new() };
         toolchain.version = output_of(toolchain.tool("RUSTC", "rustc").arg("-vV"))?;
+        let host = toolchain.version.lines().find_map(|line| line.strip_prefix("host: "));
+        toolchain.target = target.or(host).context("rustc -vV names no host")?.to_owned();
+        if let Some(target) = target {
+            let libraries = output_of(toolchain.rustc().arg("--print=target-libdir"))?;
+            let is_installed = Path::new(libraries.trim_end()).is_dir();
+            ensure!(is_installed, "Rust's target {target} is not installed\n  help: rustup target add {target}");
+        }
+        if toolchain.target == WASM {
+            toolchain.flags.push("-Ctarget-feature=+simd128".to_owned());
+        }
         Ok(toolchain)
     }
 
@@ -34,18 +51,23 @@ impl Toolchain {
         command
     }
 
-    /// A cargo command for this machine, whatever target the user's configuration names.
-    pub fn cargo(&self, subcommand: &str) -> Result<Command> {
-        let host = self.version.lines().find_map(|line| line.strip_prefix("host: "));
+    pub fn cargo(&self, subcommand: &str) -> Command {
         let mut command = self.tool("CARGO", "cargo");
-        command.args([subcommand, "--target", host.context("rustc -vV names no host")?]);
-        Ok(command)
+        command.args([subcommand, "--target", &self.target]);
+        if !self.flags.is_empty() {
+            command.env("CARGO_ENCODED_RUSTFLAGS", self.flags.join("\x1f"));
+        }
+        command
     }
 
     /// A rustc command with the flags that cargo would add.
     pub fn rustc(&self) -> Command {
         let mut command = self.tool("RUSTC", "rustc");
-        command.args(&self.flags);
+        command.args(["--target", &self.target]).args(&self.flags);
+        let variable = format!("CARGO_TARGET_{}_LINKER", self.target.to_uppercase().replace(['-', '.'], "_"));
+        if let Some(linker) = env::var_os(variable) {
+            command.arg("-C").arg(OsString::from_iter(["linker=".into(), linker]));
+        }
         command
     }
 }

@@ -1,0 +1,199 @@
+//! The root of a model's Python module, written once for every [`Model`].
+
+mod arrays;
+mod model;
+mod names;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use arrays::Input;
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
+use sofie_runtime::{Error, ErrorKind, Extent, Model, Value};
+
+fn exception(error: Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::Input => PyValueError::new_err(error.to_string()),
+        ErrorKind::Memory => PyMemoryError::new_err(error.to_string()),
+        _ => PyRuntimeError::new_err(error.to_string()),
+    }
+}
+
+/// An input or output, as ONNX Runtime describes it.
+#[pyclass(frozen)]
+struct Port(&'static sofie_runtime::Port);
+
+#[pymethods]
+impl Port {
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    #[getter]
+    fn r#type(&self) -> String {
+        let tensor = format!("tensor({})", names::onnx_name(self.0.element_type()));
+        let value = if self.0.is_sequence() { format!("seq({tensor})") } else { tensor };
+        if self.0.is_optional() { format!("optional({value})") } else { value }
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let shape = PyList::empty(py);
+        self.0.shape().iter().try_for_each(|extent| match extent {
+            Extent::Fixed(size) => shape.append(size),
+            Extent::Variable { name, .. } => shape.append(name),
+            _ => shape.append(extent.to_string()),
+        })?;
+        Ok(shape)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("Port({:?}: {})", self.0.name(), self.0)
+    }
+}
+
+/// Runs the model. Any number of threads may call it at once, and it can be pickled.
+#[pyclass(frozen)]
+struct Session {
+    threads: usize,
+    inputs: &'static [sofie_runtime::Port],
+    outputs: &'static [sofie_runtime::Port],
+    /// The names of the inputs, with their hashes ready.
+    keys: Vec<Py<PyString>>,
+    /// A call takes one of these or makes one, so there are as many as there were calls at a time.
+    idle: Mutex<Vec<Box<dyn Model>>>,
+}
+
+fn new_model(threads: usize) -> PyResult<Box<dyn Model>> {
+    let mut model: Box<dyn Model> = Box::new(model::Session::new());
+    model.set_threads(threads).map_err(exception)?;
+    Ok(model)
+}
+
+fn no_such_port(role: &str, name: &str, ports: &[sofie_runtime::Port]) -> PyErr {
+    let names: Vec<_> = ports.iter().map(|port| port.name()).collect();
+    PyValueError::new_err(format!("the model has no {role} {name:?}: its {role}s are {names:?}"))
+}
+
+impl Session {
+    fn idle(&self) -> MutexGuard<'_, Vec<Box<dyn Model>>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs the model without the GIL, and lets `collect` read the outputs.
+    fn call<R>(&self, py: Python<'_>, inputs: &[Input], collect: impl FnOnce(&dyn Model) -> PyResult<R>) -> PyResult<R> {
+        let values = inputs.iter().map(Input::value).collect::<PyResult<Vec<_>>>()?;
+        let idle = self.idle().pop();
+        let mut model = idle.map_or_else(|| new_model(self.threads), Ok)?;
+        let result = py.detach(|| model.run_values(&values)).map_err(exception).and_then(|()| collect(&*model));
+        self.idle().push(model);
+        result
+    }
+}
+
+fn output<'py>(py: Python<'py>, model: &dyn Model, index: usize) -> PyResult<Bound<'py, PyAny>> {
+    arrays::to_python(py, model.output(index).unwrap_or(Value::Absent))
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    #[pyo3(signature = (threads = 1))]
+    fn new(py: Python<'_>, threads: usize) -> PyResult<Self> {
+        let model = new_model(threads)?;
+        let (inputs, outputs) = (model.inputs(), model.outputs());
+        let keys = inputs.iter().map(|port| PyString::intern(py, port.name()).unbind()).collect();
+        Ok(Self { threads, inputs, outputs, keys, idle: Mutex::new(vec![model]) })
+    }
+
+    /// Runs the model on its inputs in order. Several outputs come as a tuple.
+    #[pyo3(signature = (*inputs))]
+    fn infer<'py>(&self, py: Python<'py>, inputs: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+        if inputs.len() != self.inputs.len() {
+            let (expected, got) = (self.inputs.len(), inputs.len());
+            return Err(PyTypeError::new_err(format!("the model takes {expected} inputs, but got {got}")));
+        }
+        let inputs = self.inputs.iter().zip(inputs).map(|(port, object)| Input::new(port, object));
+        self.call(py, &inputs.collect::<PyResult<Vec<_>>>()?, |model| match self.outputs.len() {
+            1 => output(py, model, 0),
+            count => {
+                let outputs = (0..count).map(|index| output(py, model, index)).collect::<PyResult<Vec<_>>>()?;
+                Ok(PyTuple::new(py, outputs)?.into_any())
+            }
+        })
+    }
+
+    /// ONNX Runtime's call: the named outputs, or all of them, for inputs by name.
+    #[pyo3(signature = (output_names, input_feed, run_options = None))]
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        output_names: Option<Vec<Bound<'py, PyString>>>,
+        input_feed: Bound<'py, PyAny>,
+        run_options: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        if run_options.is_some() {
+            return Err(PyTypeError::new_err("a compiled model has no run options: pass None"));
+        }
+        let position = |name: &Bound<'py, PyString>| {
+            let name = name.to_cow()?;
+            let found = self.outputs.iter().position(|port| port.name() == name);
+            found.ok_or_else(|| no_such_port("output", &name, self.outputs))
+        };
+        let chosen = output_names.iter().flatten().map(position).collect::<PyResult<Vec<_>>>()?;
+        let feed = match input_feed.cast_into::<PyDict>() {
+            Ok(feed) => feed,
+            Err(other) => py.get_type::<PyDict>().call1((other.into_inner(),))?.cast_into()?,
+        };
+        self.call(py, &self.by_name(&feed)?, |model| {
+            let outputs = PyList::empty(py);
+            let all = 0..if chosen.is_empty() { self.outputs.len() } else { 0 };
+            all.chain(chosen).try_for_each(|index| outputs.append(output(py, model, index)?))?;
+            Ok(outputs)
+        })
+    }
+
+    fn get_inputs(&self) -> Vec<Port> {
+        self.inputs.iter().map(Port).collect()
+    }
+
+    fn get_outputs(&self) -> Vec<Port> {
+        self.outputs.iter().map(Port).collect()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (usize,)) {
+        (py.get_type::<Self>(), (self.threads,))
+    }
+}
+
+impl Session {
+    fn by_name<'py>(&self, feed: &Bound<'py, PyDict>) -> PyResult<Vec<Input<'py>>> {
+        let found = self.keys.iter().map(|key| feed.get_item(key)).collect::<PyResult<Vec<_>>>()?;
+        if found.iter().flatten().count() < feed.len() {
+            for key in feed.keys() {
+                let name = key.str()?.to_string();
+                if !self.inputs.iter().any(|port| port.name() == name) {
+                    return Err(no_such_port("input", &name, self.inputs));
+                }
+            }
+        }
+        let input = |(port, object): (&sofie_runtime::Port, Option<_>)| match object {
+            Some(object) => Input::new(port, object),
+            None if port.is_optional() => Ok(Input::Absent),
+            None => Err(PyValueError::new_err(format!("input {:?} is missing: it must be {port}", port.name()))),
+        };
+        self.inputs.iter().zip(found).map(input).collect()
+    }
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Port>()?;
+    module.add_class::<Session>()?;
+    // `pickle` finds a class through the name of its module.
+    let name = module.name()?.to_string();
+    let package = name.rsplit_once('.').map_or(name.as_str(), |(package, _)| package);
+    ["Port", "Session"].into_iter().try_for_each(|class| module.getattr(class)?.setattr("__module__", package))
+}
