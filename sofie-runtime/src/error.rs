@@ -26,16 +26,52 @@ pub enum ErrorKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Cause {
-    InputCount { expected: usize, got: usize },
-    Kind { port: &'static Port, got: &'static str },
-    Type { port: &'static Port, got: ElementType },
-    Rank { port: &'static Port, got: usize },
-    Size { port: &'static Port, axis: usize, got: usize },
-    Disagreement { name: &'static str, first: (&'static Port, usize), second: (&'static Port, usize) },
-    Length { port: &'static Port, got: usize },
-    Room { port: &'static Port, needed: usize, got: usize },
+    InputCount {
+        expected: usize,
+        got: usize,
+    },
+    Kind {
+        port: &'static Port,
+        got: &'static str,
+    },
+    Type {
+        port: &'static Port,
+        got: ElementType,
+    },
+    Rank {
+        port: &'static Port,
+        got: usize,
+    },
+    Size {
+        port: &'static Port,
+        axis: usize,
+        got: usize,
+    },
+    Disagreement {
+        name: &'static str,
+        first: (&'static Port, usize),
+        second: (&'static Port, usize),
+    },
+    Length {
+        port: &'static Port,
+        got: usize,
+    },
+    Room {
+        port: &'static Port,
+        needed: usize,
+        got: usize,
+    },
+    #[cfg(feature = "alloc")]
+    Cast {
+        value: crate::tensors::Exact,
+        position: usize,
+        target: ElementType,
+    },
     Argument(Fault),
-    Node { node: &'static str, fault: Fault },
+    Node {
+        node: &'static str,
+        fault: Fault,
+    },
     Setup(&'static str),
     Weights(Fault),
 }
@@ -53,7 +89,17 @@ impl Error {
 
     pub(crate) fn argument(message: &'static str, facts: &[usize]) -> Self {
         let facts: [i64; 4] = core::array::from_fn(|i| facts.get(i).map_or(0, |&n| n.try_into().unwrap_or(i64::MAX)));
-        Self(Cause::Argument(Fault::new(message, &facts)))
+        Self::signed(message, &facts)
+    }
+
+    /// [`Error::argument`] with facts that may be negative.
+    pub(crate) fn signed(message: &'static str, facts: &[i64]) -> Self {
+        Self::refused(Fault::new(message, facts))
+    }
+
+    /// A fault that an argument causes, outside any node.
+    pub(crate) fn refused(fault: Fault) -> Self {
+        Self(Cause::Argument(fault))
     }
 }
 
@@ -81,7 +127,15 @@ impl fmt::Display for Error {
             Cause::Room { port, needed, got } => {
                 write!(f, "output {:?} needs room for {needed} elements, but its buffer has {got}", port.name())
             }
+<<<<<<< HEAD
             Cause::Argument(fault) | Cause::Weights(fault) => fault.fmt(f),
+=======
+            #[cfg(feature = "alloc")]
+            Cause::Cast { value, position, target } => {
+                write!(f, "the value {value} of element {position} does not fit in {target}")
+            }
+            Cause::Argument(fault) => fault.fmt(f),
+>>>>>>> 3c3f2cd (Add the tensor toolkit and GnnData)
             Cause::Node { node, fault } => write!(f, "{node}: {fault}"),
             Cause::Setup(message) => f.write_str(message),
         }

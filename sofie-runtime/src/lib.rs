@@ -11,6 +11,8 @@ extern crate std;
 
 mod element;
 mod error;
+#[cfg(feature = "alloc")]
+mod gnn;
 mod model;
 #[cfg(feature = "alloc")]
 mod tensor;
@@ -20,6 +22,7 @@ mod weights;
 
 #[cfg(feature = "npy")]
 pub mod npy;
+pub mod tensors;
 
 #[doc(hidden)]
 pub mod engine;
@@ -48,6 +51,8 @@ pub mod staged;
 pub use element::{Complex, Element, ElementType};
 pub use element::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "alloc")]
+pub use gnn::GnnData;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use model::{Extent, Model, Port, StepTime};

@@ -6,22 +6,34 @@ use core::ops::Index;
 
 use crate::engine::Buffer;
 use crate::error::Cause;
+use crate::tensors::Layout;
 use crate::value::Data;
 use crate::view::check_length;
 use crate::{AnyView, Element, ElementType, Error, View};
 
-/// Owned elements of type `T` in row-major order, as a tensor of `N` axes.
-#[derive(Clone, Debug, PartialEq)]
+/// Owned elements of type `T`, as a tensor of `N` axes. It is row-major unless another [`Layout`] is asked for.
+#[derive(Clone, Debug)]
 pub struct Tensor<T, const N: usize> {
     pub(crate) data: Vec<T>,
     pub(crate) shape: [usize; N],
+    pub(crate) layout: Layout,
 }
 
 impl<T, const N: usize> Tensor<T, N> {
-    /// A tensor of `data`, which must have exactly the elements of `shape`.
+    /// A tensor of `data`, which must have exactly the elements of `shape` in row-major order.
     pub fn new(data: Vec<T>, shape: [usize; N]) -> Result<Self, Error> {
+        Self::with_layout(data, shape, Layout::RowMajor)
+    }
+
+    /// A tensor of `data`, which must have exactly the elements of `shape` in the order of `layout`.
+    pub fn with_layout(data: Vec<T>, shape: [usize; N], layout: Layout) -> Result<Self, Error> {
         check_length(&shape, data.len())?;
-        Ok(Self { data, shape })
+        Ok(Self { data, shape, layout })
+    }
+
+    /// The order of the elements in memory.
+    pub fn layout(&self) -> Layout {
+        self.layout
     }
 
     /// The size of each axis.
@@ -31,22 +43,29 @@ impl<T, const N: usize> Tensor<T, N> {
 
     /// A view of the whole tensor.
     pub fn view(&self) -> View<'_, T, N> {
-        View::row_major(&self.data, self.shape)
+        View::laid_out(&self.data, self.shape, self.layout)
     }
 
-    /// The elements in row-major order.
+    /// The elements in the order of the layout.
     pub fn as_slice(&self) -> &[T] {
         &self.data
     }
 
-    /// The elements in row-major order.
+    /// The elements in the order of the layout.
     pub fn as_mut_slice(&mut self) -> &mut [T] {
         &mut self.data
     }
 
-    /// The elements in row-major order.
+    /// The elements in the order of the layout.
     pub fn into_vec(self) -> Vec<T> {
         self.data
+    }
+}
+
+/// Compares the shapes and the elements at each index, whatever the layouts.
+impl<T: PartialEq, const N: usize> PartialEq for Tensor<T, N> {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape && self.view().iter().eq(other.view().iter())
     }
 }
 

@@ -145,13 +145,13 @@ impl<'a, T, const N: usize> View<'a, T, N> {
         self.as_slice().map_or_else(|| self.iter().cloned().collect(), <[T]>::to_vec)
     }
 
-    /// An owned copy.
+    /// An owned copy in row-major order.
     #[cfg(feature = "alloc")]
     pub fn to_tensor(&self) -> crate::Tensor<T, N>
     where
         T: Clone,
     {
-        crate::Tensor { data: self.to_vec(), shape: self.shape }
+        crate::Tensor { data: self.to_vec(), shape: self.shape, layout: crate::tensors::Layout::RowMajor }
     }
 }
 

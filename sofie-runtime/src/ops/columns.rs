@@ -9,9 +9,13 @@ use crate::kernels::conv::Axis;
 /// Sums each element of `columns` into its place in `image`.
 pub fn col2im<T: Number>(columns: &[T], axes: &[Axis], image: &mut [T]) {
     image.fill(T::ZERO);
+    add_columns(columns, axes, image, T::plus);
+}
+
+pub(crate) fn add_columns<T: Copy>(columns: &[T], axes: &[Axis], image: &mut [T], add: impl Fn(T, T) -> T) {
     for_each_run(axes, columns.len(), &mut |run| {
         let pixels = image[run.pixel..].iter_mut().step_by(run.step);
-        pixels.zip(&columns[run.column..][..run.len]).for_each(|(pixel, &part)| *pixel = pixel.plus(part));
+        pixels.zip(&columns[run.column..][..run.len]).for_each(|(pixel, &part)| *pixel = add(*pixel, part));
     });
 }
 
