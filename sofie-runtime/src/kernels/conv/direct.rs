@@ -9,7 +9,7 @@ use super::window::product;
 use super::{Conv, panels};
 use crate::engine::{Context, Fault};
 use crate::kernels::gemm::Epilogue;
-use crate::kernels::gemm::tile::Sums;
+use crate::kernels::gemm::tile::{Sums, opaque};
 use crate::simd::{Kernel, Simd};
 
 /// Floats in a box of inputs, which shares the nearest cache with a strip of weights.
@@ -109,16 +109,12 @@ impl<const R: usize, const V: usize, const POOLED: bool> Kernel for Strip<'_, R,
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) -> usize {
         let Strip(&Staged { conv, operands, piece, extent, offsets, staged }, filter) = self;
-        let (operands, half, [depth, height, width]) = (*operands, R / 2, piece.size);
+        let (half, [depth, height, width]) = (R / 2, piece.size);
         let weights = panels::of_group(conv, operands.weights, piece.group).at(0, filter);
         let last = S::LANES.min(conv.filters - filter - (V - 1) * S::LANES);
         let (filter, filters) = (piece.group * conv.filters + filter, conv.filters * conv.groups);
-        let (mut bias, mut lanes) = ([s.zero(); V], [S::LANES; V]);
+        let mut lanes = [S::LANES; V];
         lanes[V - 1] = last;
-        for v in 0..V {
-            // SAFETY: the layer has these filters.
-            bias[v] = unsafe { operands.bias(s, filter + v * S::LANES, lanes[v]) };
-        }
         let across = conv.axes[2].stride * conv.channels;
         let down = conv.axes[1].stride * extent[2] * conv.channels;
         let deeper = conv.axes[0].stride * extent[1] * extent[2] * conv.channels;
@@ -138,13 +134,20 @@ impl<const R: usize, const V: usize, const POOLED: bool> Kernel for Strip<'_, R,
                     let first = staged.as_ptr().wrapping_add(z * deeper + y * down + x * across);
                     let mut pixels = [first; R];
                     for r in 0..R {
-                        pixels[r] = first.wrapping_add(r / half * second + r % half * across);
+                        pixels[r] = opaque(first.wrapping_add(r / half * second + r % half * across));
                     }
-                    let (mut sums, mut row) = (Sums::<S, R, V>([bias; R]), weights.first);
+                    let (mut sums, mut row) = (Sums::<S, R, V>([[s.zero(); V]; R]), weights.first);
                     for &offset in offsets {
                         // SAFETY: the terms are in the copy or its spare floats, and each has a row of weights.
                         unsafe { sums.step(s, &pixels, offset as usize, row, weights.panel) };
                         row = row.wrapping_add(weights.step);
+                    }
+                    // Read afresh for each tile, the epilogue's operands hold no registers during the sum.
+                    // SAFETY: the pointer is that of a reference.
+                    let operands = unsafe { *opaque(operands) };
+                    if !operands.finish.bias.is_null() {
+                        // SAFETY: the layer has these filters.
+                        unsafe { sums.add::<false>(s, operands.finish.bias.add(filter), 0, last) };
                     }
                     for r in 0..if POOLED { half / 2 } else { R } {
                         let (inside, offset) = match POOLED {

@@ -83,11 +83,13 @@ impl Conv {
         (z < depth.input && y < height.input).then(|| ((image * depth.input + z) * height.input + y) * width.input)
     }
 
+    #[inline]
     pub(super) fn input_len(&self) -> usize {
         let [depth, height, width] = &self.axes;
         product([self.batch, depth.input, height.input, width.input, self.channels, self.groups])
     }
 
+    #[inline]
     pub(super) fn result_len(&self) -> usize {
         let [depth, height, width] = self.result_shape();
         product([self.batch, depth, height, width, self.filters, self.groups])
@@ -95,6 +97,7 @@ impl Conv {
 
     /// The operands as pointers, once they are proved to fit. `None` if the result is empty. `packed_len` is `None` if
     /// the calling method cannot compute this layer.
+    #[inline]
     pub(super) fn operands(
         &self,
         input: &[f32],

@@ -4,11 +4,13 @@
 //! the floats of scratch memory that one thread needs, and `run` computes. Where a method has `suits`, it computes only
 //! the layers that this accepts. The generator chooses among them, so a program links only the ones that it calls.
 
+pub mod bytes;
 pub mod depthwise;
 pub mod direct;
 pub mod indirect;
 mod layer;
 pub(super) mod memory;
+pub mod paired;
 mod panels;
 pub mod planar;
 pub mod separable;

@@ -13,14 +13,14 @@ use crate::kernels::gemm::{Epilogue, panel_width};
 use crate::simd::{Kernel, Simd};
 
 /// Floats in a box of inputs, which stays in the second-level cache.
-const BUDGET: usize = 64 * 1024;
+const BUDGET: usize = 128 * 1024;
 const UNITS: [usize; 3] = [1, 1, 64];
 /// The most positions in a tile, and so the most that one reaches past the end of a line.
 const TILE: usize = 8 * LINE;
 
 /// Whether this method can compute the layer.
 pub fn suits(conv: &Conv) -> bool {
-    is_compact(conv) && conv.filters <= 4 && conv.axes[1].stride == 1 && conv.axes[2].stride == 1 && !conv.pooled
+    is_compact(conv) && conv.filters <= 8 && conv.axes[1].stride == 1 && conv.axes[2].stride == 1 && !conv.pooled
 }
 
 /// Floats of scratch memory for one thread.
@@ -68,7 +68,8 @@ pub fn run(
         match conv.filters {
             1 => cpu.isa.run(Slices::<1, 8>(staged, sums)),
             2 => cpu.isa.run(Slices::<2, 5>(staged, sums)),
-            _ => cpu.isa.run(Slices::<4, 3>(staged, sums)),
+            3 | 4 => cpu.isa.run(Slices::<4, 3>(staged, sums)),
+            _ => cpu.isa.run(Slices::<8, 3>(staged, sums)),
         }
     })
 }
@@ -121,25 +122,29 @@ impl<const M: usize, const V: usize> Kernel for Slices<'_, M, V> {
         for z in 0..depth {
             let slice = planes[z * conv.axes[0].stride * extent[1] * extent[2]..].as_ptr();
             for position in (0..(height - 1) * extent[2] + width).step_by(V * S::LANES) {
-                let mut tile = [[s.zero(); V]; M];
-                for (term, &offset) in offsets.iter().enumerate() {
-                    let mut inputs = [s.zero(); V];
-                    for v in 0..V {
-                        // SAFETY: the terms are in the planes or the spare floats after them.
-                        inputs[v] = unsafe { s.read(slice.add(position + offset as usize + v * S::LANES)) };
-                    }
-                    for m in 0..M {
-                        // SAFETY: the packed matrix has a row of `M` for each term.
-                        let weight = s.splat(unsafe { *weights.add(term * M + m) });
+                // Eight filters by three vectors need 32 registers, so with fewer they take two turns.
+                let at_once = const { if S::REGISTERS < 32 && M > 4 { 4 } else { M } };
+                for first in (0..M).step_by(at_once) {
+                    let mut tile = [[s.zero(); V]; M];
+                    for (term, &offset) in offsets.iter().enumerate() {
+                        let mut inputs = [s.zero(); V];
                         for v in 0..V {
-                            tile[m][v] = s.mul_add(inputs[v], weight, tile[m][v]);
+                            // SAFETY: the terms are in the planes or the spare floats after them.
+                            inputs[v] = unsafe { s.read(slice.add(position + offset as usize + v * S::LANES)) };
+                        }
+                        for m in 0..at_once {
+                            // SAFETY: the packed matrix has a row of `M` for each term.
+                            let weight = s.splat(unsafe { *weights.add(term * M + first + m) });
+                            for v in 0..V {
+                                tile[m][v] = s.mul_add(inputs[v], weight, tile[m][v]);
+                            }
                         }
                     }
-                }
-                for m in 0..M {
-                    let to = &mut sums[m * sums_len + position..][..V * S::LANES];
-                    for v in 0..V {
-                        s.store(&mut to[v * S::LANES..], tile[m][v]);
+                    for m in 0..at_once {
+                        let to = &mut sums[(first + m) * sums_len + position..][..V * S::LANES];
+                        for v in 0..V {
+                            s.store(&mut to[v * S::LANES..], tile[m][v]);
+                        }
                     }
                 }
             }

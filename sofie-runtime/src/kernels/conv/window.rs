@@ -52,6 +52,7 @@ impl Axis {
     }
 
     /// Proves that no coordinate on this axis overflows an `isize`.
+    #[inline]
     pub(crate) fn check(&self) -> Result<(), Fault> {
         if self.kernel == 0 || self.stride == 0 || self.dilation == 0 {
             let facts = [self.kernel as i64, self.stride as i64, self.dilation as i64];
@@ -100,7 +101,7 @@ impl Axis {
 
     /// How many inputs `outputs` neighbours span, padding included.
     #[inline]
-    pub(crate) fn span(&self, outputs: usize) -> usize {
+    pub(crate) const fn span(&self, outputs: usize) -> usize {
         let last_tap = self.kernel.saturating_sub(1).saturating_mul(self.dilation);
         outputs.saturating_sub(1).saturating_mul(self.stride).saturating_add(last_tap).saturating_add(1)
     }

@@ -9,6 +9,7 @@ mod tests;
 mod tile;
 
 pub use pack::{GROUP, pack, packed_len};
+pub(crate) use product::saturating;
 pub use product::{Left, Scales, requantized, scaled, sums};
 pub use quantize::{quantize, quantize_dynamically};
 

@@ -18,11 +18,11 @@ const HEIGHT: usize = 132;
 /// The left operand of a product, row-major, and its zero point.
 #[derive(Clone, Copy, Debug)]
 pub struct Left<'a> {
-    bytes: &'a [u8],
+    pub(crate) bytes: &'a [u8],
     /// Flipping these bits makes a byte unsigned.
-    flip: u8,
+    pub(crate) flip: u8,
     /// The zero point after that.
-    zero: i32,
+    pub(crate) zero: i32,
 }
 
 impl<'a> Left<'a> {
@@ -74,11 +74,17 @@ pub fn requantized<T: Byte>(
     epilogue: Epilogue,
     (y, zero): (&mut [T], T),
 ) -> Result<(), Fault> {
-    let [lowest, highest] = reach(zero);
-    let [low, high] = epilogue.clamp.unwrap_or([lowest, highest]).map(|bound| bound.clamp(lowest, highest));
     let target = Target::Bytes { first: y.as_mut_ptr().cast(), zero: zero.into() };
     // SAFETY: `y` is borrowed exclusively, and any byte is a `T`.
-    unsafe { multiply(cx, sizes, a, packed, Some(scales), epilogue.clamp(low, high), (target, y.len())) }
+    unsafe { multiply(cx, sizes, a, packed, Some(scales), saturating(epilogue, zero), (target, y.len())) }
+}
+
+/// `epilogue` with a clamp that leaves only what is a `T` once `zero` is added.
+#[inline]
+pub(crate) fn saturating<T: Byte>(epilogue: Epilogue, zero: T) -> Epilogue {
+    let [lowest, highest] = reach(zero);
+    let [low, high] = epilogue.clamp.unwrap_or([lowest, highest]).map(|bound| bound.clamp(lowest, highest));
+    epilogue.clamp(low, high)
 }
 
 /// # Safety

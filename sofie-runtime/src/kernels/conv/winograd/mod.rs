@@ -6,6 +6,7 @@
 //! An output is within [`ERROR_BOUND`] × its largest input × the sum of its filter's `|weights|`. A NaN or an
 //! infinity in the input may reach every output of the tiles that read it.
 
+mod ahead;
 mod points;
 mod tiles;
 mod weights;
@@ -22,6 +23,7 @@ use crate::kernels::gemm::block::{Block, Finish, Panels, Rows, STRIP, TILE_ROWS}
 use crate::kernels::gemm::blocking::even_share;
 use crate::kernels::gemm::{self, Epilogue};
 use crate::simd::Isa;
+use ahead::Ahead;
 use tiles::Transforms;
 
 /// See the [module](self)'s description.
@@ -143,7 +145,7 @@ impl Plan {
         let (height, strip) = (depth.span(slices), conv.filters.min(STRIP));
         // Every task reads all the weights, so the farther away they are, the more rows it takes to repay that.
         let weights = weights::len(conv, &scheme);
-        let cached = 40 * 1024 / product([scheme.points(), conv.channels.saturating_add(strip)]);
+        let cached = 10 * 1024 / product([scheme.points(), conv.channels.saturating_add(strip)]);
         let rows = if weights > 400 * 1024 {
             66
         } else if weights > 48 * 1024 {
@@ -199,6 +201,7 @@ impl Batch<'_> {
         let (inputs, products) = scratch.split_at_mut(points * plan.inputs_stride);
         (plan.scheme.transforms.input)(isa, self, inputs);
         let terms = conv.axes[0].kernel * conv.channels;
+        let mut ahead = Ahead::new(self, points * filters.len().div_ceil(STRIP));
         for filter in filters.clone().step_by(STRIP) {
             let columns = STRIP.min(filters.end - filter);
             let mut weights = self.operands.weights.wrapping_add(points * terms * filter);
@@ -221,6 +224,7 @@ impl Batch<'_> {
                     finish: Finish::NONE,
                     next,
                 };
+                ahead.fetch();
                 // SAFETY: the plan sizes both matrices for this batch, and the weights are packed in this order.
                 unsafe { block.run(isa) };
                 weights = next;

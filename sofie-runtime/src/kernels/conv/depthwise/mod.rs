@@ -1,5 +1,7 @@
 //! Convolution in which each channel is a group of its own. Vectors run along the channels.
 
+mod square;
+
 use core::ops::Range;
 
 use super::Conv;
@@ -61,9 +63,10 @@ pub fn run(
     Ok(())
 }
 
-/// How many runs of neighbours the output has.
+/// How many runs of neighbours the output has. For a window of 3 × 3, a run is a whole line.
 pub(super) fn runs(conv: &Conv) -> usize {
-    conv.batch * conv.axes[0].output * conv.axes[1].output * conv.axes[2].output.div_ceil(PIXELS)
+    let in_line = if square::suits(conv) { 1 } else { conv.axes[2].output.div_ceil(PIXELS) };
+    conv.batch * conv.axes[0].output * conv.axes[1].output * in_line
 }
 
 /// Computes some runs on this thread.
@@ -73,9 +76,11 @@ pub(super) fn runs(conv: &Conv) -> usize {
 pub(super) unsafe fn part(isa: Isa, conv: &Conv, operands: &Operands, runs: Range<usize>) {
     let width = conv.axes[2];
     match (width.kernel, width.stride, width.dilation) {
+        (_, 1, _) if square::suits(conv) => isa.run(square::Lines::<1>(conv, *operands, runs)),
+        _ if square::suits(conv) => isa.run(square::Lines::<2>(conv, *operands, runs)),
         (3, 1, 1) => isa.run(Runs::<3, 1>(conv, *operands, runs)),
-        (3, 2, 1) => isa.run(Runs::<3, 2>(conv, *operands, runs)),
         (5, 1, 1) => isa.run(Runs::<5, 1>(conv, *operands, runs)),
+        (5, 2, 1) => isa.run(Runs::<5, 2>(conv, *operands, runs)),
         (7, 1, 1) => isa.run(Runs::<7, 1>(conv, *operands, runs)),
         _ => isa.run(Runs::<0, 0>(conv, *operands, runs)),
     }
@@ -172,8 +177,8 @@ impl Line {
                 }
             )*};
         }
-        const { assert!((PIXELS - 1) * STRIDE + K <= 15) };
-        inputs!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14);
+        const { assert!((PIXELS - 1) * STRIDE + K <= 17) };
+        inputs!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
     }
 
     /// # Safety
