@@ -14,6 +14,7 @@ use crate::Options;
 
 /// Each function is handed a node. It builds what stands for it, and assigns or writes the node's outputs.
 pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
+    let mut windows = window::Windows::prepare(program, options)?;
     let mut products = product::Products::prepare(program, options)?;
     program.rewrite(|b, node| match &node.primitive {
         Primitive::Iota => indexing::iota(b, &node),
@@ -26,7 +27,8 @@ pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
         Primitive::NarrowProduct(product) => products.narrow(b, &node, product),
         //
         // Windows.
-        Primitive::Conv(conv) => window::conv(b, &node, conv, options),
+        Primitive::Conv(conv) => windows.conv(b, &node, conv),
+        Primitive::ByteConv(conv) => window::byte_conv(b, &node, conv),
         Primitive::Pool(pool) => window::pool(b, &node, pool),
         // Rows.
         Primitive::Attention(how) => attention::attention(b, &node, how),

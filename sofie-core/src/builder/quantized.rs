@@ -8,7 +8,7 @@ use crate::program::{ByteProduct, NarrowProduct, Primitive, Tensor};
 use crate::{Result, code, ensure};
 
 /// Up to this depth, a sum of products of two differences of bytes is below 2^24, and so exact in `f32`.
-const EXACT_DEPTH: i64 = (1 << 24) / (255 * 255);
+pub(super) const EXACT_DEPTH: i64 = (1 << 24) / (255 * 255);
 
 impl Builder {
     /// `x` as unsigned bytes on the grid that spans its values and 0, and that grid's scale and zero point.

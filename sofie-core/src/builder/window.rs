@@ -1,8 +1,9 @@
 //! Convolution and pooling. Their results lie channels-last.
 
-use sofie_runtime::ElementType::{self, F32};
+use sofie_runtime::ElementType::{self, F32, I8, I32, U8};
 
 use super::Builder;
+use super::quantized::EXACT_DEPTH;
 use crate::program::{Category, Conv, Pool, Primitive, Tensor, Window, channels_last};
 use crate::{Dim, Result, ensure};
 
@@ -29,6 +30,32 @@ impl Builder {
             y = self.map([&y, &bias.along(1, y.rank())], |[y, bias]| y + bias)?;
         }
         self.cast(&y, ty)
+    }
+
+    /// `(x - zero) ⋆ (weights - zeros)` in `i32`, for bytes. `zero` has no axis, and `zeros` has one for the filters.
+    pub fn byte_conv(&mut self, [x, zero]: [&Tensor; 2], [weights, zeros]: [&Tensor; 2], conv: Conv) -> Result<Tensor> {
+        for (x, zero) in [(x, zero), (weights, zeros)] {
+            ensure!(matches!(x.ty, U8 | I8), "the operands must be u8 or i8, but one is {x}");
+            ensure!(zero.ty == x.ty, "the zero point of {x} must have that type, but is {}", zero.ty);
+        }
+        if self.convolves_bytes(weights, zeros, &conv) {
+            let (x, shape) = self.convolved_shape(x, weights, &conv)?;
+            let inputs = vec![x, zero.clone(), weights.clone(), zeros.clone()];
+            return self.slide(Primitive::ByteConv(conv), inputs, I32, &shape);
+        }
+        let wide = if weights.around(0)[2].is_at_most(EXACT_DEPTH) { F32 } else { I32 };
+        let x = self.map([x, zero], |[x, zero]| x.cast(wide) - zero.cast(wide))?;
+        let weights = self.map([weights, &zeros.along(0, x.rank())], |[x, zero]| x.cast(wide) - zero.cast(wide))?;
+        let sums = self.conv(&x, &weights, None, conv)?;
+        self.cast(&sums, I32)
+    }
+
+    /// Whether [`Builder::byte_conv`] multiplies bytes. With very few filters in a group, floats are faster.
+    pub fn convolves_bytes(&self, weights: &Tensor, zeros: &Tensor, conv: &Conv) -> bool {
+        let is_constant = self.values.is_constant(weights) && self.values.is_constant(zeros) && !weights.is_empty();
+        let [filters, terms] = [weights.shape[0].div_floor(conv.groups.max(1)), weights.around(0)[2].clone()];
+        let pays = filters.is_at_least(4) || !terms.is_at_most(EXACT_DEPTH);
+        is_constant && pays && conv.windows.len() <= 3 && !conv.transposed
     }
 
     /// `x` with the channels that the weights demand, and the shape of the result.

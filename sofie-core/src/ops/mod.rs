@@ -22,6 +22,7 @@ mod normalization;
 mod pad;
 mod pooling;
 mod quantize_linear;
+mod quantized_layers;
 mod quantized_products;
 mod random;
 mod recurrent;
@@ -65,6 +66,7 @@ const FAMILIES: &[&[Entry]] = &[
     ml::OPERATORS,
     ngrams::OPERATORS,
     quantize_linear::OPERATORS,
+    quantized_layers::OPERATORS,
     quantized_products::OPERATORS,
     pooling::OPERATORS,
     normalization::OPERATORS,

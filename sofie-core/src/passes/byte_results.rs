@@ -1,4 +1,4 @@
-//! Moves the scaling of a product of bytes, and the rounding back to bytes, into its kernel.
+//! Moves the scaling of a product or a convolution of bytes, and the rounding back to bytes, into its kernel.
 
 use sofie_runtime::ElementType::{F32, I32};
 
@@ -6,7 +6,7 @@ use super::grid::Grid;
 use crate::Result;
 use crate::builder::Builder;
 use crate::expr::{Binary, Op};
-use crate::program::{ByteProduct, Node, Primitive, Program, Tensor};
+use crate::program::{Node, Primitive, Program, Tensor};
 
 /// Takes in the cast of the sums to floats, and then a factor for each column.
 pub fn fuse_byte_scales(program: &mut Program) -> Result<()> {
@@ -35,23 +35,22 @@ fn replace(b: &mut Builder, map: Node, merged: Option<(usize, Node)>) {
 }
 
 /// The product of bytes that writes `seen` for `map` alone, and whose result may take the place of the map's.
-fn product_of(b: &Builder, map: &Node, seen: &Tensor) -> Option<(ByteProduct, Node)> {
+fn product_of(b: &Builder, map: &Node, seen: &Tensor) -> Option<Node> {
     let node = b.sole_producer(seen).filter(|node| map.expr().is_some() && node.outputs[0].ty == seen.ty)?;
-    let Primitive::ByteProduct(product) = node.primitive else { return None };
+    let (Primitive::ByteProduct(_) | Primitive::ByteConv(_)) = node.primitive else { return None };
     let is_once = map.inputs.iter().filter(|x| x.value == seen.value).count() == 1;
-    (is_once && b.values.is_whole(seen) && seen.is_laid_out_like(&map.outputs[0])).then(|| (product, node.clone()))
+    (is_once && b.values.is_whole(seen) && seen.is_laid_out_like(&map.outputs[0])).then(|| node.clone())
 }
 
 /// The one axis of `x`, which lines up with `seen`, if it varies only along the columns of `written`.
 fn per_column(x: &Tensor, seen: &Tensor, written: &Tensor) -> Option<Tensor> {
-    let x = x.seen_as(seen, written)?;
-    x.permuted(&[0]).is_uniform().then(|| x.permuted(&[1]))
+    x.seen_as(seen, written)?.only_along(1)
 }
 
 fn with_scales(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
     let (expr, seen) = (map.expr().filter(|expr| expr.ty() == F32)?, &map.inputs[input]);
-    let (_, mut node) = product_of(b, map, seen)?;
-    let columns = &node.outputs[0].shape[1..];
+    let mut node = product_of(b, map, seen)?;
+    let columns = &node.outputs[0].shape[1..2];
     if let [(Op::Input(_), I32), (Op::Cast(_), F32)] = expr.ops() {
         node.inputs.push(b.filled(F32, columns, 1.0));
         return Some(node);
@@ -69,15 +68,16 @@ fn with_scales(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
 fn with_rounding(b: &mut Builder, map: &Node) -> Result<Option<(usize, Node)>> {
     let Some((grid, seen)) = Grid::written_by(b, map) else { return Ok(None) };
     let step = b.values.uniform(&grid.scale).map(|step| step.to_f64()).filter(|step| step.is_normal() && *step > 0.0);
-    let found = product_of(b, map, &seen).filter(|(product, _)| !product.epilogue.residual && grid.zero.is_uniform());
+    let found = product_of(b, map, &seen).filter(|_| grid.zero.is_uniform());
     let input = map.inputs.iter().position(|x| *x == seen);
-    let (Some(step), Some((mut product, mut node)), Some(input)) = (step, found, input) else { return Ok(None) };
+    let (Some(step), Some(mut node), Some(input)) = (step, found, input) else { return Ok(None) };
+    let Some((epilogue, _)) = node.epilogue_mut().filter(|(epilogue, _)| !epilogue.residual) else { return Ok(None) };
     // The scales, the bias and the bounds all come to count in steps of the grid.
+    epilogue.clamp = epilogue.clamp.map(|bounds| bounds.map(|bound| bound / step as f32));
     for operand in &mut node.inputs[4..] {
         *operand = b.map([&*operand], |[x]| x / step)?;
         b.settle(operand);
     }
-    product.epilogue.clamp = product.epilogue.clamp.map(|bounds| bounds.map(|bound| bound / step as f32));
     node.inputs.insert(5, grid.zero.permuted(&[]));
-    Ok(Some((input, Node { primitive: Primitive::ByteProduct(product), ..node })))
+    Ok(Some((input, node)))
 }

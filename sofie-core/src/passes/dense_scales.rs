@@ -9,6 +9,8 @@ use crate::program::{Epilogue, Node, Primitive, Program, Tensor};
 
 /// A larger shift of a layer's input, once it is in the bias, would cancel digits of the sums.
 const MOST_SHIFT: f64 = 8.0;
+/// A smaller factor might leave subnormal weights.
+const LEAST_SLOPE: f64 = 1e-12;
 /// Weights that other nodes read too are copied by folding, which only small ones are worth.
 const MOST_COPIED: i64 = 1 << 14;
 
@@ -26,21 +28,21 @@ pub fn fold_dense_scales(program: &mut Program) -> Result<()> {
 
 /// `slope × x + shift`
 #[derive(Clone, Copy)]
-struct Line {
-    slope: f64,
-    shift: f64,
+pub(super) struct Line {
+    pub slope: f64,
+    pub shift: f64,
 }
 
-/// What `map` does to each column of `matrix`, which is another view of its input `input`.
-fn lines(b: &Builder, map: &Node, input: usize, matrix: &Tensor) -> Option<Vec<Line>> {
+/// What `map` does to each column or channel of `matrix`, which is another view of its input `input`. No slope is
+/// nearer to 0 than `least`.
+pub(super) fn lines(b: &Builder, map: &Node, input: usize, matrix: &Tensor, least: f64) -> Option<Vec<Line>> {
     let (expr, width) = (map.expr()?, matrix.shape[1].to_usize()?);
     expr.ops().iter().all(|(_, ty)| *ty == F32).then_some(())?;
     let constant = |(at, x): (usize, &Tensor)| {
         if at == input {
             return Some(Default::default());
         }
-        let x = x.seen_as(&map.inputs[input], matrix).filter(|x| x.permuted(&[0]).is_uniform())?;
-        b.values.floats(&x.permuted(&[1]))
+        b.values.floats(&x.seen_as(&map.inputs[input], matrix)?.only_along(1)?)
     };
     let constants: Vec<_> = map.inputs.iter().enumerate().map(constant).collect::<Option<_>>()?;
     let line = |column: usize| {
@@ -68,7 +70,7 @@ fn lines(b: &Builder, map: &Node, input: usize, matrix: &Tensor) -> Option<Vec<L
         }
         let (slope, shift) = terms.pop()?;
         Some(Line { slope: slope?, shift })
-            .filter(|line| (1e-12..1e12).contains(&line.slope.abs()) && shift.is_finite())
+            .filter(|line| (least..1e12).contains(&line.slope.abs()) && shift.is_finite())
     };
     (0..width).map(line).collect()
 }
@@ -123,7 +125,7 @@ fn fold_result(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
     let seen = &map.inputs[input];
     let node = b.sole_producer(seen).filter(|_| b.values.is_whole(seen) && seen.is_laid_out_like(&map.outputs[0]))?;
     let (mut dense, x, y) = (Dense::of(b, node)?, node.inputs[0].clone(), node.outputs[0].clone());
-    let lines = lines(b, map, input, &y)?;
+    let lines = lines(b, map, input, &y, LEAST_SLOPE)?;
     dense.scale(b, 1, &lines, 1)?;
     dense.bias.iter_mut().zip(&lines).for_each(|(bias, line)| *bias = *bias * line.slope + line.shift);
     b.take_producer(seen);
@@ -136,7 +138,8 @@ fn fold_operand(b: &mut Builder, node: &Node) -> Option<Node> {
     let map = b.sole_producer(seen).filter(|map| map.expr().is_some() && map.outputs[0].ty == F32)?;
     let input = map.inputs.iter().position(|x| !b.values.is_constant(x))?;
     let x = map.inputs[input].seen_as(&map.outputs[0], seen).filter(|x| x.strides[1].is(1))?;
-    let lines = lines(b, map, input, &x).filter(|lines| lines.iter().all(|line| line.shift.abs() <= MOST_SHIFT))?;
+    let lines = lines(b, map, input, &x, LEAST_SLOPE)
+        .filter(|lines| lines.iter().all(|line| line.shift.abs() <= MOST_SHIFT))?;
     if lines.iter().any(|line| line.shift != 0.0) {
         for (row, line) in b.values.floats(&dense.weights)?.chunks(dense.bias.len()).zip(&lines) {
             dense.bias.iter_mut().zip(row).for_each(|(bias, &weight)| *bias += line.shift * f64::from(weight));

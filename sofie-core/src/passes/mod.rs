@@ -2,10 +2,14 @@
 
 mod attention;
 mod byte_results;
+mod byte_windows;
+mod conv_padding;
+mod conv_scales;
 mod dead;
 mod dense_scales;
 mod duplicates;
 mod epilogue;
+mod flattening;
 mod fold;
 mod fuse;
 mod grid;
@@ -15,6 +19,7 @@ mod rows;
 mod term;
 
 pub use dead::drop_dead_code;
+pub use epilogue::fuse_epilogues;
 pub use fuse::fuse_maps;
 pub use layers::join_layers;
 
@@ -25,16 +30,20 @@ use crate::program::Program;
 const PASSES: &[fn(&mut Program) -> Result<()>] = &[
     duplicates::merge_duplicates,
     narrow_weights::keep_weights_narrow,
+    conv_padding::fold_conv_padding,
+    byte_windows::keep_windows_in_bytes,
     fold::fold_constants,
     // Patterns.
     rows::recognise_rows,
     attention::recognise_attention,
     //
     // Fusions.
+    conv_scales::fold_conv_scales,
     dense_scales::fold_dense_scales,
     byte_results::fuse_byte_scales,
     epilogue::fuse_epilogues,
     byte_results::fuse_requantization,
+    flattening::flatten_as_it_lies,
     fuse::fuse_maps,
 ];
 

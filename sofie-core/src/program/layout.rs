@@ -86,6 +86,11 @@ impl Tensor {
         self.shape.iter().zip(&self.strides).all(|(size, stride)| size.is(1) || stride.is(0))
     }
 
+    /// The one axis along which the elements may differ, if they differ along no other.
+    pub fn only_along(&self, axis: usize) -> Option<Self> {
+        self.indexed(axis, 0).is_uniform().then(|| self.permuted(&[axis]))
+    }
+
     /// Whether the shapes and the strides that count are the same.
     pub fn is_laid_out_like(&self, other: &Self) -> bool {
         self.shape == other.shape

@@ -69,6 +69,8 @@ pub enum Primitive {
     MatMul(Epilogue),
     /// A convolution, and then its epilogue.
     Conv(Conv),
+    /// A convolution of bytes with constant bytes. Its inputs and its result are as for a `ByteProduct`.
+    ByteConv(Conv),
     Pool(Pool),
     /// Small dense layers that follow each other.
     Layers(super::Layers),
@@ -160,13 +162,18 @@ impl Node {
         if let Primitive::Map(expr) = &self.primitive { Some(expr) } else { None }
     }
 
+    /// The settings of a `Conv`.
+    pub fn conv(&self) -> Option<&Conv> {
+        if let Primitive::Conv(conv) = &self.primitive { Some(conv) } else { None }
+    }
+
     /// The epilogue, if the primitive has one, and the axis of the output along which its bias lies.
     pub fn epilogue_mut(&mut self) -> Option<(&mut Epilogue, usize)> {
         match &mut self.primitive {
             Primitive::MatMul(epilogue) => Some((epilogue, self.outputs[0].rank() - 1)),
             Primitive::ByteProduct(product) => Some((&mut product.epilogue, 1)),
             Primitive::NarrowProduct(product) => Some((&mut product.epilogue, 1)),
-            Primitive::Conv(conv) => Some((&mut conv.epilogue, 1)),
+            Primitive::Conv(conv) | Primitive::ByteConv(conv) => Some((&mut conv.epilogue, 1)),
             _ => None,
         }
     }

@@ -46,17 +46,19 @@ pub struct Conv {
     pub groups: usize,
     /// The windows slide over the output, and the weights are `[groups × channels, filters, kernel…]`.
     pub transposed: bool,
+    /// Before the epilogue, keeps only the maximum of each 2 × 2 square of the last two axes. Kernel selection sets it.
+    pub pooled: bool,
     pub epilogue: Epilogue,
 }
 
 impl Conv {
     pub fn new(windows: Vec<Window>, groups: usize) -> Self {
-        Self { windows, groups, transposed: false, epilogue: Epilogue::default() }
+        Self { windows, groups, transposed: false, pooled: false, epilogue: Epilogue::default() }
     }
 
     /// Whether it is one matrix product over the channels of each place.
     pub fn is_pointwise(&self) -> bool {
-        self.groups == 1 && self.windows.iter().all(|window| *window == Window::new(1))
+        self.groups == 1 && !self.pooled && self.windows.iter().all(|window| *window == Window::new(1))
     }
 }
 

@@ -12,6 +12,7 @@ use sofie_core::{Dim, Error, Result, code, passes};
 use sofie_runtime::ElementType::F32;
 use sofie_runtime::kernels::widening::Format;
 
+pub(super) use self::quantized::element;
 use crate::Options;
 
 /// What selection remembers from one product to the next.
@@ -66,7 +67,7 @@ impl<'a> Products<'a> {
 }
 
 /// The runtime's `Epilogue` for a node with these inputs.
-fn epilogue_code(epilogue: &Epilogue, inputs: &[Tensor]) -> Code {
+pub(super) fn epilogue_code(epilogue: &Epilogue, inputs: &[Tensor]) -> Code {
     let (mut code, [bias, residual]) = (code!("kernels::gemm::Epilogue::NONE"), epilogue.operands(inputs));
     code.append(bias.map(|bias| code!(".bias({})", bias)).unwrap_or_default());
     code.append(residual.map(|residual| code!(".residual({})", residual)).unwrap_or_default());

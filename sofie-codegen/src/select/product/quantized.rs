@@ -48,7 +48,7 @@ impl Products<'_> {
 }
 
 /// The one element of `x`.
-fn element(b: &Builder, x: &Tensor) -> Code {
+pub fn element(b: &Builder, x: &Tensor) -> Code {
     b.values.uniform(x).map_or_else(|| code!("({})[0]", x), |value| number(value, x.ty))
 }
 

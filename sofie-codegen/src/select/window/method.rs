@@ -5,20 +5,28 @@ use sofie_core::code;
 use sofie_core::program::Code;
 use sofie_runtime::engine::Fault;
 use sofie_runtime::kernels::Conv;
-use sofie_runtime::kernels::conv::{depthwise, direct, indirect, planar, transposed, winograd};
+use sofie_runtime::kernels::conv::{depthwise, direct, dots, indirect, paired, planar, transposed, winograd};
+use sofie_runtime::kernels::gemm::PANEL;
 
-use super::conv::Layer;
-use crate::Options;
+use super::Windows;
+use super::cost::cycles;
+use super::layer::Layer;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Each layer that gets a kernel of its own adds to the time that the model takes to compile.
+const MOST_SPECIALISED: usize = 8;
+/// The share of the time that a kernel of its own must save.
+const LEAST_SAVING: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Method {
     Depthwise,
     Direct,
+    Dots,
     Indirect,
+    Paired { winograd: bool },
     Planar,
     Transposed,
-    /// With tiles of this many outputs.
-    Winograd(usize),
+    Winograd { tile: usize },
 }
 
 /// Calls the function of this name in the method's module.
@@ -27,59 +35,64 @@ macro_rules! dispatch {
         match $method {
             Method::Depthwise => depthwise::$function($conv $(, $argument)*),
             Method::Direct => direct::$function($conv $(, $argument)*),
+            Method::Dots => dots::$function($conv $(, $argument)*),
             Method::Indirect => indirect::$function($conv $(, $argument)*),
+            Method::Paired { winograd } => paired::$function($conv, winograd $(, $argument)*),
             Method::Planar => planar::$function($conv $(, $argument)*),
             Method::Transposed => transposed::$function($conv $(, $argument)*),
-            Method::Winograd(tile) => winograd::$function($conv, tile $(, $argument)*),
+            Method::Winograd { tile } => winograd::$function($conv, tile $(, $argument)*),
         }
     };
 }
 
-impl Method {
-    /// The cheapest method that the options allow. `None` if there is none.
-    pub fn choose(b: &Builder, layer: &Layer, options: &Options) -> Option<Self> {
-        let (conv, weights) = (&layer.shape, &layer.node.inputs[1]);
-        let transforms = options.winograd && options.optimize && !options.compact && b.values.is_constant(weights);
-        let tiles = (2..=6).filter(|_| transforms).map(Self::Winograd);
-        let is_allowed = |method: &Self| {
-            // A packed matrix ends in a few spare floats.
-            let unpadded = (conv.terms().saturating_mul(conv.filters).saturating_add(16)).saturating_mul(conv.groups);
-            (*method == Self::Transposed) == layer.conv.transposed
-                && method.suits(conv)
-                && (!options.compact || method.packed_len(conv) <= unpadded)
-        };
-        let all =
-            [Self::Depthwise, Self::Indirect, Self::Direct, Self::Planar, Self::Transposed].into_iter().chain(tiles);
-        all.filter(is_allowed).min_by(|a, b| a.cycles(conv).total_cmp(&b.cycles(conv)))
+impl Windows<'_> {
+    /// The method for a layer that is going to be called. `None` if no kernel is allowed to compute it.
+    pub(super) fn choose(&mut self, b: &Builder, layer: &Layer) -> Option<Method> {
+        let (method, _) = self.cheapest(b, layer)?;
+        if matches!(method, Method::Paired { .. }) && !self.specialised.contains(&layer.shape) {
+            self.specialised.push(layer.shape);
+        }
+        Some(method)
     }
 
+    /// The method that is likely the fastest of those that the options allow, and its cost.
+    pub(super) fn cheapest(&self, b: &Builder, layer: &Layer) -> Option<(Method, f64)> {
+        use Method::*;
+        let (conv, options) = (&layer.shape, self.options);
+        let is_tuned = options.optimize && !options.compact && b.values.is_constant(layer.weights);
+        let has_room = self.specialised.len() < MOST_SPECIALISED || self.specialised.contains(conv);
+        let is_allowed = |&method: &Method| match method {
+            Paired { winograd } => is_tuned && has_room && layer.has_fixed_images() && (options.winograd || !winograd),
+            Winograd { .. } => is_tuned && options.winograd,
+            // Every packed matrix ends in a few spare floats.
+            _ if options.compact => {
+                method.packed_len(conv) / conv.groups <= conv.terms().saturating_mul(conv.filters).saturating_add(PANEL)
+            }
+            _ => true,
+        };
+        let plain = [Depthwise, Indirect, Direct, Dots, Planar, Transposed];
+        let all = plain.into_iter().chain([false, true].map(|winograd| Paired { winograd }));
+        all.chain((2..=6).map(|tile| Winograd { tile }))
+            .filter(|&method| (method == Transposed) == layer.conv.transposed && method.suits(conv))
+            .filter(is_allowed)
+            .map(|method| {
+                let share = if matches!(method, Paired { .. }) { 1.0 - LEAST_SAVING } else { 1.0 };
+                (method, cycles(method, conv) / share)
+            })
+            .min_by(|(_, a), (_, b)| a.total_cmp(b))
+    }
+}
+
+impl Method {
     fn suits(self, conv: &Conv) -> bool {
         match self {
             Self::Depthwise => depthwise::suits(conv),
             Self::Direct => direct::suits(conv),
+            Self::Dots => dots::suits(conv),
             Self::Indirect | Self::Transposed => !conv.pooled,
+            Self::Paired { winograd } => paired::suits(conv, winograd),
             Self::Planar => planar::suits(conv),
-            Self::Winograd(tile) => winograd::suits(conv, tile),
-        }
-    }
-
-    /// Roughly how long the layer takes on a core that does two multiply-adds of 16 floats in a cycle.
-    fn cycles(self, conv: &Conv) -> f64 {
-        let (pixels, terms) = (conv.pixels() as f64 * conv.groups as f64, conv.terms() as f64);
-        let (channels, vectors) = (conv.channels as f64, conv.filters.div_ceil(16) as f64);
-        let fetching = self.packed_len(conv) as f64 / 2.0;
-        match self {
-            Self::Depthwise => 0.0,
-            Self::Direct => pixels * (terms * vectors * if terms > 256.0 { 0.7 } else { 0.55 } + channels) + fetching,
-            Self::Indirect | Self::Transposed => {
-                pixels * (terms * vectors.max(1.4) * 0.52 + conv.taps() as f64 * 4.0) + fetching
-            }
-            Self::Planar => pixels * (terms * (conv.filters as f64 + 1.0) / 24.0 + channels + 2.0) + fetching,
-            Self::Winograd(tile) => {
-                let products = winograd::products(conv, tile).unwrap_or(usize::MAX) as f64;
-                let transforms = (channels / 16.0).ceil() + vectors;
-                products * (channels * vectors.max(1.4) * 0.55 + transforms * 5.0) + fetching
-            }
+            Self::Winograd { tile } => winograd::suits(conv, tile),
         }
     }
 
@@ -88,10 +101,12 @@ impl Method {
         match self {
             Self::Depthwise => code!("kernels::conv::depthwise"),
             Self::Direct => code!("kernels::conv::direct"),
+            Self::Dots => code!("kernels::conv::dots"),
             Self::Indirect => code!("kernels::conv::indirect"),
+            Self::Paired { .. } => code!("kernels::conv::paired"),
             Self::Planar => code!("kernels::conv::planar"),
             Self::Transposed => code!("kernels::conv::transposed"),
-            Self::Winograd(_) => code!("kernels::conv::winograd"),
+            Self::Winograd { .. } => code!("kernels::conv::winograd"),
         }
     }
 

@@ -1,18 +1,52 @@
 //! Calls for convolution and pooling, whose kernels read and write channels-last.
 
-mod conv;
+mod bytes;
+mod cost;
+mod floats;
+mod layer;
 mod method;
+mod neighbours;
 mod pool;
 
-pub use conv::conv;
+use std::collections::HashMap;
+
+pub use bytes::byte_conv;
 pub use pool::pool;
-use sofie_core::Result;
 use sofie_core::builder::Builder;
 use sofie_core::program::code::in_memory;
-use sofie_core::program::{Code, Tensor, channels_last};
+use sofie_core::program::{Code, Program, Tensor, channels_last};
+use sofie_core::{Result, passes};
+use sofie_runtime::kernels;
+
+use crate::Options;
 
 /// The kernels have this many spatial axes. Layers with more take the plain functions.
 const MOST_AXES: usize = 3;
+
+/// What selection remembers from one convolution to the next.
+pub struct Windows<'a> {
+    options: &'a Options,
+    /// The packed form of some constants for some groups and windows, so that weights that several nodes use stand once.
+    packed: HashMap<(Tensor, method::Method, kernels::Conv), Tensor>,
+    /// The layers that get a kernel of their own.
+    specialised: Vec<kernels::Conv>,
+}
+
+impl<'a> Windows<'a> {
+    /// Joins the convolutions with their neighbours where a kernel for both pays, and makes products of pointwise ones.
+    pub fn prepare(program: &mut Program, options: &'a Options) -> Result<Self> {
+        let mut windows = Self { options, packed: HashMap::new(), specialised: Vec::new() };
+        let mut convolves = false;
+        program.body.visit(&mut |node| convolves |= node.conv().is_some());
+        if options.optimize && convolves {
+            program.rewrite(|b, node| windows.join_neighbours(b, node))?;
+            // A clamp that followed a pooling now follows the convolution.
+            passes::fuse_epilogues(program)?;
+            program.rewrite(neighbours::multiply_pointwise)?;
+        }
+        Ok(windows)
+    }
+}
 
 /// The elements of `x` channels-last, after a copy if need be.
 fn pixels(b: &mut Builder, x: &Tensor) -> Result<Code> {

@@ -7,7 +7,7 @@ use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::Finish;
 
 /// The shape of a convolution. Packing reads only the channels, the groups and the windows, never sizes or padding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Conv {
     pub batch: usize,
     /// Depth, height and width.

@@ -47,6 +47,28 @@ impl Operands {
             write(s, self.output.add(offset), count, x);
         }
     }
+
+    /// Applies the whole epilogue to one sum of `channel`, and writes it at `offset` in the output.
+    ///
+    /// # Safety
+    /// The layer has this channel, and the element is in the output and belongs to the calling task.
+    #[inline(always)]
+    pub unsafe fn emit_one(&self, channel: usize, offset: usize, sum: f32) {
+        let Finish { bias, residual, clamp } = self.finish;
+        let [low, high] = clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        // SAFETY: the residual is laid out like the output.
+        unsafe {
+            let term = |operand: *const f32, at| if operand.is_null() { 0.0 } else { *operand.add(at) };
+            *self.output.add(offset) = clamped(sum + term(bias, channel) + term(residual, offset), [low, high]);
+        }
+    }
+}
+
+/// `x` within the bounds, or NaN if it is.
+#[inline(always)]
+pub(crate) fn clamped(x: f32, [low, high]: [f32; 2]) -> f32 {
+    let x = if low > x { low } else { x };
+    if high < x { high } else { x }
 }
 
 /// Masks cost nothing where vectors have 16 lanes. Elsewhere a whole vector takes the faster instruction.

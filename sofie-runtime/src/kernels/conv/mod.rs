@@ -7,6 +7,7 @@
 pub mod bytes;
 pub mod depthwise;
 pub mod direct;
+pub mod dots;
 pub mod indirect;
 mod layer;
 pub(super) mod memory;

@@ -3,7 +3,7 @@
 //! Each box of inputs is copied with its padding, one plane for each channel. A slice of the box is then one long
 //! line: the sums that straddle two of its rows are computed like the others and dropped.
 
-use super::memory::{LINE, Operands, odd_lines, spread, wanted_tasks, whole_lines};
+use super::memory::{LINE, Operands, clamped, odd_lines, spread, wanted_tasks, whole_lines};
 pub use super::panels::{pack, packed_len};
 use super::staging::{Boxes, Piece, is_compact};
 use super::window::product;
@@ -163,11 +163,7 @@ impl Staged<'_> {
         let (filters, first, width) = (conv.filters * conv.groups, piece.group * conv.filters, piece.size[2]);
         let at = [piece.origin[0] + z, piece.origin[1] + y, piece.origin[2]];
         let offset = conv.result_pixel(piece.image, at) * filters + first;
-        let [low, high] = finish.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
-        let clamp = |x: f32| {
-            let x = if low > x { low } else { x };
-            if high < x { high } else { x }
-        };
+        let bounds = finish.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
         // SAFETY: the group has these filters.
         let bias = |m: usize| if finish.bias.is_null() { 0.0 } else { unsafe { *finish.bias.add(first + m) } };
         if filters == M && conv.groups == 1 && finish.residual.is_null() {
@@ -176,18 +172,14 @@ impl Staged<'_> {
             // SAFETY: the line is in this task's box.
             let to = unsafe { core::slice::from_raw_parts_mut(output.add(offset).cast::<[f32; M]>(), width) };
             for (x, to) in to.iter_mut().enumerate() {
-                *to = lines.map(|(sums, bias)| clamp(sums[x] + bias));
+                *to = lines.map(|(sums, bias)| clamped(sums[x] + bias, bounds));
             }
             return;
         }
         for m in 0..conv.filters {
             for (x, sum) in sums[m * stride..][..width].iter().enumerate() {
-                let offset = offset + x * filters + m;
-                // SAFETY: the element is in this task's box, and the residual is laid out like the output.
-                unsafe {
-                    let residual = if finish.residual.is_null() { 0.0 } else { *finish.residual.add(offset) };
-                    *output.add(offset) = clamp(sum + bias(m) + residual);
-                }
+                // SAFETY: the element is in this task's box.
+                unsafe { self.operands.emit_one(first + m, offset + x * filters + m, *sum) };
             }
         }
     }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::engine::Fault;
 
 /// One spatial axis. Tap `k` of output `o` reads the input at `o * stride + k * dilation - pad`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Axis {
     pub input: usize,
     pub output: usize,

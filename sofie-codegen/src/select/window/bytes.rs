@@ -1,0 +1,44 @@
+//! The call for a `ByteConv`, with its weights packed.
+
+use sofie_core::builder::Builder;
+use sofie_core::program::code::out;
+use sofie_core::program::{Conv, Node, Tensor, channels_last};
+use sofie_core::{Error, Result, code};
+use sofie_runtime::ElementType::{F32, I8, I32};
+use sofie_runtime::kernels::conv::bytes;
+use sofie_runtime::kernels::integer::Byte;
+
+use super::layer::Layer;
+use super::{fresh_pixels, pixels};
+use crate::select::product::element;
+
+pub fn byte_conv(b: &mut Builder, node: &Node, conv: &Conv) -> Result<()> {
+    let (inputs, y) = (&node.inputs, fresh_pixels(b, &node.outputs[0])?);
+    let pack = if inputs[2].ty == I8 { pack::<i8> } else { pack::<u8> };
+    let packed = Layer::new(node, conv, &inputs[2]).and_then(|layer| Some((pack(b, &layer, &inputs[3])?, layer)));
+    let (packed, layer) = packed.ok_or_else(|| Error::invalid("the quantised weights are not constant"))?;
+    let x = layer.input();
+    let input = code!("kernels::integer::Left::new::<{}>({}, {})", x.ty, pixels(b, x)?, element(b, &inputs[1]));
+    let operands = code!("cx, &{}, {}, {}", layer.shape_code(&x.shape[0]), input, &packed);
+    let call = match y.ty {
+        I32 => code!("sums({}, {})", operands, out(&y)),
+        F32 => code!("scaled({}, {}, {}, {})", operands, &inputs[4], layer.epilogue_code(b)?, out(&y)),
+        _ => {
+            let (epilogue, zero) = (layer.epilogue_code(b)?, element(b, &inputs[5]));
+            code!("requantized({}, {}, {}, ({}, {}))", operands, &inputs[4], epilogue, out(&y), zero)
+        }
+    };
+    let scratch = layer.scratch(bytes::scratch_len(&layer.shape));
+    b.call(code!("kernels::conv::bytes::{}?", call))?.scratch(scratch).flops(layer.flops());
+    b.assign(&node.outputs[0], &y);
+    Ok(())
+}
+
+fn pack<T: Byte>(b: &mut Builder, layer: &Layer, zeros: &Tensor) -> Option<Tensor> {
+    let weights = b.values.elements::<T>(&layer.weights.permuted(&channels_last(layer.weights.rank())))?;
+    let mut packed = vec![0; bytes::packed_len(&layer.shape)];
+    bytes::pack(&layer.shape, &weights, &b.values.elements::<T>(zeros)?, &mut packed).ok()?;
+    let packed = b.vector(packed);
+    b.name_after(&packed, layer.weights);
+    Some(packed)
+}

@@ -1,0 +1,90 @@
+//! Convolution of many channels into very few filters. Vectors run along the channels, and are summed at the end.
+
+use core::ops::Range;
+
+use super::Conv;
+use super::depthwise::run::{PIXELS, Run};
+use super::memory::{Operands, wanted_tasks};
+use super::window::product;
+use crate::engine::{Context, Fault};
+use crate::kernels::gemm::Epilogue;
+use crate::simd::{Kernel, Simd};
+
+/// Whether this method can compute the layer.
+pub fn suits(conv: &Conv) -> bool {
+    conv.groups == 1 && !conv.pooled
+}
+
+/// Floats in the packed weights.
+pub fn packed_len(conv: &Conv) -> usize {
+    product([conv.filters, conv.terms()])
+}
+
+/// Turns `weights` from `[filters, channels, taps]` to `[filters, taps, channels]`.
+pub fn pack(conv: &Conv, weights: &[f32], packed: &mut [f32]) -> Result<(), Fault> {
+    conv.check_packing(weights, packed, packed_len(conv))?;
+    let (taps, terms) = (conv.taps(), conv.terms());
+    for (at, &weight) in weights.iter().enumerate().take(packed_len(conv)) {
+        packed[at - at % terms + at % taps * conv.channels + at % terms / taps] = weight;
+    }
+    Ok(())
+}
+
+/// Floats of scratch memory for one thread.
+pub fn scratch_len(_: &Conv) -> usize {
+    0
+}
+
+/// `output = epilogue(input ⋆ weights)`
+pub fn run(
+    cx: &mut Context,
+    conv: &Conv,
+    input: &[f32],
+    packed: &[f32],
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let weights = (packed, suits(conv).then(|| packed_len(conv)));
+    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
+    let (cpu, runs, width) = (cx.cpu.for_work(conv.work().saturating_mul(2)), Run::count(conv), conv.axes[2]);
+    let share = runs.div_ceil(wanted_tasks(cpu));
+    cpu.parallel(runs.div_ceil(share), &|_, task| {
+        let runs = task * share..runs.min((task + 1) * share);
+        match (width.kernel, width.stride, width.dilation) {
+            (3, 1, 1) => cpu.isa.run(Runs::<3, 1>(conv, *operands, runs)),
+            _ => cpu.isa.run(Runs::<0, 0>(conv, *operands, runs)),
+        }
+    });
+    Ok(())
+}
+
+/// Runs of a layer whose operands have been checked. `K` and `STRIDE` are as for [`Run::add`].
+struct Runs<'a, const K: usize, const STRIDE: usize>(&'a Conv, Operands, Range<usize>);
+
+impl<const K: usize, const STRIDE: usize> Kernel for Runs<'_, K, STRIDE> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Runs(conv, operands, runs) = self;
+        for run in runs {
+            let run = Run::new(conv, run);
+            for filter in 0..conv.filters {
+                let (mut sums, weights) = ([s.zero(); PIXELS], operands.weights.wrapping_add(filter * conv.terms()));
+                for channel in (0..conv.channels).step_by(S::LANES) {
+                    let vector = [channel, S::LANES.min(conv.channels - channel), conv.channels];
+                    // SAFETY: the layer has these channels, and each filter has weights for them.
+                    unsafe { run.add::<S, K, STRIDE>(s, [operands.input, weights], vector, &mut sums) };
+                }
+                for (pixel, sum) in sums.into_iter().enumerate() {
+                    if pixel < run.len {
+                        // SAFETY: the layer has this filter, and the pixel is in this run.
+                        unsafe {
+                            operands.emit_one(filter, (run.pixel + pixel) * conv.filters + filter, s.sum_lanes(sum))
+                        };
+                    }
+                }
+            }
+        }
+    }
+}
