@@ -3,10 +3,13 @@
 use std::vec;
 use std::vec::Vec;
 
+use proptest::prelude::*;
+
 use super::*;
 use crate::engine::{Buffer, Context, Cpu};
 use crate::kernels::Strided;
 use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::tests::seeded;
 use crate::kernels::layouts::{Random, cpus};
 use crate::simd::narrow::WITHOUT_VNNI;
 
@@ -53,6 +56,17 @@ fn sums_are_exact_for_every_sign_and_zero_point() {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn any_sums_are_exact(sizes in [0..20usize, 0..40usize, 0..100usize], zero: u8, seed in 1..1000u64) {
+        let (random, [m, k, n]) = (&mut Random(seed), sizes);
+        let (a, b, zeros) = (bytes::<u8>(random, m * k), bytes::<i8>(random, k * n), bytes::<i8>(random, n));
+        check_sums(sizes, &a, zero, &b, &zeros[..[0, n.min(1), n][random.below(3)]]);
+    }
+}
+
 #[test]
 fn pairs_on_either_side_of_saturation_are_exact() {
     for [first, second] in [[64, 64], [64, 65], [-64, -64], [-64, -65], [127, -128], [-128, -128], [127, 127]] {
@@ -92,9 +106,9 @@ fn dynamically(cpu: Cpu, x: &[f32]) -> (Vec<u8>, f32, u8) {
 #[test]
 fn the_grid_spans_the_values_and_zero() {
     for cpu in cpus() {
-        // The first example of the operator's specification.
-        let expected = (vec![153, 255, 0, 26, 221, 179], 5.0 / 255.0, 153);
-        assert_eq!(dynamically(cpu, &[0.0, 2.0, -3.0, -2.5, 1.34, 0.5]), expected);
+        // The span is 255 steps of a half, and ties go to the even step.
+        let expected = (vec![0, 255, 55, 57, 57, 53], 0.5, 55);
+        assert_eq!(dynamically(cpu, &[-27.5, 100.0, 0.0, 0.75, 1.25, -0.9]), expected);
         assert_eq!(dynamically(cpu, &[0.0; 3]), (vec![0; 3], 1.0, 0));
         for extreme in [0, 70, 149] {
             let mut x = [-1.0; 150];
