@@ -13,6 +13,9 @@ mod element;
 mod error;
 #[cfg(feature = "alloc")]
 mod gnn;
+#[cfg(all(test, unix))]
+#[allow(unsafe_code)]
+mod guard;
 mod model;
 #[cfg(feature = "alloc")]
 mod tensor;

@@ -50,7 +50,7 @@ impl Buffer {
     #[cold]
     fn grow(&mut self, len: usize) -> Result<(), Fault> {
         let old = self.bytes();
-        let total = len.max(old.len() + old.len() / 2).saturating_add(Self::ALIGN);
+        let total = len.max(old.len() + old.len() / 2).saturating_add(Self::ALIGN - 1);
         let mut bytes: Vec<u8> = bytemuck::try_zeroed_vec(total).map_err(|()| Fault::no_memory(len))?;
         let start = bytes.as_ptr().addr().wrapping_neg() % Self::ALIGN;
         bytes[start..][..old.len()].copy_from_slice(old);
