@@ -169,8 +169,8 @@ impl<'p> Api<'p> {
         let takes_slice = varying == 0 || varying == 1 && !shape.contains(&Dim::ZERO);
         let Field { element, rank, .. } = input;
         let (parameter, view) = match takes_slice {
-            true => (quote!(input: &[#element]), quote!(#rt::engine::shaped::<_, #rank>(&graph::INPUTS[0], input)?)),
-            false => (quote!(input: #rt::View<'_, #element, #rank>), quote!(input)),
+            true => (quote!(input: &[#element]), quote!(let input = #rt::engine::shaped::<_, #rank>(&graph::INPUTS[0], input)?;)),
+            false => (quote!(input: #rt::View<'_, #element, #rank>), quote!()),
         };
         let doc = format!(
             " Takes {}{}, and gives {}.",
@@ -182,7 +182,8 @@ impl<'p> Api<'p> {
         let method = quote! {
             #[doc = #doc]
             pub fn infer(&mut self, #parameter) -> Result<#rt::View<'_, #element, #rank>, #rt::Error> {
-                self.0.run(&[(&#view).into()], &mut [])?.get(0)
+                #view
+                self.0.run(&[(&input).into()], &mut [])?.get(0)
             }
         };
         let function = quote! {

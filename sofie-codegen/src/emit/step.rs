@@ -59,14 +59,15 @@ pub fn function(emitter: &mut Emitter, step: &Step, reused: Option<usize>) -> Re
     body.finish(kernel, &work, flops)
 }
 
-/// The last name in the path of the function that a call starts with, after that of its module if that says more.
+/// The words of the first path into the runtime that a call names.
 fn kernel_name(call: &Call) -> String {
-    let text =
-        call.pieces.iter().find_map(|piece| if let Piece::Rust(text) = piece { Some(text.as_str()) } else { None });
-    let path = text.unwrap_or("").split(['(', '<']).next().unwrap_or("");
-    let mut words: Vec<&str> =
-        path.split("::").map(str::trim).filter(|word| !["", "ops", "kernels", "crate"].contains(word)).collect();
-    words.dedup_by(|later, earlier| later.contains(*earlier).then(|| *earlier = later).is_some());
+    let texts = call.pieces.iter().filter_map(|piece| if let Piece::Rust(text) = piece { Some(text) } else { None });
+    let text: String = texts.map(String::as_str).collect();
+    let mut paths = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':');
+    let path = paths.find_map(|path| path.strip_prefix("kernels::").or(path.strip_prefix("ops::"))).unwrap_or("call");
+    let mut words: Vec<String> = path.split("::").map(str::to_ascii_lowercase).collect();
+    words.retain(|word| !["", "run", "new"].contains(&word.as_str()));
+    words.dedup_by(|later, earlier| later.contains(&*earlier).then(|| *earlier = later.clone()).is_some());
     words.join("_")
 }
 
