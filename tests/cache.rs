@@ -11,7 +11,8 @@ use harness::{Desk, reports, succeeds};
 fn builds_at_once_each_get_their_own_model() {
     let desk = Desk::new();
     let sizes = [11, 12, 11, 12];
-    let start = |size| desk.sofie(&format!("build models/iris.onnx --dim batch={size} -o iris{size}.exe")).spawn().unwrap();
+    let start =
+        |size| desk.sofie(&format!("build models/iris.onnx --dim batch={size} -o iris{size}.exe")).spawn().unwrap();
     sizes.map(start).iter_mut().for_each(|child| assert!(child.wait().unwrap().success()));
     for size in sizes {
         let help = succeeds(Command::new(desk.path(&format!("iris{size}.exe"))).arg("--help"));

@@ -16,7 +16,9 @@ fn assert_close(actual: &Path, expected: &Path) {
     for ((name, got), (key, wanted)) in actual.iter().zip(&expected) {
         assert_eq!((name, got.element_type(), got.shape()), (key, wanted.element_type(), wanted.shape()));
         match got.view().as_slice::<f32>().zip(wanted.view().as_slice::<f32>()) {
-            Some((got, wanted)) => assert!(got.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-4), "{got:?} {wanted:?}"),
+            Some((got, wanted)) => {
+                assert!(got.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-4), "{got:?} {wanted:?}")
+            }
             None => assert_eq!(got.view().as_bytes(), wanted.view().as_bytes()),
         }
     }
@@ -113,7 +115,8 @@ fn a_benchmark_reports_ordered_times_and_the_work_of_each_step() {
     let report: Value = serde_json::from_str(&printed).unwrap();
     let [min, median, p99] = ["min_us", "median_us", "p99_us"].map(|key| report[key].as_f64().unwrap());
     assert!(0.0 < min && min <= median && median <= p99, "{report}");
-    let total = |key: &str| report["steps"].as_array().unwrap().iter().map(|step| step[key].as_f64().unwrap()).sum::<f64>();
+    let total =
+        |key: &str| report["steps"].as_array().unwrap().iter().map(|step| step[key].as_f64().unwrap()).sum::<f64>();
     assert!((total("share") - 1.0).abs() < 1e-6, "{report}");
     let products = f64::from(5 * 2 * (4 * 16 + 16 * 3));
     assert!((products..2.0 * products).contains(&total("flops")), "{report}");
@@ -131,7 +134,9 @@ fn wrong_usage_has_status_2() {
 fn help_has_examples_and_shells_have_completions() {
     let desk = Desk::new();
     for command in ["run", "generate", "build", "inspect", "verify", "bench"] {
-        assert!(succeeds(&mut desk.sofie(&format!("{command} --help"))).contains(&format!("Examples:\n  sofie {command} ")));
+        assert!(
+            succeeds(&mut desk.sofie(&format!("{command} --help"))).contains(&format!("Examples:\n  sofie {command} "))
+        );
     }
     for shell in ["bash", "zsh", "fish", "powershell"] {
         assert!(succeeds(&mut desk.sofie(&format!("completions {shell}"))).contains("no-winograd"));

@@ -16,7 +16,8 @@ use harness::{Desk, repository};
 /// The content of each fenced block of a page in this language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = fs::read_to_string(repository(page)).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    let fenced =
+        text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
     fenced.map(str::to_owned).collect()
 }
 
@@ -29,7 +30,8 @@ fn matches(line: &str, pattern: &str) -> bool {
 fn run_commands(page: &str) {
     let (desk, sofie) = (Desk::new(), harness::sofie());
     let beside_sofie = Path::new(sofie.get_program()).with_file_name("");
-    let path = env::join_paths([beside_sofie].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
+    let path =
+        env::join_paths([beside_sofie].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
     let blocks = blocks(page, "console");
     assert!(!blocks.is_empty());
     for example in blocks.iter().flat_map(|block| block[2..].split("\n$ ")) {

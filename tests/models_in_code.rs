@@ -29,10 +29,12 @@ fn layer() -> RModel {
 /// Calls a local function within a branch, which reads a value of the main graph.
 fn nested() -> RModel {
     let mut leak = Function::default();
-    (leak.domain, leak.name, leak.inputs, leak.outputs) = ("local".into(), "Leak".into(), vec!["a".into()], vec!["b".into()]);
+    (leak.domain, leak.name, leak.inputs, leak.outputs) =
+        ("local".into(), "Leak".into(), vec!["a".into()], vec!["b".into()]);
     leak.attributes.insert("slope".into(), None);
     leak.opsets.insert(String::new(), 21);
-    leak.operators.push(Operator::new("LeakyRelu", ["a"], ["b"]).with("alpha", Attribute::Reference("slope".into(), 1)));
+    leak.operators
+        .push(Operator::new("LeakyRelu", ["a"], ["b"]).with("alpha", Attribute::Reference("slope".into(), 1)));
     let branch = |operator: Operator| {
         let mut graph = Graph::default();
         graph.outputs.push(ValueInfo::new(&operator.outputs[0], None));
@@ -40,7 +42,10 @@ fn nested() -> RModel {
         graph
     };
     let choice = Operator::new("If", ["flag"], ["y"])
-        .with("then_branch", branch(Operator::new("Leak", ["flipped"], ["leaked"]).in_domain("local").with("slope", 0.5)))
+        .with(
+            "then_branch",
+            branch(Operator::new("Leak", ["flipped"], ["leaked"]).in_domain("local").with("slope", 0.5)),
+        )
         .with("else_branch", branch(Operator::new("Abs", ["x"], ["size"])));
     let mut model = RModel::new("nested");
     model.functions.push(leak);

@@ -66,7 +66,8 @@ fn pickles_and_records_are_refused() {
 
 #[test]
 fn damage_is_an_error_and_never_a_panic() {
-    let (array, archive) = ["models/iris.npy", "tests/npy/edges.npz"].map(|path| fs::read(repository(path)).unwrap()).into();
+    let (array, archive) =
+        ["models/iris.npy", "tests/npy/edges.npz"].map(|path| fs::read(repository(path)).unwrap()).into();
     (0..array.len()).for_each(|len| assert!(npy::read(&array[..len]).is_err(), "{len} bytes pass"));
     (0..archive.len()).for_each(|len| assert!(npy::read_archive(Cursor::new(&archive[..len])).is_err()));
     for (at, byte) in (0..128).flat_map(|at| b"\0 (),-09'<>|USOTc\xff".map(|byte| (at, byte))) {

@@ -69,7 +69,12 @@ fn a_macro_expands_to_the_tokens() {
 #[test]
 fn generated_source_needs_only_the_runtime() {
     let package = Package::copy("examples/generated");
-    succeeds(sofie().current_dir(&package.folder).args(["generate", "../../models/digits.onnx", "-o", "src/digits.rs"]));
+    succeeds(sofie().current_dir(&package.folder).args([
+        "generate",
+        "../../models/digits.onnx",
+        "-o",
+        "src/digits.rs",
+    ]));
     assert_eq!(succeeds(&mut package.cargo("run")), "that is a 7\n");
 }
 

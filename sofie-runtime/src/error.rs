@@ -127,15 +127,11 @@ impl fmt::Display for Error {
             Cause::Room { port, needed, got } => {
                 write!(f, "output {:?} needs room for {needed} elements, but its buffer has {got}", port.name())
             }
-<<<<<<< HEAD
-            Cause::Argument(fault) | Cause::Weights(fault) => fault.fmt(f),
-=======
             #[cfg(feature = "alloc")]
             Cause::Cast { value, position, target } => {
                 write!(f, "the value {value} of element {position} does not fit in {target}")
             }
-            Cause::Argument(fault) => fault.fmt(f),
->>>>>>> 3c3f2cd (Add the tensor toolkit and GnnData)
+            Cause::Argument(fault) | Cause::Weights(fault) => fault.fmt(f),
             Cause::Node { node, fault } => write!(f, "{node}: {fault}"),
             Cause::Setup(message) => f.write_str(message),
         }

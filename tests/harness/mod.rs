@@ -33,7 +33,8 @@ pub fn sofie() -> Command {
 }
 
 fn finish(command: &mut Command, status: i32) -> [String; 2] {
-    let Output { status: got, stdout, stderr } = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let Output { status: got, stdout, stderr } =
+        command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert_eq!(got.code(), Some(status), "{command:?}\n{stdout}\n{stderr}");
     [stdout, stderr]

@@ -14,7 +14,11 @@ fn arithmetic_keeps_signs_and_wide_integers() {
     table.row(op("Mod").with("fmod", 1), [floats(&[5.5, -5.5]), floats(&[2.])], [floats(&[1.5, -1.5])]);
     table.row(op("Add"), [ints(&[9007199254740993]), of::<i64>(&[], &[2])], [ints(&[9007199254740995])]);
     table.row(op("Mul"), [of::<u8>(&[2], &[200, 3]), of::<u8>(&[], &[2])], [of::<u8>(&[2], &[144, 6])]);
-    table.row(op("Sub"), [of::<f32>(&[2, 1], &[1., 2.]), floats(&[10., 20.])], [of::<f32>(&[2, 2], &[-9., -19., -8., -18.])]);
+    table.row(
+        op("Sub"),
+        [of::<f32>(&[2, 1], &[1., 2.]), floats(&[10., 20.])],
+        [of::<f32>(&[2, 2], &[-9., -19., -8., -18.])],
+    );
     table.row(op("Pow"), [ints(&[-3, 2]), of::<i32>(&[], &[3])], [ints(&[-27, 8])]);
     table.row(op("Pow"), [of::<i32>(&[2], &[9, 10]), of::<f32>(&[], &[0.5])], [of::<i32>(&[2], &[3, 3])]);
     table.row(op("Pow"), [floats(&[-2., 3.]), ints(&[5, -1])], [floats(&[-32., 0.333333])]);
@@ -25,7 +29,11 @@ fn arithmetic_keeps_signs_and_wide_integers() {
     table.row(op("Pow"), [floats(&[4., -2., 0., -INF]), of::<f32>(&[], &[3.])], [floats(&[64., -8., 0., -INF])]);
     table.row(op("Pow"), [floats(&[4., -2., 0., -INF]), of::<f32>(&[], &[4.])], [floats(&[256., 16., 0., INF])]);
     table.row(op("Pow"), [floats(&[4., -2., 0., -INF]), of::<f32>(&[], &[1.5])], [floats(&[8., NAN, 0., INF])]);
-    table.row(op("Max"), [floats(&[1., NAN, 3.]), of::<f32>(&[], &[2.]), floats(&[0., 0., 5.])], [floats(&[2., NAN, 5.])]);
+    table.row(
+        op("Max"),
+        [floats(&[1., NAN, 3.]), of::<f32>(&[], &[2.]), floats(&[0., 0., 5.])],
+        [floats(&[2., NAN, 5.])],
+    );
     table.row(op("Min"), [ints(&[1, 5]), of::<i64>(&[], &[2])], [ints(&[1, 2])]);
     table.row(op("Mean"), [floats(&[1., 2.]), of::<f32>(&[], &[4.]), floats(&[1., 3.])], [floats(&[2., 3.])]);
     table.row(op("Sum"), [floats(&[1., 2.])], [floats(&[1., 2.])]);
@@ -39,15 +47,39 @@ fn arithmetic_keeps_signs_and_wide_integers() {
 #[test]
 fn logic_compares_and_selects() {
     let mut table = Table::new(21);
-    table.row(op("Greater"), [floats(&[1., 2., 3., NAN]), of::<f32>(&[], &[2.])], [of(&[4], &[false, false, true, false])]);
-    table.row(op("LessOrEqual"), [floats(&[1., 2., 3., NAN]), of::<f32>(&[], &[2.])], [of(&[4], &[true, true, false, false])]);
-    table.row(op("Equal"), [floats(&[1., 2., 3., NAN]), of::<f32>(&[], &[2.])], [of(&[4], &[false, true, false, false])]);
-    table.row(op("Xor"), [of(&[3], &[true, true, false]), of(&[3], &[true, false, false])], [of(&[3], &[false, true, false])]);
+    table.row(
+        op("Greater"),
+        [floats(&[1., 2., 3., NAN]), of::<f32>(&[], &[2.])],
+        [of(&[4], &[false, false, true, false])],
+    );
+    table.row(
+        op("LessOrEqual"),
+        [floats(&[1., 2., 3., NAN]), of::<f32>(&[], &[2.])],
+        [of(&[4], &[true, true, false, false])],
+    );
+    table.row(
+        op("Equal"),
+        [floats(&[1., 2., 3., NAN]), of::<f32>(&[], &[2.])],
+        [of(&[4], &[false, true, false, false])],
+    );
+    table.row(
+        op("Xor"),
+        [of(&[3], &[true, true, false]), of(&[3], &[true, false, false])],
+        [of(&[3], &[false, true, false])],
+    );
     table.row(op("Not"), [of(&[2], &[true, false])], [of(&[2], &[false, true])]);
     table.row(op("BitwiseNot"), [of::<i8>(&[2], &[0, -3])], [of::<i8>(&[2], &[-1, 2])]);
     table.row(op("BitwiseAnd"), [of::<u8>(&[2], &[12, 7]), of::<u8>(&[], &[6])], [of::<u8>(&[2], &[4, 6])]);
-    table.row(op("BitShift").with("direction", "LEFT"), [of::<u8>(&[2], &[129, 1]), of::<u8>(&[2], &[1, 3])], [of::<u8>(&[2], &[2, 8])]);
-    table.row(op("Where"), [of(&[2, 1], &[true, false]), ints(&[1, 2]), of::<i64>(&[], &[-1])], [of::<i64>(&[2, 2], &[1, 2, -1, -1])]);
+    table.row(
+        op("BitShift").with("direction", "LEFT"),
+        [of::<u8>(&[2], &[129, 1]), of::<u8>(&[2], &[1, 3])],
+        [of::<u8>(&[2], &[2, 8])],
+    );
+    table.row(
+        op("Where"),
+        [of(&[2, 1], &[true, false]), ints(&[1, 2]), of::<i64>(&[], &[-1])],
+        [of::<i64>(&[2, 2], &[1, 2, -1, -1])],
+    );
     table.row(op("IsInf").with("detect_negative", 0), [floats(&[INF, -INF, NAN])], [of(&[3], &[true, false, false])]);
     table.row(op("IsNaN"), [floats(&[INF, NAN])], [of(&[2], &[false, true])]);
     table.verify();
@@ -64,19 +96,67 @@ fn activations_hold_in_their_tails() {
     table.row(op("Gelu"), [floats(&[-2., 0.25, 100.])], [floats(&[-0.0455003, 0.149677, 100.])]);
     table.row(op("Softplus"), [floats(&[-20., -12.])], [floats(&[2.06115e-09, 6.14419e-06])]);
     table.row(op("Softplus"), [of::<f64>(&[2], &[-1., 800.])], [of::<f64>(&[2], &[0.313262, 800.])]);
-    table.row(op("Elu").with("alpha", 0.5), [floats(&[-100., -3., 0.25, 100.])], [floats(&[-0.5, -0.475106, 0.25, 100.])]);
-    table.row(op("Celu").with("alpha", 0.5), [floats(&[-100., -3., 0.25, 100.])], [floats(&[-0.5, -0.498761, 0.25, 100.])]);
-    table.row(op("LeakyRelu").with("alpha", 0.5), [floats(&[-100., -3., 0.25, 100.])], [floats(&[-50., -1.5, 0.25, 100.])]);
-    table.row(op("ThresholdedRelu").with("alpha", 0.5), [floats(&[-100., -3., 0.25, 100.])], [floats(&[0., 0., 0., 100.])]);
-    table.row(op("HardSigmoid").with("alpha", 0.5), [floats(&[-100., -3., 0.25, 100.])], [floats(&[0., 0., 0.625, 1.])]);
-    table.row(op("Gelu").with("approximate", "tanh"), [floats(&[-2., 0.25, 9.])], [floats(&[-0.0454023, 0.149675, 9.])]);
-    table.row(op("Shrink").with("bias", 1.5).with("lambd", 1.0), [floats(&[-2., 0.25, 9.])], [floats(&[-0.5, 0., 7.5])]);
-    table.row(op("PRelu"), [of::<f32>(&[2, 2], &[-1., 2., -3., -4.]), floats(&[0.5, 2.])], [of::<f32>(&[2, 2], &[-0.5, 2., -1.5, -8.])]);
-    table.row(op("Clip"), [floats(&[-2., 0.25, 9.]), of::<f32>(&[], &[0.]), of::<f32>(&[], &[1.])], [floats(&[0., 0.25, 1.])]);
+    table.row(
+        op("Elu").with("alpha", 0.5),
+        [floats(&[-100., -3., 0.25, 100.])],
+        [floats(&[-0.5, -0.475106, 0.25, 100.])],
+    );
+    table.row(
+        op("Celu").with("alpha", 0.5),
+        [floats(&[-100., -3., 0.25, 100.])],
+        [floats(&[-0.5, -0.498761, 0.25, 100.])],
+    );
+    table.row(
+        op("LeakyRelu").with("alpha", 0.5),
+        [floats(&[-100., -3., 0.25, 100.])],
+        [floats(&[-50., -1.5, 0.25, 100.])],
+    );
+    table.row(
+        op("ThresholdedRelu").with("alpha", 0.5),
+        [floats(&[-100., -3., 0.25, 100.])],
+        [floats(&[0., 0., 0., 100.])],
+    );
+    table.row(
+        op("HardSigmoid").with("alpha", 0.5),
+        [floats(&[-100., -3., 0.25, 100.])],
+        [floats(&[0., 0., 0.625, 1.])],
+    );
+    table.row(
+        op("Gelu").with("approximate", "tanh"),
+        [floats(&[-2., 0.25, 9.])],
+        [floats(&[-0.0454023, 0.149675, 9.])],
+    );
+    table.row(
+        op("Shrink").with("bias", 1.5).with("lambd", 1.0),
+        [floats(&[-2., 0.25, 9.])],
+        [floats(&[-0.5, 0., 7.5])],
+    );
+    table.row(
+        op("PRelu"),
+        [of::<f32>(&[2, 2], &[-1., 2., -3., -4.]), floats(&[0.5, 2.])],
+        [of::<f32>(&[2, 2], &[-0.5, 2., -1.5, -8.])],
+    );
+    table.row(
+        op("Clip"),
+        [floats(&[-2., 0.25, 9.]), of::<f32>(&[], &[0.]), of::<f32>(&[], &[1.])],
+        [floats(&[0., 0.25, 1.])],
+    );
     table.row(op("Clip"), [ints(&[-5, 5]), of::<i64>(&[], &[3]), of::<i64>(&[], &[1])], [ints(&[1, 1])]);
-    table.row(op("QuickGelu").in_domain("com.microsoft"), [floats(&[-2., 0.25, 9.])], [floats(&[-0.0643414, 0.1512, 9.])]);
-    table.row(op("BiasGelu").in_domain("com.microsoft"), [floats(&[-2., 0.25, 9.]), floats(&[1., 0., -8.])], [floats(&[-0.158655, 0.149677, 0.841345])]);
-    table.row(op("FastGelu").in_domain("com.microsoft"), [floats(&[-2., 0.25, 9.]), floats(&[1., 0., -8.])], [floats(&[-0.158808, 0.149675, 0.841192])]);
+    table.row(
+        op("QuickGelu").in_domain("com.microsoft"),
+        [floats(&[-2., 0.25, 9.])],
+        [floats(&[-0.0643414, 0.1512, 9.])],
+    );
+    table.row(
+        op("BiasGelu").in_domain("com.microsoft"),
+        [floats(&[-2., 0.25, 9.]), floats(&[1., 0., -8.])],
+        [floats(&[-0.158655, 0.149677, 0.841345])],
+    );
+    table.row(
+        op("FastGelu").in_domain("com.microsoft"),
+        [floats(&[-2., 0.25, 9.]), floats(&[1., 0., -8.])],
+        [floats(&[-0.158808, 0.149675, 0.841192])],
+    );
     table.verify();
 }
 

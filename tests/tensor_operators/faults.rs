@@ -21,7 +21,11 @@ fn bad_arguments_are_refused_with_the_facts() {
         (op("Pad").with("mode", "edge"), vec![ramp(&[0]), ints(&[1, 1])], "an axis of size 0"),
         (op("GatherElements"), vec![ramp(&[3]), ints(&[0, -4])], "index -4 is out of range for an axis of size 3"),
         (op("ScatterND"), vec![ramp(&[3]), of::<i64>(&[1, 1], &[3]), floats(&[1.])], "index 3 is out of range"),
-        (op("TensorScatter"), vec![ramp(&[1, 3, 1]), ramp(&[1, 2, 1]), ints(&[2])], "is 2, but must be between 0 and 1"),
+        (
+            op("TensorScatter"),
+            vec![ramp(&[1, 3, 1]), ramp(&[1, 2, 1]), ints(&[2])],
+            "is 2, but must be between 0 and 1",
+        ),
         (op("ReverseSequence"), vec![ramp(&[3, 1]), ints(&[-1])], "a length is -1"),
         (op("TopK"), vec![ramp(&[3]), ints(&[4])], "k is 4, but the axis has 3"),
         (op("Div"), vec![ints(&[1]), zero()], "divided by zero"),

@@ -9,7 +9,8 @@ use crate::harness::{Cases, tensor};
 fn model(width: Dim) -> RModel {
     let mut model = RModel::default();
     model.opsets.insert(String::new(), 18);
-    let inputs = [("table", F32, "nodes", width.clone()), ("rows", F32, "edges", width), ("index", I64, "edges", 1.into())];
+    let inputs =
+        [("table", F32, "nodes", width.clone()), ("rows", F32, "edges", width), ("index", I64, "edges", 1.into())];
     for (name, ty, rows, width) in inputs {
         let shape = vec![Some("batch".into()), Some(rows.into()), Some(width)];
         model.graph.inputs.push(ValueInfo::new(name, Some(ValueType::Tensor(ty, Some(shape)))));
@@ -29,7 +30,8 @@ fn rows_of_any_width_are_summed_and_read() {
     let mut cases = Cases::new();
     for (name, declared, widths) in [("fixed", 37.into(), &[37][..]), ("free", "width".into(), &[0, 1, 7, 16, 70])] {
         let mut case = cases.add(name, &model(declared));
-        for (&width, [batch, nodes, edges]) in widths.iter().flat_map(|width| [(width, [2, 3, 5]), (width, [1, 4, 0])]) {
+        for (&width, [batch, nodes, edges]) in widths.iter().flat_map(|width| [(width, [2, 3, 5]), (width, [1, 4, 0])])
+        {
             let table: Vec<f32> = (0..batch * nodes * width).map(|at| at as f32).collect();
             let rows: Vec<f32> = (0..batch * edges * width).map(|at| (at % 11) as f32).collect();
             let index: Vec<i64> = (0..batch * edges).map(|edge| (edge * edge % nodes) as i64).collect();

@@ -169,7 +169,10 @@ impl<'p> Api<'p> {
         let takes_slice = varying == 0 || varying == 1 && !shape.contains(&Dim::ZERO);
         let Field { element, rank, .. } = input;
         let (parameter, view) = match takes_slice {
-            true => (quote!(input: &[#element]), quote!(let input = #rt::engine::shaped::<_, #rank>(&graph::INPUTS[0], input)?;)),
+            true => (
+                quote!(input: &[#element]),
+                quote!(let input = #rt::engine::shaped::<_, #rank>(&graph::INPUTS[0], input)?;),
+            ),
             false => (quote!(input: #rt::View<'_, #element, #rank>), quote!()),
         };
         let doc = format!(

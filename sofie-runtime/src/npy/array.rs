@@ -113,12 +113,14 @@ fn places<'a>(shape: &'a [usize], offset: usize, strides: &'a [isize]) -> impl I
     let step = |(rest, place): (usize, usize), (&len, &stride): (&usize, &isize)| {
         (rest / len, place.wrapping_add_signed((rest % len).cast_signed() * stride))
     };
-    (0..element_count(shape).unwrap_or(0)).map(move |index| shape.iter().zip(strides).rev().fold((index, offset), step).1)
+    (0..element_count(shape).unwrap_or(0))
+        .map(move |index| shape.iter().zip(strides).rev().fold((index, offset), step).1)
 }
 
 /// Reorders column-major elements of `size` bytes.
 fn row_major(bytes: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
-    let strides: Vec<isize> = (0..shape.len()).map(|axis| shape[..axis].iter().product::<usize>().cast_signed()).collect();
+    let strides: Vec<isize> =
+        (0..shape.len()).map(|axis| shape[..axis].iter().product::<usize>().cast_signed()).collect();
     let mut reordered = Vec::with_capacity(bytes.len());
     places(shape, 0, &strides).for_each(|place| reordered.extend_from_slice(&bytes[place * size..][..size]));
     reordered
@@ -144,7 +146,8 @@ pub fn write(writer: impl Write, array: AnyView<'_>) -> io::Result<()> {
     let places = array.strides.map(|(offset, strides)| places(array.shape, offset, strides));
     match array.data {
         Data::Strings(all) => {
-            let strings: Vec<_> = places.map_or_else(|| all.iter().collect(), |places| places.map(|at| &all[at]).collect());
+            let strings: Vec<_> =
+                places.map_or_else(|| all.iter().collect(), |places| places.map(|at| &all[at]).collect());
             let width = strings.iter().map(|string| string.chars().count()).fold(1, usize::max);
             write_header("U", width)?;
             let units = strings.iter().flat_map(|string| string.chars().chain(core::iter::repeat('\0')).take(width));

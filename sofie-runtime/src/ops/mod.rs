@@ -23,9 +23,9 @@ pub mod scalar;
 pub mod scores;
 pub mod search;
 pub mod sort;
-pub mod suppression;
 #[cfg(feature = "strings")]
 pub mod strings;
+pub mod suppression;
 pub mod svm;
 pub mod trees;
 pub mod window;

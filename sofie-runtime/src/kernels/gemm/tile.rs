@@ -46,7 +46,7 @@ impl Kernel for Cut<'_> {
         let mut run = Run { block, row: 0, tiles: 1, column: 0, columns: 0, ahead: block.next.cast(), pace: 0 };
 
         // Few rows need more columns, to have enough independent sums to hide the latency of a multiply-add.
-        if block.rows == 1 && unsafe{crate::bench::T[2]}==0 {
+        if block.rows == 1 {
             run.columns = 8 * S::LANES;
             while block.columns - run.column >= run.columns {
                 s.call(Tiles::<1, 8>(&run));
@@ -173,7 +173,6 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                             }
                         }
                         ahead = ahead.wrapping_add(pace);
-                        if R<=4 && crate::bench::T[0]!=0 { for p in 0..(V * S::LANES).div_ceil(PANEL) { for u in 0..UNROLL { let at=b.wrapping_add(p*panel+(u+crate::bench::T[0])*PANEL); if crate::bench::T[1]==0 {prefetch(at)} else if crate::bench::T[1]==1 {core::arch::x86_64::_mm_prefetch::<3>(at.cast())} else {core::arch::x86_64::_mm_prefetch::<0>(at.cast())} } } }
                         for u in 0..UNROLL {
                             sums.step(s, &a, i + u, b, panel);
                             b = b.wrapping_add(step);

@@ -99,7 +99,6 @@ impl Checked<'_> {
                 }
                 let mut at = first.add(start + (header + passed) * PANEL);
                 while line < end {
-                    if crate::bench::T[0]!=0 {for v in 0..V { crate::kernels::gemm::tile::prefetch(at.wrapping_add(places[v].0*panel+crate::bench::T[0]*PANEL)); }}
                     match sink {
                         Sink::Panels { first: to, panel: apart } => {
                             let to = to.add((line - lines.start) * steps * PANEL);
