@@ -1,9 +1,9 @@
 //! Runs the steps of a model, and keeps the error of the one that fails.
 
-use core::ops::{Deref, DerefMut};
+use core::ops::Deref;
 
 use super::frame::Memory;
-use super::{Context, Cpu, Fault, Frame, Graph, Int, Lent, Place, Results, Sizes, inputs};
+use super::{Context, Cpu, Fault, Frame, Graph, Int, Lent, Place, Results, Size, Sizes, inputs};
 use crate::error::Cause;
 use crate::simd::Isa;
 use crate::{Error, Value};
@@ -32,13 +32,6 @@ impl<'m> Deref for Machine<'m> {
     #[inline]
     fn deref(&self) -> &Sizes<'m> {
         &self.sizes
-    }
-}
-
-impl DerefMut for Machine<'_> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.sizes
     }
 }
 
@@ -92,6 +85,18 @@ impl<'m> Machine<'m> {
             time.calls += 1;
         }
         result.map_err(|fault| self.fail(step, fault))
+    }
+
+    /// Stores the result of a formula. Through `DerefMut`, the formula could not read the machine.
+    #[inline]
+    pub fn set(&mut self, size: Size, value: impl Into<Int>) {
+        self.sizes.set(size, value);
+    }
+
+    /// Stores results that were all computed before any is stored.
+    #[inline]
+    pub fn assign<const N: usize>(&mut self, results: [(Size, Int); N]) {
+        results.into_iter().for_each(|(size, value)| self.set(size, value));
     }
 
     /// Whether `condition` is not 0.

@@ -30,12 +30,6 @@ impl Sizes<'_> {
         }
     }
 
-    /// Stores results that were all computed before any is stored.
-    #[inline]
-    pub fn assign<const N: usize>(&mut self, results: [(Size, Int); N]) {
-        results.into_iter().for_each(|(size, value)| self.set(size, value));
-    }
-
     /// Stores the elements of a tensor.
     pub fn bind(&mut self, sizes: &[Size], values: &[i64]) {
         sizes.iter().zip(values).for_each(|(&size, &value)| self.set(size, value.max(Self::OVERFLOWED + 1)));
