@@ -1,5 +1,6 @@
 //! One case, from its folder to its verdict.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sofie::ValueInfo;
 use sofie::onnx::{self, values};
 use sofie_runtime::exe::wire::{self, OwnedValue};
+use sofie_runtime::simd::Isa;
 use sofie_runtime::staged::StagedFile;
 use walkdir::WalkDir;
 
@@ -91,26 +93,45 @@ impl<'a> Generated<'a> {
         Ok(Self { case, module, source, bytes, features, inputs, outputs: model.graph.outputs, inner })
     }
 
-    /// Runs every data set through one session, saves the outputs if asked to, and compares them.
+    /// Runs the case on each instruction set and each number of threads that `settings` ask for.
     pub fn judge(&self, program: Program, settings: &Verify) -> Result<Outcome> {
         let data_sets = self.case.data_sets()?;
-        let file = |data_set: &str, role: &str| self.source.with_extension(format!("{data_set}.{role}"));
-        let mut command = Command::new(program.path);
-        command.args([program.index.to_string(), settings.threads.to_string()]);
         for data_set in &data_sets {
             let inputs = self.read_inputs(data_set)?;
-            fs::write(file(data_set, "inputs"), wire::encode(inputs.iter().map(OwnedValue::borrow)))?;
-            command.args([file(data_set, "inputs"), file(data_set, "outputs")]);
+            fs::write(self.file(data_set, "inputs"), wire::encode(inputs.iter().map(OwnedValue::borrow)))?;
         }
-        let ran = child::output_of(&mut command, &self.source, settings.timeout);
+        if !settings.every_isa {
+            return self.judge_on(None, program, &data_sets, settings);
+        }
+        Isa::available().try_fold(Outcome::NothingToCompare, |_, isa| {
+            self.judge_on(Some(isa), program, &data_sets, settings).with_context(|| format!("on {}", isa.name()))
+        })
+    }
+
+    fn file(&self, data_set: &str, role: &str) -> PathBuf {
+        self.source.with_extension(format!("{data_set}.{role}"))
+    }
+
+    /// Runs every data set through one session, saves the outputs if asked to, and compares them.
+    fn judge_on(&self, isa: Option<Isa>, program: Program, data_sets: &[String], settings: &Verify) -> Result<Outcome> {
+        let run = |threads: NonZeroUsize| {
+            let mut command = Command::new(program.path);
+            command.args([program.index.to_string(), threads.to_string()]);
+            command.envs(isa.map(|isa| ("SOFIE_ISA", isa.name())));
+            command.args(data_sets.iter().flat_map(|set| [self.file(set, "inputs"), self.file(set, "outputs")]));
+            let ran = child::output_of(&mut command, &self.source, settings.timeout);
+            let taken = |file: PathBuf| fs::read(&file).and_then(|bytes| fs::remove_file(file).map(|()| bytes)).ok();
+            (ran, data_sets.iter().map(|set| taken(self.file(set, "outputs"))).collect::<Vec<_>>())
+        };
+        let (ran, written) = run(settings.threads[0]);
 
         let mut comparisons = Vec::new();
-        for data_set in &data_sets {
-            let Ok(encoded) = fs::read(file(data_set, "outputs")) else {
+        for (data_set, encoded) in data_sets.iter().zip(&written) {
+            let Some(encoded) = encoded else {
                 ran.with_context(|| data_set.clone())?;
                 bail!("{data_set}: the model wrote no outputs");
             };
-            let outputs = wire::decode(&encoded)?;
+            let outputs = wire::decode(encoded)?;
             let (got, declared) = (outputs.len(), self.outputs.len());
             ensure!(got == declared, "the compiled model has {got} outputs, but its file declares {declared}");
             if let Some(folder) = &settings.save {
@@ -125,6 +146,11 @@ impl<'a> Generated<'a> {
         }
         let compared: usize = comparisons.into_iter().sum::<Result<_>>()?;
         ran?;
+        for &threads in &settings.threads[1..] {
+            let (ran, again) = run(threads);
+            ran.with_context(|| format!("with {threads} threads"))?;
+            ensure!(again == written, "{threads} threads give other outputs than {}", settings.threads[0]);
+        }
         Ok(if compared > 0 { Outcome::Agrees } else { Outcome::NothingToCompare })
     }
 

@@ -57,9 +57,12 @@ pub struct Verify {
     /// Optimise the generated code as `sofie build` does. It takes longer to compile and runs faster
     #[arg(long)]
     release: bool,
-    /// Let large steps of a model use this many threads
-    #[arg(long, value_name = "N", default_value = "1")]
-    threads: NonZeroUsize,
+    /// Let large steps of a model use this many threads. Several counts must all give the very same outputs
+    #[arg(long, value_name = "N,...", default_value = "1", value_delimiter = ',')]
+    threads: Vec<NonZeroUsize>,
+    /// Run each case on every instruction set that this CPU has
+    #[arg(long, conflicts_with = "save")]
+    every_isa: bool,
     /// How many cases to work on at once [default: the number of CPUs]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
