@@ -1,5 +1,6 @@
 //! Adds primitives to a program, checking shapes and types. Lowering, passes and kernel selection all build with it.
 
+mod blocks;
 mod fold;
 mod known;
 mod map;
@@ -12,16 +13,17 @@ mod sequence;
 mod shapes;
 mod window;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use blocks::{Epoch, OpenBlock};
 use bytemuck::Pod;
 use indexmap::IndexSet;
 use sofie_runtime::{Element, ElementType, MAX_RANK};
 
 use crate::expr::Scalar;
 use crate::program::code::Access;
-use crate::program::{Block, Call, Code, Node, Primitive, Tensor, ValueId, Values, inverse};
+use crate::program::{Call, Code, Node, Primitive, Tensor, ValueId, Values, inverse};
 use crate::{Dim, Error, InitializedTensor, Result};
 
 /// No machine that runs a model has this much memory for one tensor.
@@ -41,39 +43,12 @@ pub struct Builder {
     /// What is known of the elements of small integer values that are not constant.
     known: HashMap<ValueId, Vec<Option<Dim>>>,
     params: usize,
+    /// The number of parameters just after each was made.
+    births: HashMap<Dim, usize>,
     uses: rewrite::Uses,
 }
 
-/// A block that can still get nodes.
-#[derive(Debug, Default)]
-pub struct OpenBlock {
-    /// A node that a pass has taken back leaves a gap.
-    nodes: Vec<Option<Node>>,
-    producers: HashMap<ValueId, usize>,
-    checked: HashSet<Dim>,
-    bound: HashMap<Tensor, Vec<Dim>>,
-}
-
-impl OpenBlock {
-    pub fn finish(self, results: Vec<Tensor>, yields: Vec<(Dim, Dim)>) -> Block {
-        Block { nodes: self.nodes.into_iter().flatten().collect(), results, yields }
-    }
-}
-
 impl Builder {
-    /// Sends new nodes to `block` until [`Builder::close`].
-    pub fn open(&mut self, block: OpenBlock) {
-        self.outer.push(std::mem::replace(&mut self.block, block));
-    }
-
-    pub fn close(&mut self) -> OpenBlock {
-        std::mem::replace(&mut self.block, self.outer.pop().unwrap_or_default())
-    }
-
-    fn open_blocks(&self) -> impl Iterator<Item = &OpenBlock> {
-        self.outer.iter().chain([&self.block])
-    }
-
     /// A tensor in row-major order that a node is about to write.
     pub fn fresh(&mut self, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
         Self::check_limits(ty, shape)?;

@@ -25,7 +25,39 @@ impl Shapes {
     }
 }
 
+impl Sequence {
+    pub fn shapes(&self) -> Shapes {
+        match self {
+            Self::Listed(_, tensors) => tensors.iter().fold(Shapes::Empty, |shapes, x| shapes.joined(&Shapes::of(x))),
+            Self::Packed(packed) => packed.shapes.clone(),
+        }
+    }
+}
+
 impl Builder {
+    /// The tensor at `position`, which is in range.
+    pub fn nth(&mut self, sequence: &Sequence, position: &Dim) -> Result<Tensor> {
+        match (sequence, position.to_usize()) {
+            (Sequence::Listed(_, tensors), Some(at)) => Ok(tensors[at].clone()),
+            _ => self.packed(sequence).and_then(|packed| self.element(&packed, position)),
+        }
+    }
+
+    /// The sequence with `x` at `position`, which is at most its length.
+    pub fn with_tensor(&mut self, sequence: Sequence, position: &Dim, x: Tensor) -> Result<Sequence> {
+        ensure!(x.ty == sequence.ty(), "a sequence of {} cannot hold {x}", sequence.ty());
+        match (sequence, position.to_usize()) {
+            (Sequence::Listed(ty, mut tensors), Some(at)) => {
+                tensors.insert(at, x);
+                Ok(Sequence::Listed(ty, tensors))
+            }
+            (sequence, _) => {
+                let packed = self.packed(&sequence)?;
+                self.inserted(&packed, position, &[x]).map(Sequence::Packed)
+            }
+        }
+    }
+
     /// The sequence in the form that holds any.
     pub fn packed(&mut self, sequence: &Sequence) -> Result<Packed> {
         match sequence {
@@ -43,11 +75,10 @@ impl Builder {
     }
 
     /// The sequence with `tensors` at `position`, which is at most its length. Their elements always go at the end.
-    pub fn inserted(&mut self, packed: &Packed, position: &Dim, tensors: &[Tensor]) -> Result<Packed> {
+    fn inserted(&mut self, packed: &Packed, position: &Dim, tensors: &[Tensor]) -> Result<Packed> {
         let (mut data, mut rows, mut shapes) = (vec![packed.data.clone()], Vec::new(), packed.shapes.clone());
         let mut start = packed.data.count();
         for x in tensors {
-            ensure!(x.ty == packed.data.ty, "a sequence of {} cannot hold {x}", packed.data.ty);
             rows.extend([start.clone(), x.rank().into()].into_iter().chain(x.shape.clone()));
             rows.resize(rows.len().next_multiple_of(TABLE_WIDTH), Dim::ZERO);
             data.push(self.flatten(x, 0..x.rank())?);
@@ -63,7 +94,7 @@ impl Builder {
     }
 
     /// The sizes that all the tensors of a sequence are known to have.
-    pub fn element_shape(&self, packed: &Packed) -> Result<Vec<Option<Dim>>> {
+    fn element_shape(&self, packed: &Packed) -> Result<Vec<Option<Dim>>> {
         match &packed.shapes {
             Shapes::Ranked(sizes) => Ok(sizes.clone()),
             Shapes::Empty => bail!("the sequence is empty"),
@@ -72,8 +103,7 @@ impl Builder {
         }
     }
 
-    /// The tensor at `position`, which is in range.
-    pub fn element(&mut self, packed: &Packed, position: &Dim) -> Result<Tensor> {
+    fn element(&mut self, packed: &Packed, position: &Dim) -> Result<Tensor> {
         let known = self.element_shape(packed)?;
         let row = self.bind(&packed.table.indexed(0, position).sliced(0, 0, 2 + known.len()), false)?;
         self.same(&row[1], &known.len().into(), "a tensor of the sequence has rank {}, but {} is declared")?;

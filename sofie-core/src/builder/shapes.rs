@@ -92,11 +92,4 @@ impl Builder {
         shape.splice(axes.clone(), [x.shape[axes].iter().product()]);
         self.reshape(x, &shape)
     }
-
-    /// A size that is not yet bound. No name of a model's can be the same, for those have their `#` doubled.
-    pub fn new_param(&mut self, hint: &str, signed: bool) -> Dim {
-        self.params += 1;
-        let name = format!("{hint}#{}", self.params);
-        if signed { Dim::signed_param(&name) } else { Dim::param(&name) }
-    }
 }

@@ -50,6 +50,11 @@ impl Item {
         if let Self::Sequence(sequence) = self { Ok(sequence) } else { Err(self.is_not("a sequence")) }
     }
 
+    /// Whether the value is there, and what it then is. One that is no optional is always there.
+    pub fn optional(&self) -> (Dim, &Item) {
+        if let Self::Optional(presence, inner) = self { (presence.clone(), inner) } else { (Dim::ONE, self) }
+    }
+
     fn is_not(&self, wanted: &str) -> Error {
         Error::invalid(format!("{wanted} is needed, but the value is {self}"))
     }

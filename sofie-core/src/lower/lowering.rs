@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use sofie_runtime::ElementType;
 
+use super::branch::Fork;
 use super::walk::{Scope, Walker};
 use super::{Item, Items};
 use crate::builder::Builder;
@@ -16,6 +17,7 @@ pub struct Lowering<'w, 'm> {
     pub(super) walker: &'w mut Walker<'m>,
     pub(super) scope: &'w mut Scope<'m>,
     pub(super) node: &'m Operator,
+    pub(super) fork: Option<Fork<'m>>,
     /// The version of the node's domain.
     pub opset: i64,
     /// Each with whether it has been read.
@@ -46,7 +48,7 @@ impl<'w, 'm> Lowering<'w, 'm> {
     ) -> Result<Self> {
         let input = |name: &String| Ok((scope.input(name)?, false));
         let inputs = node.inputs.iter().map(input).collect::<Result<_>>()?;
-        Ok(Self { walker, scope, node, opset, inputs, read: BTreeSet::new() })
+        Ok(Self { walker, scope, node, fork: None, opset, inputs, read: BTreeSet::new() })
     }
 
     /// Calls an operator's function.
@@ -99,6 +101,13 @@ impl<'w, 'm> Lowering<'w, 'm> {
         let given = self.inputs.iter().filter(|(input, _)| input.is_some()).count();
         self.optional_item(at)
             .ok_or_else(|| Error::invalid(format!("input {at} is missing: it has only {given} inputs")))
+    }
+
+    /// What an optional holds, which must be there.
+    pub fn unwrapped(&mut self, item: &Item) -> Result<Item> {
+        let (presence, content) = item.optional();
+        self.require(presence, "an optional is empty, but its value is needed", &[])?;
+        Ok(content.clone())
     }
 
     pub fn input(&mut self, at: usize) -> Result<Tensor> {

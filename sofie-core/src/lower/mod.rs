@@ -1,9 +1,12 @@
 //! Turns an [`RModel`] into a [`Program`].
 
+mod branch;
+mod form;
 mod item;
 mod lowering;
 mod order;
 mod ports;
+mod repeat;
 mod survey;
 mod walk;
 
@@ -13,6 +16,7 @@ pub use item::{Item, Items, Packed, Sequence, Shapes};
 pub use lowering::{Lowering, checked_axis};
 pub use order::in_order;
 pub(crate) use order::reads;
+pub use repeat::{Bounds, Turn};
 pub use survey::{MOST_NESTING, Survey, Unsupported, survey};
 
 use crate::builder::Builder;
@@ -23,8 +27,13 @@ use crate::{Graph, Operator, RModel, Result, ValueInfo, ensure};
 pub fn lower(model: &RModel, dims: &BTreeMap<String, usize>) -> Result<Program> {
     survey(model)?.check()?;
     ensure!(!model.graph.outputs.is_empty(), "the graph has no outputs");
-    let mut walker =
-        walk::Walker { builder: Builder::default(), functions: survey::Functions::of(model), work: 0, nesting: 0 };
+    let mut walker = walk::Walker {
+        builder: Builder::default(),
+        functions: survey::Functions::of(model),
+        work: 0,
+        nesting: 0,
+        unsettled: 0,
+    };
     let mut scope = walk::Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
     let (inputs, items) = ports::inputs(&mut walker.builder, &model.graph, dims)?;
     let items = walker.graph(&mut scope, &model.graph, items)?;

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sofie_runtime::ElementType::I64;
-
-use super::{Item, Packed, Sequence, Shapes, fed_inputs};
+use super::form::{Form, Parts};
+use super::walk::Named;
+use super::{Item, Shapes, fed_inputs};
 use crate::builder::Builder;
-use crate::program::{Port, TABLE_WIDTH, Tensor};
+use crate::program::{Port, Tensor};
 use crate::{Dim, Error, Graph, Result, ValueType, bail};
 
 /// What exporters write for a size that has no name. Two of these need not be equal.
@@ -17,7 +17,7 @@ pub(super) fn inputs<'m>(
     b: &mut Builder,
     graph: &'m Graph,
     dims: &BTreeMap<String, usize>,
-) -> Result<(Vec<Port>, Vec<(&'m str, Item)>)> {
+) -> Result<(Vec<Port>, Vec<Named<'m>>)> {
     let mut declarer = Declarer { b, dims, names: BTreeSet::new() };
     let (mut ports, mut items) = (Vec::new(), Vec::new());
     for input in fed_inputs(graph) {
@@ -54,13 +54,13 @@ impl Declarer<'_> {
                 let ValueType::Tensor(ty, declared) = &**inner else {
                     return Err(Error::unsupported("only sequences of tensors are supported"));
                 };
-                let [total, count] = ["elements", "length"].map(|hint| self.b.new_param(hint, false));
-                let (data, table) = (self.b.fresh(*ty, &[total])?, self.b.fresh(I64, &[count, TABLE_WIDTH.into()])?);
-                port.parts = vec![data.clone(), table.clone()];
                 // Files declare one shape for sequences of many, so only the rank is taken from it.
                 let shapes =
                     declared.as_ref().map_or(Shapes::Unranked, |declared| Shapes::Ranked(vec![None; declared.len()]));
-                Ok(Sequence::Packed(Packed { data, table, shapes }).into())
+                let form = [Form::Sequence(*ty, shapes)];
+                let item = form[0].variable(self.b)?;
+                port.parts = Parts::of(self.b, &form, std::slice::from_ref(&item))?.tensors;
+                Ok(item)
             }
             Some(ValueType::Optional(inner)) if port.presence.is_none() => {
                 let present = port.presence.insert(self.b.new_param("present", false)).clone();

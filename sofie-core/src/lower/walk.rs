@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::branch::Fork;
 use super::order::Schedule;
 use super::survey::{Functions, MOST_NESTING, MOST_NODES};
 use super::{Item, Lowering, label};
 use crate::builder::Builder;
 use crate::{Attribute, Error, Function, Graph, Operator, Result, bail, ensure, ops};
 
+pub(super) type Named<'m> = (&'m str, Item);
 pub(super) type Names<'m> = HashMap<&'m str, Item>;
 
 pub(super) struct Walker<'m> {
@@ -16,6 +18,8 @@ pub(super) struct Walker<'m> {
     /// The nodes lowered so far. Branches and loops lower some more than once.
     pub work: usize,
     pub nesting: usize,
+    /// The choices whose branches are taking in the nodes after them.
+    pub unsettled: usize,
 }
 
 /// What the nodes of the main graph or of one call of a function can see.
@@ -73,12 +77,7 @@ impl<'m> Scope<'m> {
 
 impl<'m> Walker<'m> {
     /// Lowers a graph in a frame of its own, given what its inputs stand for, and gives its outputs.
-    pub fn graph(
-        &mut self,
-        scope: &mut Scope<'m>,
-        graph: &'m Graph,
-        inputs: Vec<(&'m str, Item)>,
-    ) -> Result<Vec<Item>> {
+    pub fn graph(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Vec<Item>> {
         let origins = self.builder.origins.clone();
         scope.frames.push(Names::new());
         let outputs = self.graph_in_frame(scope, graph, inputs);
@@ -87,12 +86,7 @@ impl<'m> Walker<'m> {
         outputs
     }
 
-    fn graph_in_frame(
-        &mut self,
-        scope: &mut Scope<'m>,
-        graph: &'m Graph,
-        inputs: Vec<(&'m str, Item)>,
-    ) -> Result<Vec<Item>> {
+    fn graph_in_frame(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Vec<Item>> {
         for tensor in &graph.initializers {
             let constant = self.builder.initialized(tensor);
             self.define(scope, tensor.name(), constant.into())?;
@@ -130,22 +124,24 @@ impl<'m> Walker<'m> {
         let node = schedule.nodes[at];
         let place = label(node);
         self.builder.origins = vec![format!("{place}{}", scope.caller).into()];
-        self.node(scope, node)
-            .and_then(|items| self.define_outputs(scope, node, items))
-            .map_err(|error| error.within(place))?;
-        Ok(at + 1)
+        match self.node(scope, node).map_err(|error| error.within(&place))? {
+            (_, Some(fork)) => self.fork(scope, schedule, at, fork),
+            (items, None) => {
+                self.define_outputs(scope, node, items).map(|()| at + 1).map_err(|error| error.within(place))
+            }
+        }
     }
 
-    fn node(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<Vec<Item>> {
+    fn node(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<(Vec<Item>, Option<Fork<'m>>)> {
         if let Some(function) = self.functions.called_by(node) {
-            return self.call(scope, node, function);
+            return Ok((self.call(scope, node, function)?, None));
         }
         let Some(entry) = ops::find(node) else { bail!("the operator is not supported") };
         let opset = ops::version(entry.domain, scope.opsets.get(entry.domain).copied())?;
         let mut lowering = Lowering::new(self, scope, node, opset)?;
         let items = (entry.lower)(&mut lowering)?;
         lowering.check_all_read()?;
-        Ok(items.0)
+        Ok((items.0, lowering.fork))
     }
 
     fn call(&mut self, scope: &Scope<'m>, node: &'m Operator, function: &'m Function) -> Result<Vec<Item>> {

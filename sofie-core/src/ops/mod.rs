@@ -8,6 +8,7 @@ mod boxes;
 mod cast;
 mod columns;
 mod constant;
+mod control;
 mod convolution;
 mod cumulative;
 mod determinant;
@@ -19,6 +20,7 @@ mod math;
 mod ml;
 mod ngrams;
 mod normalization;
+mod optional;
 mod pad;
 mod pooling;
 mod quantize_linear;
@@ -32,6 +34,7 @@ mod resize;
 mod sampling;
 mod scatter;
 mod search;
+mod sequence;
 mod signal;
 mod skip_norm;
 mod slice;
@@ -55,6 +58,7 @@ const FAMILIES: &[&[Entry]] = &[
     cast::OPERATORS,
     columns::OPERATORS,
     constant::OPERATORS,
+    control::OPERATORS,
     convolution::OPERATORS,
     cumulative::OPERATORS,
     determinant::OPERATORS,
@@ -66,6 +70,7 @@ const FAMILIES: &[&[Entry]] = &[
     ml::OPERATORS,
     ngrams::OPERATORS,
     normalization::OPERATORS,
+    optional::OPERATORS,
     pad::OPERATORS,
     pooling::OPERATORS,
     quantize_linear::OPERATORS,
@@ -79,6 +84,7 @@ const FAMILIES: &[&[Entry]] = &[
     sampling::OPERATORS,
     scatter::OPERATORS,
     search::OPERATORS,
+    sequence::OPERATORS,
     signal::OPERATORS,
     skip_norm::OPERATORS,
     slice::OPERATORS,

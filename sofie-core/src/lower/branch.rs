@@ -1,0 +1,168 @@
+//! Lowers a choice between two subgraphs that is made at run time.
+//!
+//! Exporters write branches whose results differ in rank, such as a `Squeeze` that happens only if a size is 1. The
+//! nodes that follow are then lowered once in each branch, until all that is still needed agrees.
+
+use std::mem::take;
+
+use super::form::{Form, Parts};
+use super::order::{Schedule, reads};
+use super::walk::{Names, Scope, Walker};
+use super::{Item, Lowering, label};
+use crate::builder::{Epoch, OpenBlock};
+use crate::program::Primitive;
+use crate::{Dim, Error, ErrorKind, Graph, Result};
+
+/// How many of the following nodes a branch may take in.
+const MOST_FOLLOWERS: usize = 2000;
+/// How many choices may be waiting for their branches to agree. Each doubles the work.
+const MOST_UNSETTLED: usize = 8;
+
+/// The first graph runs unless the size is 0, and else the second.
+pub(super) struct Fork<'m>(Dim, [&'m Graph; 2]);
+
+/// One branch while it is lowered.
+#[derive(Default)]
+struct Arm<'m> {
+    block: OpenBlock,
+    /// What it has defined that is still needed.
+    names: Names<'m>,
+    /// The position of the first node that it has not taken in.
+    next: usize,
+    /// Why it cannot succeed with the sizes that are known.
+    failure: Option<Error>,
+}
+
+impl<'m> Lowering<'_, 'm> {
+    /// Leaves the node's outputs to one of two subgraphs without inputs: the first unless `condition` is 0.
+    pub fn fork(&mut self, condition: Dim, graphs: [&'m Graph; 2]) {
+        self.fork = Some(Fork(condition, graphs));
+    }
+}
+
+impl<'m> Walker<'m> {
+    /// Lowers the fork of the node at `at`. Gives the position of the first node that is left.
+    pub(super) fn fork(
+        &mut self,
+        scope: &mut Scope<'m>,
+        schedule: &Schedule<'m>,
+        at: usize,
+        Fork(condition, graphs): Fork<'m>,
+    ) -> Result<usize> {
+        let (node, origins, epoch) = (schedule.nodes[at], self.builder.origins.clone(), self.builder.epoch());
+        let within = |error: Error| error.within(label(node));
+        // A missing name is the file's fault, whichever branch runs.
+        reads(node).into_iter().try_for_each(|name| scope.input(name).map(drop)).map_err(within)?;
+        let mut arms = [Arm::default(), Arm::default()];
+        for (arm, graph) in arms.iter_mut().zip(graphs) {
+            self.extend(scope, schedule, arm, |walker, scope| {
+                let items = walker.graph(scope, graph, Vec::new());
+                items.and_then(|items| walker.define_outputs(scope, node, items)).map_err(within)?;
+                Ok(at + 1)
+            })?;
+        }
+        while arms.iter().all(|arm| arm.failure.is_none()) {
+            if arms[0].next == arms[1].next {
+                let Some((name, [a, b])) = disagreement(&arms) else { break };
+                let next = arms[0].next;
+                if next == schedule.nodes.len() || next > at + MOST_FOLLOWERS || self.unsettled == MOST_UNSETTLED {
+                    let error =
+                        Error::unsupported(format!("{name:?} is {a} after one branch, but {b} after the other"));
+                    return Err(within(error.with_help(
+                        "fix the sizes that the condition depends on with --dim NAME=VALUE, or give both one rank",
+                    )));
+                }
+            }
+            let behind = &mut arms[usize::from(arms[1].next < arms[0].next)];
+            let next = behind.next;
+            self.unsettled += 1;
+            let outcome = self.extend(scope, schedule, behind, |walker, scope| walker.advance(scope, schedule, next));
+            self.unsettled -= 1;
+            outcome?;
+        }
+        self.builder.origins = origins;
+        let [mut yes, mut no] = arms;
+        match (yes.failure.take(), no.failure.take()) {
+            (Some(error), Some(_)) => Err(error),
+            (Some(error), None) => self.insist(scope, condition.not(), &error, no),
+            (None, Some(error)) => self.insist(scope, condition.select(1, 0), &error, yes),
+            (None, None) => self.merge(scope, condition, [yes, no], epoch).map_err(within),
+        }
+    }
+
+    /// Adds to a branch. `lower` gives the position of the next node.
+    fn extend(
+        &mut self,
+        scope: &mut Scope<'m>,
+        schedule: &Schedule<'m>,
+        arm: &mut Arm<'m>,
+        lower: impl FnOnce(&mut Self, &mut Scope<'m>) -> Result<usize>,
+    ) -> Result<()> {
+        self.builder.open(take(&mut arm.block));
+        scope.frames.push(take(&mut arm.names));
+        let outcome = lower(self, scope);
+        (arm.block, arm.names) = (self.builder.close(), scope.frames.pop().unwrap_or_default());
+        match outcome {
+            Ok(next) => {
+                arm.next = next;
+                arm.names.retain(|name, _| schedule.last_read.get(name).is_some_and(|&last| last >= next));
+            }
+            Err(error) if error.kind() == ErrorKind::Invalid => arm.failure = Some(error),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Goes on with the one branch that can succeed. A run that would take the other fails with its `error`.
+    fn insist(&mut self, scope: &mut Scope<'m>, is_taken: Dim, error: &Error, arm: Arm<'m>) -> Result<usize> {
+        self.builder.require(
+            is_taken,
+            &format!("the branch that it takes fails: {error}").replace("{}", "{ }"),
+            &[],
+        )?;
+        self.builder.absorb(arm.block);
+        arm.names.into_iter().try_for_each(|(name, item)| scope.define(name, item))?;
+        Ok(arm.next)
+    }
+
+    fn merge(&mut self, scope: &mut Scope<'m>, condition: Dim, arms: [Arm<'m>; 2], epoch: Epoch) -> Result<usize> {
+        let (b, next) = (&mut self.builder, arms[0].next);
+        let (mut forms, mut variables, mut results) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+        for (name, [yes, no]) in pairs(&arms) {
+            match Form::of(yes).joined(&Form::of(no)).filter(|_| yes != no) {
+                Some(form) => {
+                    let form = form.seen_from(b, epoch);
+                    let variable = form.variable(b)?;
+                    variable.tensor().into_iter().for_each(|y| b.name(y, name));
+                    scope.define(name, variable.clone())?;
+                    forms.push(form);
+                    variables.push(variable);
+                    results.iter_mut().zip([yes, no]).for_each(|(results, item)| results.push(item.clone()));
+                }
+                None => scope.define(name, yes.clone())?,
+            }
+        }
+        let variables = Parts::of(b, &forms, &variables)?;
+        let mut finish = |arm: Arm, results: &[Item]| {
+            b.open(arm.block);
+            let (parts, block) = (Parts::of(b, &forms, results), b.close());
+            parts.map(|parts| block.finish(parts.tensors.clone(), variables.yields(&parts)))
+        };
+        let [yes, no] = arms;
+        let blocks = [finish(yes, &results[0])?, finish(no, &results[1])?];
+        b.add_control(Primitive::If(condition, blocks.into()), variables.tensors);
+        Ok(next)
+    }
+}
+
+/// What each name stands for in two branches that have come equally far, in the order of the names.
+fn pairs<'a, 'm>([yes, no]: &'a [Arm<'m>; 2]) -> Vec<(&'m str, [&'a Item; 2])> {
+    let mut pairs: Vec<_> =
+        yes.names.iter().filter_map(|(&name, item)| Some((name, [item, no.names.get(name)?]))).collect();
+    pairs.sort_by_key(|&(name, _)| name);
+    pairs
+}
+
+fn disagreement<'a, 'm>(arms: &'a [Arm<'m>; 2]) -> Option<(&'m str, [&'a Item; 2])> {
+    pairs(arms).into_iter().find(|(_, [yes, no])| Form::of(yes).joined(&Form::of(no)).is_none())
+}

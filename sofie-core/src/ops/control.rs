@@ -1,0 +1,143 @@
+//! Branches and loops.
+
+use super::prelude::*;
+use crate::lower::{Bounds, Turn};
+use crate::{Graph, ValueType};
+
+operators! {
+    "If" => branch,
+    "Loop" => general_loop,
+    "Scan" => scan,
+}
+
+fn branch(op: &mut Lowering) -> Result<Vec<Item>> {
+    let condition = op.input_of(0, Bool)?;
+    let (condition, graphs) = (op.int(&condition)?, [op.need::<&Graph>("then_branch")?, op.need("else_branch")?]);
+    let ([yes, no], wanted) = (graphs.map(|graph| graph.outputs.len()), op.output_count());
+    ensure!(yes == no && yes >= wanted, "it has {wanted} outputs, but its branches give {yes} and {no}");
+    if condition.is(0) || condition.is_at_least(1) {
+        return op.inline(graphs[usize::from(condition.is(0))], Vec::new());
+    }
+    op.fork(condition, graphs);
+    Ok(Vec::new())
+}
+
+/// The body's condition counts even if the node has none of its own, as in ONNX Runtime and ONNX's reference.
+fn general_loop(op: &mut Lowering) -> Result<Vec<Item>> {
+    let body: &Graph = op.need("body")?;
+    let [count, starts] = [0, 1].map(|at| op.optional(at)?.map(|x| op.int(&x)).transpose());
+    let bounds = Bounds { count: count?, starts: starts?.unwrap_or(Dim::ONE) };
+    let initial: Vec<Item> = (2..op.input_count()).map(|at| op.item(at)).collect::<Result<_>>()?;
+    let (carried, given) = (initial.len(), body.outputs.len());
+    ensure!(given > carried, "its body must give a condition and {carried} carried values, but has {given} outputs");
+    let as_declared = |x: Tensor, at: usize| match body.inputs.get(at).and_then(|input| input.value_type.as_ref()) {
+        Some(ValueType::Tensor(_, Some(shape))) if shape.len() == 1 => Item::from(x.unsqueezed(0)),
+        _ => x.into(),
+    };
+    let mut are_optional = Vec::new();
+    let end = op.repeat(bounds, initial, |op, turn, values| {
+        let first = [as_declared(op.size(I64, turn)?, 0), as_declared(op.scalar(Bool, 1), 1)];
+        let mut outputs = op.inline(body, first.into_iter().chain(values).collect())?;
+        let collected = stacked(&outputs.split_off(1 + carried))?;
+        let goes_on = op.int(outputs.remove(0).tensor()?)?;
+        are_optional = outputs.iter().map(|item| matches!(item, Item::Optional(..))).collect();
+        Ok(Turn { goes_on, carried: outputs, collected })
+    })?;
+    // A value may be optional on its way in only.
+    let finals = end.carried.into_iter().zip(are_optional);
+    let finals = finals.map(|(item, is_optional)| if is_optional { Ok(item) } else { op.unwrapped(&item) });
+    finals.chain(end.collected.into_iter().map(|all| Ok(all.into()))).collect()
+}
+
+/// Each tensor as one row of what a loop collects.
+fn stacked(items: &[Item]) -> Result<Vec<Tensor>> {
+    items.iter().map(|item| Ok(item.tensor()?.unsqueezed(0))).collect()
+}
+
+fn scan(op: &mut Lowering) -> Result<Vec<Tensor>> {
+    let (body, scanned): (&Graph, usize) = (op.need("body")?, op.need("num_scan_inputs")?);
+    let first = usize::from(op.opset < 9);
+    let mut states: Vec<Tensor> = (first..op.input_count()).map(|at| op.input(at)).collect::<Result<_>>()?;
+    ensure!((1..=states.len()).contains(&scanned), "it scans {scanned} of its {} inputs", states.len());
+    let mut inputs = states.split_off(states.len() - scanned);
+    let given = body.outputs.len();
+    ensure!(given >= states.len(), "it has {} states, but its body gives {given} outputs", states.len());
+    if op.opset < 9 {
+        return batched_scan(op, body, &states, &inputs);
+    }
+    let (axes, directions) = (list(op, "scan_input_axes", scanned)?, list(op, "scan_input_directions", scanned)?);
+    for (x, (axis, direction)) in inputs.iter_mut().zip(axes.into_iter().zip(directions)) {
+        *x = directed(x.moved(checked_axis(axis, x.rank())?, 0), direction)?;
+    }
+    let count = given - states.len();
+    let (axes, directions) = (list(op, "scan_output_axes", count)?, list(op, "scan_output_directions", count)?);
+    let (mut finals, outputs) = scan_rows(op, body, states, &inputs)?;
+    for (y, (axis, direction)) in outputs.into_iter().zip(axes.into_iter().zip(directions)) {
+        let axis = checked_axis(axis, y.rank())?;
+        finals.push(directed(y, direction)?.moved(0, axis));
+    }
+    Ok(finals)
+}
+
+/// An attribute with one integer for each of `count` tensors, which are 0 by default.
+fn list(op: &mut Lowering, name: &str, count: usize) -> Result<Vec<i64>> {
+    let values = op.get_or(name, vec![0; count])?;
+    ensure!(values.len() == count, "attribute {name:?} has {} values, but needs {count}", values.len());
+    Ok(values)
+}
+
+fn directed(x: Tensor, direction: i64) -> Result<Tensor> {
+    ensure!(direction == 0 || direction == 1, "a direction is {direction}, but must be 0 or 1");
+    Ok(if direction == 1 { x.flipped(0) } else { x })
+}
+
+/// The last states and the outputs of a scan along the first axis.
+fn scan_rows<'m>(
+    op: &mut Lowering<'_, 'm>,
+    body: &'m Graph,
+    states: Vec<Tensor>,
+    inputs: &[Tensor],
+) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
+    let (length, carried) = (common_size(op, inputs, 0)?, states.len());
+    let end = op.repeat(length, states.into_iter().map(Item::from).collect(), |op, turn, states| {
+        let rows = inputs.iter().map(|x| x.indexed(0, turn).into());
+        let mut outputs = op.inline(body, states.into_iter().chain(rows).collect())?;
+        let collected = stacked(&outputs.split_off(carried))?;
+        Ok(Turn::new(outputs, collected))
+    })?;
+    Ok((end.carried.iter().map(|state| state.tensor().cloned()).collect::<Result<_>>()?, end.collected))
+}
+
+fn common_size(op: &mut Lowering, tensors: &[Tensor], axis: usize) -> Result<Dim> {
+    ensure!(tensors.iter().all(|x| x.rank() > axis), "an input has no axis {axis} to scan along");
+    let message = "the inputs are scanned together, but have the sizes {} and {}";
+    tensors.iter().try_fold(tensors[0].shape[axis].clone(), |size, x| op.same(&size, &x.shape[axis], message))
+}
+
+/// The scan of opset 8, in which every tensor starts with a batch. Outputs are 0 past the length of their sequence.
+fn batched_scan<'m>(
+    op: &mut Lowering<'_, 'm>,
+    body: &'m Graph,
+    states: &[Tensor],
+    inputs: &[Tensor],
+) -> Result<Vec<Tensor>> {
+    let (batch, longest) = (common_size(op, &[states, inputs].concat(), 0)?, common_size(op, inputs, 1)?);
+    let lengths =
+        op.optional(0)?.map(|x| op.expect_shape(&x, std::slice::from_ref(&batch), "the lengths")).transpose()?;
+    let directions = list(op, "directions", inputs.len())?;
+    let end = op.repeat(batch, Vec::new(), |op, at, _| {
+        let length = lengths.as_ref().map_or_else(|| Ok(longest.clone()), |all| op.int(&all.indexed(0, at)))?;
+        let fits = length.less(0).not().and(length.at_most(&longest));
+        op.require(fits, "a length is {}, but the inputs have {} steps", &[&length, &longest])?;
+        let rows =
+            inputs.iter().zip(&directions).map(|(x, &way)| directed(x.indexed(0, at).sliced(0, 0, length.max(0)), way));
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        let (mut results, outputs) = scan_rows(op, body, states.iter().map(|x| x.indexed(0, at)).collect(), &rows)?;
+        for y in outputs {
+            let rest = op.filled(y.ty, &y.sliced(0, 0, &longest - &y.shape[0]).shape, 0);
+            results.push(op.concat(&[y, rest], 0)?);
+        }
+        Ok(Turn::new(Vec::new(), results.iter().map(|y| y.unsqueezed(0)).collect()))
+    })?;
+    Ok(end.collected)
+}
