@@ -1,7 +1,7 @@
 //! The C interface on a model that returns its input, and panics when told to.
 
 use core::ffi::CStr;
-use core::{ptr, slice};
+use core::{panic, ptr, slice};
 use std::prelude::rust_2024::*;
 
 use super::tensor::{SEQUENCE, Text};

@@ -112,7 +112,7 @@ impl<T: Cast, const N: usize> View<'_, T, N> {
         let no_memory = |_| Error::refused(Fault::no_memory(self.len().saturating_mul(size_of::<U>())));
         data.try_reserve_exact(self.len()).map_err(no_memory)?;
         for (position, value) in self.iter().map(|element| element.exact()).enumerate() {
-            data.push(converted(value).ok_or_else(|| Error(Cause::Cast { value, position, target: U::TYPE }))?);
+            data.push(converted(value).ok_or(Error(Cause::Cast { value, position, target: U::TYPE }))?);
         }
         Ok(Tensor { data, shape: self.shape, layout: Layout::RowMajor })
     }

@@ -66,7 +66,9 @@ pub fn pieces(strings: &mut Strings, x: &[u32], cut: impl Cut, padding: &str, ou
     let (width, mut outcome) = (out.len() / x.len().max(1), Ok(()));
     for (&handle, row) in x.iter().zip(out.chunks_exact_mut(width.max(1))) {
         let mut places = row.iter_mut();
-        cut.cut(&strings.get(handle).to_string(), &mut |piece| match (strings.intern(piece), places.next()) {
+        // The pool grows while the text is cut.
+        let text = strings.get(handle).to_string();
+        cut.cut(&text, &mut |piece| match (strings.intern(piece), places.next()) {
             (Ok(handle), Some(place)) => *place = handle,
             (Err(fault), _) => outcome = Err(fault),
             (Ok(_), None) => {}
