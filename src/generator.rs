@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use proc_macro2::TokenStream;
-use sofie_codegen::{Compiled, Embed, Options};
+use sofie_codegen::{Compiled, Embed, Options, Storage};
 use sofie_core::{Error, RModel, Result, ensure};
 use sofie_runtime::staged::StagedFile;
 
@@ -93,6 +93,13 @@ impl Generator {
         self
     }
 
+    /// With `true`, the code leaves the weights out, and `Session::with_weights` takes their file at run time.
+    ///
+    /// The file of a retrained model then fits the same code, if both are generated with the same options.
+    pub fn external_weights(self, external: bool) -> Self {
+        self.storage(if external { Storage::File } else { Storage::Embedded })
+    }
+
     /// Sets the path by which the code names the runtime, for a crate that renames or re-exports it.
     pub fn runtime_path(mut self, path: impl Into<String>) -> Self {
         self.options.runtime = path.into();
@@ -122,13 +129,16 @@ impl Generator {
 
     /// The module's items with the weights in a byte string, as a procedural macro needs them.
     pub fn to_tokens(&self) -> Result<TokenStream> {
+        if self.options.weights == Storage::File {
+            return Err(Error::invalid("tokens alone have no place for external weights").with_help("use to_parts"));
+        }
         Ok(self.compile()?.tokens(&Embed::Literal))
     }
 
     /// The module's items, and the weights that they expect `include_bytes!(weights_path)` to give.
     pub fn to_parts(&self, weights_path: &str) -> Result<(TokenStream, Vec<u8>)> {
         let compiled = self.compile()?;
-        Ok((compiled.tokens(&Embed::File(weights_path.to_owned())), compiled.weights().to_vec()))
+        Ok((compiled.tokens(&Embed::File(weights_path.to_owned())), compiled.weight_pieces().concat()))
     }
 }
 
@@ -136,6 +146,15 @@ impl Generator {
 impl Generator {
     pub fn compile(&self) -> Result<Compiled> {
         sofie_codegen::compile(&self.model, &self.options)
+    }
+
+    pub fn storage(mut self, storage: Storage) -> Self {
+        self.options.weights = storage;
+        self
+    }
+
+    pub fn survey(&self) -> Result<sofie_core::Survey> {
+        sofie_core::survey(&self.model)
     }
 
     pub fn files(&self) -> &[PathBuf] {
@@ -151,8 +170,9 @@ impl Generator {
         let source = compiled.source(&Embed::File(weights_name.to_owned()));
         // Both drafts are complete before either replaces a file, so a full disk leaves the old pair.
         let mut drafts = Vec::new();
-        for (path, content) in [(path, source.as_bytes()), (&weights_path, compiled.weights())] {
-            let draft = StagedFile::if_changed(path, content).map_err(|error| io_error("write", path, &error))?;
+        for (path, pieces) in [(path, vec![source.as_bytes()]), (&weights_path, compiled.weight_pieces())] {
+            let draft =
+                StagedFile::if_pieces_changed(path, &pieces).map_err(|error| io_error("write", path, &error))?;
             drafts.extend(draft.map(|draft| (path, draft)));
         }
         drafts.into_iter().try_for_each(|(path, draft)| draft.commit().map_err(|error| io_error("write", path, &error)))

@@ -7,11 +7,15 @@ mod schedule;
 mod select;
 mod summary;
 
-pub use options::Options;
-use proc_macro2::TokenStream;
+use std::sync::OnceLock;
+
+pub use options::{Options, Storage};
+use proc_macro2::{Literal, TokenStream};
+use quote::{ToTokens, quote};
 use sofie_core::program::Port;
 use sofie_core::{RModel, Result, lower, passes};
-pub use summary::{BlockSummary, StepSummary, Summary};
+use sofie_runtime::engine::{HEADER_BYTES, header};
+pub use summary::{BlockSummary, Source, StepSummary, Summary};
 
 /// How the weights get into the generated code.
 #[derive(Clone, Debug)]
@@ -26,7 +30,10 @@ pub enum Embed {
 #[derive(Debug)]
 pub struct Compiled {
     module: emit::Module,
-    weights: Vec<u8>,
+    header: [u8; HEADER_BYTES],
+    weights: plan::WeightsFile,
+    /// The whole weights file, once it has been asked for.
+    joined: OnceLock<Vec<u8>>,
     summary: Summary,
     ports: (Vec<Port>, Vec<Port>),
 }
@@ -44,24 +51,44 @@ pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
     let schedule = schedule::Schedule::of(&mut program)?;
     let plan = plan::Plan::of(&schedule, &program.values, options)?;
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
-    let (weights, summary) = (plan.weights.write(module.layout)?, Summary::of(&program, &plan, &module));
-    Ok(Compiled { module, weights, summary, ports: (program.inputs, program.outputs) })
+    let summary = Summary::of(&program, &schedule, &plan, &module);
+    let (header, ports) = (header(module.layout, plan.weights.bytes()), (program.inputs, program.outputs));
+    Ok(Compiled { module, header, weights: plan.weights, joined: OnceLock::new(), summary, ports })
 }
 
 impl Compiled {
     /// The items of the module, formatted.
     pub fn source(&self, embed: &Embed) -> String {
-        self.module.source(embed, &self.weights)
+        self.module.source(self.embedded(embed))
     }
 
     /// The items of the module.
     pub fn tokens(&self, embed: &Embed) -> TokenStream {
-        self.module.tokens(embed, &self.weights)
+        self.module.tokens(self.embedded(embed))
+    }
+
+    /// The item that holds the weights, if there is one.
+    fn embedded(&self, embed: &Embed) -> Option<TokenStream> {
+        let bytes = || match embed {
+            Embed::File(path) => quote!(include_bytes!(#path)),
+            Embed::Literal => Literal::byte_string(self.weights()).into_token_stream(),
+        };
+        self.embeds_weights().then(|| emit::weights_item(self.weights.bytes(), &bytes()))
+    }
+
+    /// Whether the code includes the weights, and so has `Session::new`.
+    pub fn embeds_weights(&self) -> bool {
+        self.module.embeds_weights
     }
 
     /// The contents of the weights file.
     pub fn weights(&self) -> &[u8] {
-        &self.weights
+        self.joined.get_or_init(|| self.weight_pieces().concat())
+    }
+
+    /// The same in pieces, which costs no copy.
+    pub fn weight_pieces(&self) -> Vec<&[u8]> {
+        self.weights.pieces(&self.header)
     }
 
     /// The inputs and the outputs.

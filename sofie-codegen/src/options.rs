@@ -2,6 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use sofie_core::{Error, Result};
+
+/// A program's code and constants must lie within 2 GiB of each other, and rustc holds several copies of them.
+const MOST_EMBEDDED: usize = 1 << 30;
+
 /// How a model is compiled.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -16,10 +21,34 @@ pub struct Options {
     pub profile: bool,
     /// Whether weights are stored without padding, for small memories.
     pub compact: bool,
-    /// Whether the weights are left out of the code, to be given to `Session::with_weights`.
-    pub external_weights: bool,
+    /// Where the weights go.
+    pub weights: Storage,
     /// The path by which generated code names the runtime.
     pub runtime: String,
+}
+
+/// Where a model's weights are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// In the program.
+    Embedded,
+    /// In a file for `Session::with_weights`, which that of a retrained model can replace.
+    File,
+    /// In the program, unless they are too large for that.
+    BySize,
+}
+
+impl Options {
+    /// Whether weights of this length become part of the program.
+    pub(crate) fn embeds(&self, bytes: usize) -> Result<bool> {
+        match self.weights {
+            Storage::Embedded if bytes > MOST_EMBEDDED => Err(Error::limit(format!(
+                "the weights are too large to embed: they take {bytes} bytes, and the limit is {MOST_EMBEDDED}"
+            ))
+            .with_help("keep them in a file, with --weights file or Generator::external_weights")),
+            storage => Ok(storage != Storage::File && bytes <= MOST_EMBEDDED),
+        }
+    }
 }
 
 impl Default for Options {
@@ -31,7 +60,7 @@ impl Default for Options {
             winograd: true,
             profile: false,
             compact: false,
-            external_weights: false,
+            weights: Storage::Embedded,
             runtime,
         }
     }

@@ -1,10 +1,15 @@
 //! What a compiled model consists of, for people to read.
 
+use std::collections::{BTreeSet, HashMap};
+
+use indexmap::IndexMap;
 use sofie_core::Dim;
-use sofie_core::program::{Port, Program};
+use sofie_core::program::{Port, Program, ValueId};
+use sofie_runtime::engine::Place;
 
 use crate::emit::Module;
 use crate::plan::Plan;
+use crate::schedule::Schedule;
 
 /// The facts of a compiled model.
 #[derive(Clone, Debug)]
@@ -20,6 +25,8 @@ pub struct Summary {
     pub steps: Vec<StepSummary>,
     /// The parts of the arena.
     pub blocks: Vec<BlockSummary>,
+    /// The tensors whose sizes vary. The offset of each is the number of its buffer, and its length is 0.
+    pub growing: Vec<BlockSummary>,
     /// The floating-point operations of all steps, with the body of a loop counted once.
     pub flops: Dim,
     /// The length of the weights file.
@@ -44,6 +51,17 @@ pub struct StepSummary {
     pub outputs: Vec<String>,
     /// Its floating-point operations.
     pub flops: Dim,
+    /// Where its operands come from, but for weights.
+    pub sources: Vec<Source>,
+}
+
+/// What gives a step an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// The input at this position.
+    Input(usize),
+    /// The step at this position.
+    Step(usize),
 }
 
 /// A part of the arena, and when it is in use.
@@ -63,7 +81,7 @@ pub struct BlockSummary {
 }
 
 impl Summary {
-    pub(crate) fn of(program: &Program, plan: &Plan, module: &Module) -> Self {
+    pub(crate) fn of(program: &Program, schedule: &Schedule, plan: &Plan, module: &Module) -> Self {
         let ports = |ports: &[Port]| ports.iter().map(|port| (port.name.clone(), port.to_string())).collect();
         let sizes = program.inputs.iter().filter(|port| !port.is_sequence()).flat_map(|port| &port.parts[0].shape);
         let parameters: indexmap::IndexSet<&str> = sizes.filter_map(Dim::param_name).collect();
@@ -75,11 +93,21 @@ impl Summary {
             first: step(block.life.first),
             last: step(block.life.last),
         });
+        let mut growing = IndexMap::new();
+        for (at, scheduled) in schedule.steps.iter().enumerate() {
+            for x in scheduled.reads.iter().chain(scheduled.writes.iter().map(|target| &target.tensor)) {
+                let Some(&Place::Buffer(offset)) = plan.places.get(&x.value) else { continue };
+                let name = || program.values[x.value].name.as_deref().unwrap_or("").into();
+                let new = || BlockSummary { name: name(), offset, bytes: 0, first: step(at), last: 0 };
+                growing.entry(x.value).or_insert_with(new).last = step(at);
+            }
+        }
         Self {
             inputs: ports(&program.inputs),
             outputs: ports(&program.outputs),
             parameters: parameters.into_iter().map(|name| name.replace("##", "#")).collect(),
-            steps: module.steps.iter().map(|(_, step)| step.clone()).collect(),
+            steps: linked_steps(schedule, module),
+            growing: growing.into_values().collect(),
             blocks: blocks.collect(),
             flops: module.steps.iter().map(|(_, step)| &step.flops).sum(),
             weight_bytes: plan.weights.bytes(),
@@ -88,4 +116,25 @@ impl Summary {
             features: module.features.clone(),
         }
     }
+}
+
+/// The steps that run, each with its sources. A copy that the plan has saved passes its own on.
+fn linked_steps(schedule: &Schedule, module: &Module) -> Vec<StepSummary> {
+    let mut writers: HashMap<ValueId, BTreeSet<Source>> = HashMap::new();
+    for &(value, place) in &schedule.ports {
+        if let Place::Input(input) | Place::InputTable(input) = place {
+            writers.entry(value).or_default().insert(Source::Input(input));
+        }
+    }
+    let mut steps = Vec::new();
+    for (at, step) in schedule.steps.iter().enumerate() {
+        let mut sources: BTreeSet<Source> =
+            step.reads.iter().filter_map(|x| writers.get(&x.value)).flatten().copied().collect();
+        if let Some((_, summary)) = module.steps.get(steps.len()).filter(|(position, _)| *position == at) {
+            steps.push(StepSummary { sources: sources.into_iter().collect(), ..summary.clone() });
+            sources = [Source::Step(steps.len() - 1)].into();
+        }
+        step.writes.iter().for_each(|target| writers.entry(target.tensor.value).or_default().extend(&sources));
+    }
+    steps
 }

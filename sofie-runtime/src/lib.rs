@@ -9,6 +9,7 @@ extern crate alloc;
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
+mod attributes;
 mod element;
 mod error;
 #[cfg(feature = "alloc")]
@@ -51,6 +52,7 @@ pub mod sources;
 #[cfg(feature = "std")]
 pub mod staged;
 
+pub use attributes::Attributes;
 pub use element::{Complex, Element, ElementType};
 pub use element::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 pub use error::{Error, ErrorKind};

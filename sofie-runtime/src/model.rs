@@ -33,6 +33,8 @@ pub trait Model: Send {
 pub struct StepTime {
     /// The ONNX nodes that the step stands for.
     pub name: &'static str,
+    /// Its kernel and the types of what that writes, once it has run.
+    pub kernel: &'static str,
     /// The time in all its calls.
     pub seconds: f64,
     /// The floating-point operations in all its calls.

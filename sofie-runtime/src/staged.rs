@@ -1,7 +1,7 @@
 //! Files that appear whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::prelude::rust_2024::*;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -35,18 +35,26 @@ impl StagedFile {
 
     /// A draft that holds `content`.
     pub fn with_content(path: &Path, content: &[u8]) -> io::Result<Self> {
-        let mut staged = Self::create(path)?;
-        staged.file.write_all(content)?;
+        Self::with_pieces(path, &[content])
+    }
+
+    /// A draft that holds `pieces` end to end.
+    pub fn with_pieces(path: &Path, pieces: &[&[u8]]) -> io::Result<Self> {
+        let staged = Self::create(path)?;
+        let mut writer = BufWriter::new(&staged.file);
+        pieces.iter().try_for_each(|piece| writer.write_all(piece))?;
+        writer.into_inner()?;
         Ok(staged)
     }
 
     /// A draft that holds `content`, unless the file has it already and so can keep its time of change.
     pub fn if_changed(path: &Path, content: &[u8]) -> io::Result<Option<Self>> {
-        let same_length = fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() == content.len() as u64);
-        if same_length && fs::read(path).is_ok_and(|old| old == content) {
-            return Ok(None);
-        }
-        Self::with_content(path, content).map(Some)
+        Self::if_pieces_changed(path, &[content])
+    }
+
+    /// The same for `pieces` end to end.
+    pub fn if_pieces_changed(path: &Path, pieces: &[&[u8]]) -> io::Result<Option<Self>> {
+        if holds(path, pieces) { Ok(None) } else { Self::with_pieces(path, pieces).map(Some) }
     }
 
     /// A draft with the content and the permissions of the file `source`.
@@ -72,6 +80,18 @@ impl StagedFile {
         self.rename = None;
         Ok(())
     }
+}
+
+/// Whether the file has exactly these pieces. It is read a block at a time, as weights may fill most of the memory.
+fn holds(path: &Path, pieces: &[&[u8]]) -> bool {
+    const BLOCK: usize = 1 << 14;
+    let len: usize = pieces.iter().map(|piece| piece.len()).sum();
+    fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() == len as u64)
+        && File::open(path).map(BufReader::new).is_ok_and(|mut file| {
+            let mut found = [0; BLOCK];
+            let mut blocks = pieces.iter().flat_map(|piece| piece.chunks(BLOCK));
+            blocks.all(|block| file.read_exact(&mut found[..block.len()]).is_ok() && found[..block.len()] == *block)
+        })
 }
 
 impl Drop for StagedFile {

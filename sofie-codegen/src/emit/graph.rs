@@ -37,8 +37,6 @@ pub struct Emitter<'p> {
     pub places: IndexMap<ValueId, String>,
     /// The steps that run, each with its position in the schedule.
     pub steps: Vec<(usize, StepSummary)>,
-    /// Each call's function and operands, which with the functions and the places settle how weights are read.
-    pub calls: Vec<(usize, Vec<ValueId>)>,
     pub features: BTreeSet<&'static str>,
     pub scratch_bytes: usize,
     pub has_varying_scratch: bool,
@@ -58,7 +56,6 @@ impl<'p> Emitter<'p> {
             lanes: IndexMap::new(),
             places: IndexMap::new(),
             steps: Vec::new(),
-            calls: Vec::new(),
             features: BTreeSet::from_iter(options.profile.then_some("profile")),
             scratch_bytes: 0,
             has_varying_scratch: false,
@@ -167,7 +164,7 @@ impl<'p> Emitter<'p> {
         if let Some(last) = lines.last_mut().filter(|_| !outputs.is_empty()) {
             *last += &format!(" -> {}", outputs.join(", "));
         }
-        self.steps.push((at, StepSummary { kernel: kernel.into(), nodes, outputs, flops }));
+        self.steps.push((at, StepSummary { kernel: kernel.into(), nodes, outputs, flops, sources: Vec::new() }));
         (lines.iter().map(|line| comment(line)).collect(), self.steps.len() - 1)
     }
 
@@ -191,12 +188,19 @@ impl<'p> Emitter<'p> {
                 let step::Function { kernel, body, operands, sizes, flops } = step::function(self, step, reused)?;
                 sizes.iter().try_for_each(|dim| self.sizes.derive(dim, statements))?;
                 let function = self.functions.entry(body);
-                let index = function.index();
                 let name = function.or_insert_with(|| self.function_names.name(&kernel, "step")).clone();
                 let places: Vec<String> = operands.iter().map(|&value| self.place(value)).collect();
-                self.calls.push((index, operands));
                 let (heading, number) = self.number(at, &kernel, flops);
-                format!("{heading} m.step({number}, {name}, &[{}])?;", places.join(", "))
+                let places = places.join(", ");
+                if self.options.profile {
+                    let label = format!("{kernel} {}", self.steps[number].1.outputs.join(", "));
+                    format!(
+                        "{heading} m.timed({number}, {:?}, {name}, &[{places}])?;",
+                        label.replace(char::is_control, " ")
+                    )
+                } else {
+                    format!("{heading} m.step({number}, {name}, &[{places}])?;")
+                }
             }
         };
         statements.push(statement);

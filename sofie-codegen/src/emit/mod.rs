@@ -4,13 +4,12 @@ mod api;
 mod format;
 mod graph;
 mod lanes;
+mod layout;
 mod map;
 mod names;
 mod scalar;
 mod sizes;
 mod step;
-
-use std::hash::Hasher;
 
 use graph::Emitter;
 use indexmap::IndexSet;
@@ -21,7 +20,7 @@ use sofie_core::{Dim, Error, Result};
 
 use crate::plan::Plan;
 use crate::schedule::Schedule;
-use crate::{Embed, Options, StepSummary};
+use crate::{Options, StepSummary};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -33,7 +32,7 @@ pub struct Module {
     public: TokenStream,
     session: TokenStream,
     private: TokenStream,
-    embeds_weights: bool,
+    pub embeds_weights: bool,
     /// A hash of all that settles how the weights are read.
     pub layout: u64,
     /// The steps that run, each with its position in the schedule.
@@ -76,16 +75,15 @@ impl Module {
             && plan.buffers == 0
             && !emitter.has_varying_scratch
             && !emitter.features.contains("strings");
-        emitter.features.extend((!is_fixed || options.external_weights).then_some("alloc"));
+        let embeds_weights = options.embeds(plan.weights.bytes())?;
+        emitter.features.extend((!is_fixed || !embeds_weights).then_some("alloc"));
 
         let lanes: String = emitter.lanes.iter().map(|(expr, name)| lanes::definition(name, expr)).collect();
-        let layout = layout(&emitter, plan, &lanes);
         let Emitter { sizes, functions, parts, places, steps, features, scratch_bytes, .. } = emitter;
         let names: Vec<String> = steps.iter().map(|(_, step)| step_name(&step.nodes)).collect();
         let strings: Vec<&String> = program.strings.iter().filter(|_| features.contains("strings")).collect();
         let mut private = format!(
-            "use {runtime} as runtime;
-            use runtime::engine::{{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view}};
+            "use runtime::engine::{{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view}};
             use runtime::kernels::{{self, Lanes}};
             use runtime::ops::{{self, scalar::{{Integer, Number, Real}}}};
             use runtime::{{ElementType, Extent, Port, simd::Simd}};
@@ -98,7 +96,9 @@ impl Module {
             private += &format!("fn {name}(f: &mut Frame, cx: &mut Context) -> Result<(), Fault> {{ {body} }}");
         }
         private += &lanes;
-        private += &format!(
+        let mut private = parsed(&private)?;
+        let layout = layout::hash(&private, &strings, places.iter().map(|(value, name)| (name, plan.places[value])));
+        let mut constants = format!(
             "pub static GRAPH: Graph = Graph {{
                 inputs: INPUTS, outputs: OUTPUTS, steps: &{names:?}, strings: &{strings:?},
                 sizes: {}, input_sizes: {input_sizes}, buffers: {}, arena_bytes: {}, scratch_bytes: {scratch_bytes},
@@ -110,55 +110,54 @@ impl Module {
             plan.weights.bytes(),
             options.profile,
         );
-        private
+        constants
             .extend(sizes.slots.values().enumerate().map(|(slot, name)| format!("const {name}: Size = Size({slot});")));
-        private.extend(
+        constants.extend(
             places.iter().map(|(value, name)| format!("const {name}: Place = Place::{:?};", plan.places[value])),
         );
+        private.extend(parsed(&constants)?);
 
         // The engine aligns the caller's arena itself, which may cost all but one byte of a cache line.
         let arena_bytes =
             Some(plan.arena_bytes + scratch_bytes).filter(|&bytes| bytes > 0).map_or(0, |bytes| bytes + 63);
-        let (features, embeds_weights) = (Vec::from_iter(features), !options.external_weights);
+        let features = Vec::from_iter(features);
         let heapless = (is_fixed && embeds_weights).then_some(api::Heapless { arena_bytes, sizes: sizes.slots.len() });
         let api = api::Api::new(name, program, runtime, embeds_weights)?;
         let (runtime, public) = (parsed(runtime)?, api.public(heapless));
         let public = quote! { #runtime::require!(#VERSION #(, #features)*); #public };
-        let (session, private) = (api.session(), parsed(&private)?);
+        let session = api.session();
         Ok(Self { runtime, public, session, private, embeds_weights, layout, steps, features, arena_bytes })
     }
 
-    fn private_module(&self, embed: &Embed, weights: &[u8]) -> TokenStream {
-        let (private, len) = (&self.private, Literal::usize_unsuffixed(weights.len()));
-        let weights = self.embeds_weights.then(|| {
-            let bytes = match embed {
-                Embed::File(path) => quote!(include_bytes!(#path)),
-                Embed::Literal => TokenStream::from(proc_macro2::TokenTree::from(Literal::byte_string(weights))),
-            };
-            quote! { pub static WEIGHTS: Aligned<[u8; #len]> = Aligned(*#bytes); }
-        });
+    fn private_module(&self, weights: Option<TokenStream>) -> TokenStream {
+        let Self { runtime, private, .. } = self;
         quote! {
             #[allow(unused, clippy::all, clippy::pedantic, clippy::nursery)]
-            mod graph { #private #weights }
+            mod graph { use #runtime as runtime; #private #weights }
         }
     }
 
-    pub fn tokens(&self, embed: &Embed, weights: &[u8]) -> TokenStream {
-        let (Self { runtime, public, session, .. }, private) = (self, self.private_module(embed, weights));
+    pub fn tokens(&self, weights: Option<TokenStream>) -> TokenStream {
+        let (Self { runtime, public, session, .. }, private) = (self, self.private_module(weights));
         quote! { #public #runtime::with_heap! { #session } #private }
     }
 
-    pub fn source(&self, embed: &Embed, weights: &[u8]) -> String {
+    pub fn source(&self, weights: Option<TokenStream>) -> String {
         // Tokens that are not items are left for rustc to explain.
         let format =
             |items: TokenStream, indent| format::formatted(items.clone(), indent).unwrap_or_else(|_| items.to_string());
         let (public, session) = (format(self.public.clone(), ""), format(self.session.clone(), "    "));
-        let (runtime, private) =
-            (self.runtime.to_string().replace(' ', ""), format(self.private_module(embed, weights), ""));
+        let (runtime, private) = (self.runtime.to_string().replace(' ', ""), format(self.private_module(weights), ""));
         format!(
             "// Generated by sofie {VERSION}. Change the model, not this file.\n\n{public}\n{runtime}::with_heap! {{\n{session}}}\n\n{private}"
         )
     }
+}
+
+/// The item that embeds a weights file of `len` bytes, given the expression for those.
+pub fn weights_item(len: usize, bytes: &TokenStream) -> TokenStream {
+    let len = Literal::usize_unsuffixed(len);
+    quote! { pub static WEIGHTS: Aligned<[u8; #len]> = Aligned(*#bytes); }
 }
 
 fn port_constant(emitter: &mut Emitter, port: &Port) -> String {
@@ -181,14 +180,4 @@ fn step_name(nodes: &[String]) -> String {
         [first, .., last] if nodes.len() > 3 => format!("{first} to {last}"),
         _ => nodes.join(", "),
     }
-}
-
-fn layout(emitter: &Emitter, plan: &Plan, lanes: &str) -> u64 {
-    let mut hasher = fnv::FnvHasher::default();
-    let calls = emitter.calls.iter().map(|(function, operands)| {
-        format!("{function}{:?}", operands.iter().map(|value| plan.places[value]).collect::<Vec<_>>())
-    });
-    let texts = [VERSION, lanes].into_iter().chain(emitter.functions.keys().map(String::as_str)).map(str::to_owned);
-    texts.chain(calls).for_each(|text| hasher.write(text.as_bytes()));
-    hasher.finish()
 }

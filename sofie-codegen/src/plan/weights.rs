@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use sofie_core::{Error, Result};
-use sofie_runtime::engine::{HEADER_BYTES, header};
+use sofie_runtime::engine::HEADER_BYTES;
 
-use crate::Options;
+use crate::{Options, Storage};
 
 /// Constants up to this length stand once if they are equal. Longer ones do if they are the same memory.
 const MOST_COMPARED: usize = 4096;
+/// A cache line.
+const ALIGNMENT: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct WeightsFile {
@@ -26,9 +27,9 @@ impl WeightsFile {
 
     /// The offset of a constant.
     pub fn add(&mut self, data: &Bytes, options: &Options) -> usize {
-        let end = self.bytes().next_multiple_of(if options.compact || data.len() < 64 { 8 } else { 64 });
+        let end = self.bytes().next_multiple_of(if options.compact || data.len() < ALIGNMENT { 8 } else { ALIGNMENT });
         // Weights that happen to be equal need not be so in a retrained model.
-        let offset = *match data.len() <= MOST_COMPARED && !options.external_weights {
+        let offset = *match data.len() <= MOST_COMPARED && options.weights != Storage::File {
             true => self.by_content.entry(data.clone()).or_insert(end),
             false => self.by_address.entry((data.as_ptr().addr(), data.len())).or_insert(end),
         };
@@ -38,16 +39,13 @@ impl WeightsFile {
         offset
     }
 
-    /// The contents of the file. `layout` is a hash of the code that reads it.
-    pub fn write(&self, layout: u64) -> Result<Vec<u8>> {
-        let (mut file, len) = (Vec::new(), self.bytes());
-        file.try_reserve_exact(len)
-            .map_err(|_| Error::limit(format!("the weights are too large: there is no memory for {len} bytes")))?;
-        file.extend_from_slice(&header(layout, len));
+    /// The contents of the file, in pieces, so that large weights need no second copy.
+    pub fn pieces<'a>(&'a self, header: &'a [u8; HEADER_BYTES]) -> Vec<&'a [u8]> {
+        let (mut pieces, mut end) = (vec![&header[..]], HEADER_BYTES);
         for (offset, data) in &self.parts {
-            file.resize(*offset, 0);
-            file.extend_from_slice(data);
+            pieces.extend([&[0; ALIGNMENT][..offset - end], data]);
+            end = offset + data.len();
         }
-        Ok(file)
+        pieces
     }
 }

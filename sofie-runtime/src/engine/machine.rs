@@ -74,15 +74,22 @@ impl<'m> Machine<'m> {
     /// Runs `code` on the tensors at `places`.
     #[inline(never)]
     pub fn step(&mut self, step: usize, code: Step, places: &[Place]) -> Result<(), Stop> {
-        #[cfg(feature = "profile")]
-        let timer = self.times.get_mut(step).map(|time| (time, std::time::Instant::now()));
         let mut frame = Frame::new(&mut self.memory, &mut self.sizes, places);
+        code(&mut frame, &mut self.cx).map_err(|fault| self.fail(step, fault))
+    }
+
+    /// [`Machine::step`] for code that is generated with profiling. Other code never reads the clock.
+    #[cfg(feature = "profile")]
+    #[inline(never)]
+    pub fn timed(&mut self, step: usize, kernel: &'static str, code: Step, places: &[Place]) -> Result<(), Stop> {
+        let mut frame = Frame::new(&mut self.memory, &mut self.sizes, places);
+        let start = std::time::Instant::now();
         let result = code(&mut frame, &mut self.cx);
-        #[cfg(feature = "profile")]
-        if let Some((time, start)) = timer {
+        if let Some(time) = self.times.get_mut(step) {
             time.seconds += start.elapsed().as_secs_f64();
             time.flops += frame.flops as f64;
             time.calls += 1;
+            time.kernel = kernel;
         }
         result.map_err(|fault| self.fail(step, fault))
     }

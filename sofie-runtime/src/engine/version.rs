@@ -13,7 +13,7 @@ pub const fn has_feature(name: &str) -> bool {
     macro_rules! any {
         ($($feature:literal)*) => { $(cfg!(feature = $feature) && is_same(name, $feature))||* };
     }
-    any!("alloc" "half" "profile" "std" "strings")
+    any!("alloc" "half" "profile" "regex" "std" "strings")
 }
 
 /// Fails to compile unless the runtime has this version and these features.

@@ -18,6 +18,7 @@ Runs a model that sofie compiled.
 Options:
   -i, --input <[NAME=]FILE>  An npz whose keys are the inputs' names, or one input as an npy. Repeatable
   -o, --output <FILE>        Write the outputs as an npz, or a lone output as an npy. Otherwise they are printed
+      --weights <FILE>       Use these weights [default: the embedded ones, or this program's name with .weights added]
       --threads <N>          Let large steps use this many threads [default: 1]
       --bench <SECONDS>      Measure the latency for this long, on random inputs if none is given
       --size <NAME=VALUE>    A size of the random inputs [default: 1]
@@ -28,6 +29,7 @@ Options:
 pub struct Arguments {
     pub inputs: Vec<OsString>,
     pub output: Option<PathBuf>,
+    pub weights: Option<PathBuf>,
     pub threads: usize,
     pub bench: Option<Duration>,
     pub sizes: Vec<(String, usize)>,
@@ -43,6 +45,7 @@ impl Arguments {
             match argument {
                 Short('i') | Long("input") => arguments.inputs.push(parser.value()?),
                 Short('o') | Long("output") => arguments.output = Some(parser.value()?.into()),
+                Long("weights") => arguments.weights = Some(parser.value()?.into()),
                 Long("threads") => arguments.threads = parser.value()?.parse::<NonZeroUsize>()?.get(),
                 Long("bench") => arguments.bench = Some(parser.value()?.parse_with(parse_seconds)?),
                 Long("size") => arguments.sizes.push(parser.value()?.parse_with(parse_size)?),

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::prelude::rust_2024::*;
 use std::time::{Duration, Instant};
 
+use super::profile::Profile;
 use crate::{Error, Model, Value};
 
 /// Reading the clock takes tens of nanoseconds, so calls are timed in batches that last at least this long.
@@ -20,6 +21,7 @@ pub struct Report {
     first_result: f64,
     calls: usize,
     batch: usize,
+    profile: Profile,
 }
 
 /// Calls a model that has run once for about `duration`.
@@ -29,17 +31,18 @@ pub fn measure(
     duration: Duration,
     first_result: Duration,
 ) -> Result<Report, Error> {
-    let mut sample = |batch: usize| {
+    let sample = |model: &mut dyn Model, batch: usize| {
         let start = Instant::now();
         (0..batch).try_for_each(|_| model.run_values(black_box(inputs))).map(|()| start.elapsed())
     };
     let (mut batch, warm_up) = (1, Instant::now());
     while warm_up.elapsed() < duration / 20 {
-        batch *= if sample(batch)? < SHORTEST_SAMPLE { 2 } else { 1 };
+        batch *= if sample(model, batch)? < SHORTEST_SAMPLE { 2 } else { 1 };
     }
+    let warm = model.profile().to_vec();
     let (mut times, start) = (Vec::new(), Instant::now());
     while times.len() < FEWEST_SAMPLES || start.elapsed() < duration {
-        times.push(sample(batch)?);
+        times.push(sample(model, batch)?);
     }
     times.sort_unstable();
     let percentile = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e6 / batch as f64;
@@ -50,6 +53,7 @@ pub fn measure(
         first_result: first_result.as_secs_f64() * 1e6,
         calls: times.len() * batch,
         batch,
+        profile: Profile::between(&warm, model.profile(), times.len() * batch),
     })
 }
 
@@ -61,7 +65,8 @@ impl Report {
             f.member("min_us", self.fastest)?;
             f.member("first_result_us", self.first_result)?;
             f.member("calls", self.calls)?;
-            f.member("calls_per_sample", self.batch)
+            f.member("calls_per_sample", self.batch)?;
+            if self.profile.is_empty() { Ok(()) } else { f.member("steps", &self.profile) }
         });
         writeln!(out, "{report}")
     }
@@ -75,11 +80,12 @@ impl Report {
         ];
         times.iter().try_for_each(|(label, time)| writeln!(out, "{label:<16}{:>12}", readable(*time)))?;
         write!(out, "{:<16}{:>9}", "calls", self.calls)?;
-        if self.batch > 1 { writeln!(out, ", timed {} at a time", self.batch) } else { writeln!(out) }
+        if self.batch > 1 { writeln!(out, ", timed {} at a time", self.batch) } else { writeln!(out) }?;
+        if self.profile.is_empty() { Ok(()) } else { self.profile.write_text(out) }
     }
 }
 
-fn readable(microseconds: f64) -> String {
+pub fn readable(microseconds: f64) -> String {
     match microseconds {
         ..1e3 => format!("{microseconds:.3} µs"),
         ..1e6 => format!("{:.3} ms", microseconds / 1e3),

@@ -3,11 +3,13 @@
 mod arguments;
 mod bench;
 mod feed;
+mod profile;
 mod results;
 pub mod scalar;
 pub mod wire;
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::prelude::rust_2024::*;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -18,17 +20,19 @@ pub use arguments::{parse_seconds, parse_size};
 pub use feed::split_input;
 use wire::OwnedValue;
 
-use crate::Model;
+use crate::{Error, Model, Weights};
 
 /// Makes a session of a model.
 pub type Constructor = fn() -> Box<dyn Model>;
+/// Makes a session of a model on these weights.
+pub type Loader = fn(Weights) -> Result<Box<dyn Model>, Error>;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = core::result::Result<T, E>;
 
-/// The command line of one model.
-pub fn main(new_session: Constructor) -> ExitCode {
+/// The command line of one model. It has no constructor if its weights are in a file.
+pub fn main(new_session: Option<Constructor>, load: Loader) -> ExitCode {
     match Arguments::parse() {
-        Ok(arguments) => exit_code(serve(new_session, &arguments)),
+        Ok(arguments) => exit_code(serve(new_session, load, &arguments)),
         Err(error) => {
             eprintln!("error: {error}\n  help: --help lists the options");
             ExitCode::from(2)
@@ -36,9 +40,26 @@ pub fn main(new_session: Constructor) -> ExitCode {
     }
 }
 
-fn serve(new_session: Constructor, arguments: &Arguments) -> Result<()> {
+/// Where a program that has no embedded weights looks for them.
+pub fn weights_beside(program: &Path) -> PathBuf {
+    program.with_added_extension("weights")
+}
+
+#[allow(unsafe_code)]
+fn session_on(path: &Path, load: Loader) -> Result<Box<dyn Model>> {
+    // SAFETY: sofie replaces a weights file by renaming, and the manual tells users to do the same.
+    let weights = unsafe { Weights::map(path) };
+    let weights = weights.map_err(|error| format!("cannot read the weights {}: {error}", path.display()))?;
+    Ok(load(weights).map_err(|error| format!("{}: {error}", path.display()))?)
+}
+
+fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) -> Result<()> {
     let start = Instant::now();
-    let mut model = new_session();
+    let mut model = match (&arguments.weights, new_session) {
+        (Some(path), _) => session_on(path, load)?,
+        (None, Some(new_session)) => new_session(),
+        (None, None) => session_on(&weights_beside(&env::current_exe()?), load)?,
+    };
     model.set_threads(arguments.threads)?;
     let setup = start.elapsed();
     let mut stdout = io::stdout().lock();

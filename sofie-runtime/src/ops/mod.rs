@@ -5,6 +5,7 @@
 pub mod cache;
 pub mod columns;
 pub mod cumulate;
+pub mod custom;
 pub mod determinant;
 pub mod fourier;
 pub mod gather;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use sofie_codegen::{Compiled, Embed};
+use sofie_runtime::exe::weights_beside;
 use sofie_runtime::staged::StagedFile;
 
 use crate::cache::{Cache, Effort, Entry, Runtime, Shelf};
@@ -23,14 +24,6 @@ Examples:
   sofie build model.onnx --c -o lib          libmodel.a, libmodel.so and model.h
   sofie build model.onnx --python -o dist    a wheel for pip to install
   sofie build model.onnx --wasm -o web       model.wasm and model.mjs";
-
-const MAIN: &str = "\
-mod model;
-
-fn main() -> std::process::ExitCode {
-    sofie_runtime::exe::main(|| Box::new(model::Session::new()))
-}
-";
 
 const WEIGHTS_FILE: &str = "model.weights";
 
@@ -55,51 +48,85 @@ pub struct Build {
 
 impl Build {
     pub fn execute(self) -> Result<()> {
-        let generator = self.model.generator()?.profile(self.profile);
         let target = self.target.as_deref();
         if self.libraries.is_chosen() {
             let folder = self.output.as_deref().unwrap_or(Path::new("."));
-            return self.libraries.build(&generator, &self.model.model, target, folder);
+            return self.libraries.build(&self.model.embedding_generator()?, &self.model.model, target, folder);
         }
+        let generator = self.model.generator()?.profile(self.profile);
         let beside = || Path::new(self.model.model.file_name().unwrap_or_default()).with_extension(EXE_EXTENSION);
         let output = self.output.unwrap_or_else(beside);
-        let cannot_write = || format!("cannot write {}", output.display());
+        let weights = weights_beside(&output);
         model::check_output(&generator, &output)?;
         // A wrong path is better found before the long work than after it.
-        drop(StagedFile::create(&output).with_context(cannot_write)?);
+        drop(StagedFile::create(&output).with_context(|| cannot_write(&output))?);
         let compiled = model::compile(&generator)?;
+        if !compiled.embeds_weights() {
+            model::check_output(&generator, &weights)?;
+        }
         drop(generator);
 
         let cache = Cache::open()?;
         let runtime = cache.runtime_for(target, compiled.summary().features.iter().copied())?;
         let work = cache.work_folder()?;
-        let program = link(&runtime, &source(&compiled), compiled.weights(), work.path())?;
-        StagedFile::copy_of(&output, &program).and_then(StagedFile::commit).with_context(cannot_write)
+        let program = Sources::of(&compiled).link(&runtime, work.path())?;
+        let program = StagedFile::copy_of(&output, &program).with_context(|| cannot_write(&output))?;
+        if !compiled.embeds_weights() {
+            write(&weights, &compiled.weight_pieces())?;
+        }
+        model::mention_weights(&compiled, &weights);
+        program.commit().with_context(|| cannot_write(&output))
     }
 }
 
-fn source(compiled: &Compiled) -> String {
-    compiled.source(&Embed::File(WEIGHTS_FILE.to_owned()))
+/// The files of a model's executable.
+#[derive(Hash)]
+struct Sources<'a> {
+    main: String,
+    model: String,
+    /// Empty unless they are embedded.
+    weights: Vec<&'a [u8]>,
 }
 
-/// Compiles a model's executable in `folder`, and returns its path.
-fn link(runtime: &Runtime, source: &str, weights: &[u8], folder: &Path) -> Result<PathBuf> {
-    let _spinner = progress::spinner("Compiling the model");
-    for (name, content) in [("main.rs", MAIN.as_bytes()), ("model.rs", source.as_bytes()), (WEIGHTS_FILE, weights)] {
-        fs::write(folder.join(name), content).with_context(|| format!("cannot write in {}", folder.display()))?;
+impl<'a> Sources<'a> {
+    fn of(compiled: &'a Compiled) -> Self {
+        let (new, weights) = match compiled.embeds_weights() {
+            true => ("Some(|| Box::new(model::Session::new()))", compiled.weight_pieces()),
+            false => ("None", Vec::new()),
+        };
+        let load = "|weights| Ok(Box::new(model::Session::with_weights(weights)?))";
+        let main =
+            format!("mod model; fn main() -> std::process::ExitCode {{ sofie_runtime::exe::main({new}, {load}) }}");
+        Self { main, model: compiled.source(&Embed::File(WEIGHTS_FILE.to_owned())), weights }
     }
-    runtime.compile(&folder.join("main.rs"), Effort::FastCode)
+
+    /// Compiles the executable in `folder`, and returns its path.
+    fn link(&self, runtime: &Runtime, folder: &Path) -> Result<PathBuf> {
+        let _spinner = progress::spinner("Compiling the model");
+        write(&folder.join("main.rs"), &[self.main.as_bytes()])?;
+        write(&folder.join("model.rs"), &[self.model.as_bytes()])?;
+        write(&folder.join(WEIGHTS_FILE), &self.weights)?;
+        runtime.compile(&folder.join("main.rs"), Effort::FastCode)
+    }
+}
+
+pub fn write(path: &Path, pieces: &[&[u8]]) -> Result<()> {
+    StagedFile::with_pieces(path, pieces).and_then(StagedFile::commit).with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 /// A model's executable from the cache, with the entry that keeps it there. It is compiled if need be.
 pub fn cached(cache: &Cache, compiled: &Compiled) -> Result<(PathBuf, Entry)> {
     let runtime = cache.runtime(compiled.summary().features.iter().copied())?;
-    let (source, mut hasher) = (source(compiled), DefaultHasher::new());
-    (runtime.folder(), MAIN, &source, compiled.weights()).hash(&mut hasher);
+    let (sources, mut hasher) = (Sources::of(compiled), DefaultHasher::new());
+    (runtime.folder(), &sources).hash(&mut hasher);
     let name = Path::new("model").with_extension(EXE_EXTENSION);
     let entry = cache.entry(Shelf::Models, hasher.finish(), |folder| {
         let work = cache.work_folder()?;
-        Ok(fs::rename(link(&runtime, &source, compiled.weights(), work.path())?, folder.join(&name))?)
+        Ok(fs::rename(sources.link(&runtime, work.path())?, folder.join(&name))?)
     })?;
     Ok((entry.folder().join(name), entry))
 }

@@ -37,17 +37,18 @@ pub struct Generate {
 
 impl Generate {
     pub fn execute(self) -> Result<()> {
-        let generator = self.model.generator()?;
         if let Some(folder) = &self.package {
             let name = self.name.unwrap_or_else(|| Name::of_file(&self.model.model));
-            return package::write_to(folder, &name, &model::compile(&generator)?);
+            return package::write_to(folder, &name, &model::compile(&self.model.embedding_generator()?)?);
         }
+        let generator = self.model.generator()?;
         let beside = || Path::new(self.model.model.file_name().unwrap_or_default()).with_extension("rs");
         let output = self.output.unwrap_or_else(beside);
         model::check_output(&generator, &output)?;
         model::check_output(&generator, &output.with_extension("weights"))?;
         let compiled = model::compile(&generator)?;
         Generator::write_compiled(&compiled, &output)?;
+        model::mention_weights(&compiled, &output.with_extension("weights"));
         if self.print_features {
             compiled.summary().features.iter().for_each(|feature| println!("{feature}"));
         }

@@ -3,6 +3,7 @@
 mod build;
 mod cache;
 mod generate;
+mod inspect;
 mod model;
 mod progress;
 mod run;
@@ -33,6 +34,7 @@ enum Command {
     Run(run::Run),
     Generate(generate::Generate),
     Build(build::Build),
+    Inspect(inspect::Inspect),
     Verify(verify::Verify),
     Bench(run::Bench),
     /// Print a script that completes sofie's options in a shell
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Generate(command) => command.execute().map(|()| ExitCode::SUCCESS),
         Command::Build(command) => command.execute().map(|()| ExitCode::SUCCESS),
+        Command::Inspect(command) => command.execute().map(|()| ExitCode::SUCCESS),
         Command::Verify(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Completions { shell } => print_completions(shell).map(|()| ExitCode::SUCCESS),

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueHint};
+use clap::{Args, ValueEnum, ValueHint};
 use sofie::Generator;
-use sofie_codegen::Compiled;
+use sofie_codegen::{Compiled, Storage};
 use sofie_runtime::exe::parse_size;
 
 use crate::progress;
@@ -22,8 +22,19 @@ pub struct ModelArguments {
     /// Cut the model at this tensor, which replaces its outputs. Repeatable
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
+    /// Where the weights are kept [default: embedded, unless they are over 1 GiB]
+    #[arg(long, value_name = "PLACE")]
+    weights: Option<Weights>,
     #[command(flatten)]
     options: CompileOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Weights {
+    /// In the program
+    Embedded,
+    /// In a file that is loaded at run time, and that a retrained model's can replace
+    File,
 }
 
 #[derive(Args)]
@@ -44,9 +55,19 @@ pub struct CompileOptions {
 }
 
 impl ModelArguments {
+    /// A generator for a library or a crate, whose callers have no way to pass a weights file.
+    pub fn embedding_generator(&self) -> Result<Generator> {
+        ensure!(self.weights != Some(Weights::File), "--weights file is for Rust source and executables only");
+        Ok(self.generator()?.storage(Storage::Embedded))
+    }
+
     pub fn generator(&self) -> Result<Generator> {
         let options = &self.options;
-        let mut generator = Generator::from_path(&self.model)?;
+        let mut generator = Generator::from_path(&self.model)?.storage(match self.weights {
+            Some(Weights::Embedded) => Storage::Embedded,
+            Some(Weights::File) => Storage::File,
+            None => Storage::BySize,
+        });
         if !self.only.is_empty() {
             generator.model_mut().cut_at(self.only.iter().chain(&self.keep).map(String::as_str))?;
         } else if !self.keep.is_empty() {
@@ -71,6 +92,13 @@ impl CompileOptions {
 pub fn compile(generator: &Generator) -> Result<Compiled> {
     let _spinner = progress::spinner("Generating code");
     Ok(generator.compile()?)
+}
+
+/// Says where the weights have gone, if the code does not have them.
+pub fn mention_weights(compiled: &Compiled, path: &Path) {
+    if !compiled.embeds_weights() {
+        eprintln!("note: the weights are not embedded, so {} is needed at run time", path.display());
+    }
 }
 
 /// Refuses an output that would replace the model or its external data.

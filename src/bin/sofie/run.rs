@@ -95,17 +95,22 @@ impl Feed {
     fn launch(&self, generator: Generator, arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
         let cache = Cache::open()?;
         let work = cache.work_folder()?;
-        let mut inputs = Vec::new();
+        let mut files = Vec::new();
         for (index, input) in self.input.iter().enumerate() {
             let spare = work.path().join(format!("input_{index}"));
-            inputs.extend(["--input".into(), readable_input(input, generator.model(), &spare)?]);
+            files.extend(["--input".into(), readable_input(input, generator.model(), &spare)?]);
         }
         let compiled = model::compile(&generator)?;
         let (program, _entry) = build::cached(&cache, &compiled)?;
+        if !compiled.embeds_weights() {
+            let weights = work.path().join("weights");
+            build::write(&weights, &compiled.weight_pieces())?;
+            files.extend(["--weights".into(), weights.into()]);
+        }
         drop((generator, compiled));
 
         let mut command = Command::new(&program);
-        command.args(inputs).arg(format!("--threads={}", self.threads)).args(arguments);
+        command.args(files).arg(format!("--threads={}", self.threads)).args(arguments);
         let status = command.status().with_context(|| format!("cannot start {}", program.display()))?;
         match status.code() {
             Some(code @ 0..=2) => Ok(ExitCode::from(code as u8)),

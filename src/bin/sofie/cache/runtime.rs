@@ -22,7 +22,7 @@ use super::{Cache, Entry, Shelf};
 use crate::progress;
 
 /// Every build has these, with the features that they imply, so that nearly all models share one compiled runtime.
-const USUAL_FEATURES: &[&str] = &["alloc", "exe", "ffi", "half", "npy", "std", "strings", "threads"];
+const USUAL_FEATURES: &[&str] = &["alloc", "exe", "ffi", "half", "mmap", "npy", "profile", "std", "strings", "threads"];
 /// The same for WebAssembly, which has neither files nor threads.
 const WASM_FEATURES: &[&str] = &["alloc", "ffi", "std", "strings"];
 

@@ -1,10 +1,8 @@
 //! Files that are no sound model, and outputs that cannot be written.
 
-mod harness;
-
 use std::fs;
 
-use harness::{Desk, reports, repository, succeeds};
+use crate::harness::{Desk, reports, repository, succeeds};
 use sofie::{Attribute, ElementType, ErrorKind, Generator, Graph, OnnxFile, Operator, RModel, ValueInfo};
 
 /// Asserts that `generate` refuses `bad.onnx` with these facts, and leaves its two outputs as they were.
@@ -128,10 +126,10 @@ fn nested(depth: usize, rank: usize) -> RModel {
 
 #[test]
 fn models_just_inside_the_limits_work_and_those_past_them_are_refused() {
-    let (mut cases, shape) = (harness::Cases::new(), [1; 32]);
+    let (mut cases, shape) = (crate::harness::Cases::new(), [1; 32]);
     let mut case = cases.add("limits", &nested(30, 32));
-    case.feed(&[harness::tensor(&shape, &[3f32]), harness::tensor(&[], &[true])]);
-    case.expect(&[harness::tensor(&shape, &[-3f32])]);
+    case.feed(&[crate::harness::tensor(&shape, &[3f32]), crate::harness::tensor(&[], &[true])]);
+    case.expect(&[crate::harness::tensor(&shape, &[-3f32])]);
     assert_eq!(succeeds(&mut cases.command()), "1 of 1 cases pass\n");
     for (model, limit) in [(nested(31, 1), "30"), (nested(1, 33), "32")] {
         let error = Generator::new(model).to_tokens().unwrap_err();

@@ -1,10 +1,8 @@
 //! Models that are built, changed, printed and saved in code.
 
-mod harness;
-
 use std::process::Command;
 
-use harness::{Cases, repository, succeeds, tensor};
+use crate::harness::{Cases, repository, succeeds, tensor};
 use sofie::{Attribute, ElementType, Function, Generator, Graph, InitializedTensor, OnnxFile, Operator, RModel};
 use sofie::{ValueInfo, ValueType};
 

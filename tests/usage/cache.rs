@@ -1,11 +1,9 @@
 //! The build folder, when it is shared, unusable or left by a build that was killed.
 
-mod harness;
-
 use std::fs;
 use std::process::{Command, Stdio};
 
-use harness::{Desk, reports, succeeds};
+use crate::harness::{Desk, reports, succeeds};
 
 #[test]
 fn builds_at_once_each_get_their_own_model() {

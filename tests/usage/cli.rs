@@ -1,12 +1,10 @@
 //! `sofie build`, `run` and `bench`, and the executables that they make.
 
-mod harness;
-
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use harness::{Desk, archive, reports, succeeds, tensor};
+use crate::harness::{Desk, archive, reports, succeeds, tensor};
 use serde_json::Value;
 use sofie_runtime::{AnyTensor, npy};
 

@@ -3,15 +3,11 @@
 //! In a `console` block, a line that starts with `$ ` is a command. The lines after it must be among what it prints,
 //! in order, and `…` in them stands for any text. Plain `rust` blocks are doctests of the library.
 
-#![cfg(unix)]
-
-mod harness;
-
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use harness::{Desk, repository};
+use crate::harness::{Desk, repository};
 
 /// The content of each fenced block of a page in this language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -28,7 +24,7 @@ fn matches(line: &str, pattern: &str) -> bool {
 }
 
 fn run_commands(page: &str) {
-    let (desk, sofie) = (Desk::new(), harness::sofie());
+    let (desk, sofie) = (Desk::new(), crate::harness::sofie());
     let beside_sofie = Path::new(sofie.get_program()).with_file_name("");
     let path =
         env::join_paths([beside_sofie].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();

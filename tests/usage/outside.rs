@@ -1,12 +1,10 @@
 //! Builds and runs the example packages from a copy outside the workspace, as their users do.
 
-mod harness;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use harness::{copy_folder, repository, sofie, succeeds};
+use crate::harness::{copy_folder, repository, sofie, succeeds};
 use sofie::{InitializedTensor, OnnxFile, RModel};
 use tempfile::TempDir;
 
@@ -60,7 +58,7 @@ fn a_build_script_runs_again_only_when_the_model_changes() {
 
 #[test]
 fn a_macro_expands_to_the_tokens() {
-    let expected = harness::archive(&repository("models/encoder.expected.npz"));
+    let expected = crate::harness::archive(&repository("models/encoder.expected.npz"));
     let first = expected[0].1.view().as_slice::<f32>().unwrap()[0];
     let printed = succeeds(&mut Package::copy("examples/macro").cargo("run"));
     assert_eq!(printed, format!("[1, 16], starting with {first:.3}\n"));

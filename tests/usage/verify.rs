@@ -1,10 +1,8 @@
 //! What `sofie verify` says about cases that fail.
 
-mod harness;
-
 use std::fs::{self, File};
 
-use harness::{Cases, Desk, archive, reports, succeeds, tensor};
+use crate::harness::{Cases, Desk, archive, reports, succeeds, tensor};
 use sofie::{ElementType, Operator, RModel};
 use sofie_runtime::npy;
 

@@ -1,17 +1,15 @@
 //! npy and npz files, against those that NumPy wrote with `tests/npy/make.py`.
 
-mod harness;
-
 use std::fs::{self, File};
 use std::io::Cursor;
 use std::process::Command;
 
-use harness::{repository, succeeds};
+use crate::harness::{repository, succeeds};
 use sofie_runtime::exe::scalar::{self, Scalar};
 use sofie_runtime::{AnyTensor, AnyView, ElementType, bf16, npy};
 
 fn fixture(name: &str) -> Vec<(String, AnyTensor)> {
-    harness::archive(&repository("tests/npy").join(name))
+    crate::harness::archive(&repository("tests/npy").join(name))
 }
 
 fn assert_counts(name: &str, tensor: &AnyTensor) {

@@ -1,0 +1,164 @@
+//! `sofie inspect`: what a model has, and what it becomes.
+
+mod html;
+mod json;
+mod text;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueHint};
+use sofie::{Generator, RModel, ValueInfo};
+use sofie_codegen::Summary;
+use sofie_core::Survey;
+
+use crate::build;
+use crate::model::{self, ModelArguments};
+
+const EXAMPLES: &str = "\
+Examples:
+  sofie inspect model.onnx                          inputs, outputs, operators, cost and all that is unsupported
+  sofie inspect model.onnx --dim batch=1 --steps    the memory for fixed sizes, and the steps after fusion
+  sofie inspect model.onnx --html model.html        the fused graph and the memory plan, on one page
+
+A model that cannot be compiled is described as far as possible, and the exit status is 1.";
+
+/// Describe a model: its inputs and outputs, its operators, its cost and its memory
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Inspect {
+    /// Also list the model's weights and nodes, with the names that --keep and --only take
+    #[arg(long, conflicts_with = "json")]
+    nodes: bool,
+    /// Also list the steps of the generated code
+    #[arg(long, conflicts_with = "json")]
+    steps: bool,
+    /// Print JSON, which has the steps and the memory plan too
+    #[arg(long)]
+    json: bool,
+    /// Also write a self-contained page with the fused graph, the cost of each step and the memory plan
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    model: ModelArguments,
+}
+
+/// All that is known of a model.
+struct Report<'a> {
+    /// The name of its file.
+    name: String,
+    model: &'a RModel,
+    survey: Survey,
+    /// What it compiles to, or why it does not.
+    summary: Result<Summary>,
+}
+
+impl Inspect {
+    pub fn execute(self) -> Result<()> {
+        let generator = self.model.generator()?;
+        self.html.iter().try_for_each(|page| model::check_output(&generator, page))?;
+        let name = self.model.model.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let report = Report::of(name, &generator)?;
+        if let (Some(page), Ok(summary)) = (&self.html, &report.summary) {
+            build::write(page, &[html::page(&report, summary).as_bytes()])?;
+        }
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        match self.json {
+            true => writeln!(out, "{:#}", json::value(&report))?,
+            false => text::write_overview(&mut out, &report)?,
+        }
+        if self.nodes {
+            writeln!(out, "\n{}", report.model)?;
+        }
+        if let (true, Ok(summary)) = (self.steps, &report.summary) {
+            text::write_steps(&mut out, summary)?;
+        }
+        out.flush()?;
+        report.summary.map(drop)
+    }
+}
+
+impl<'a> Report<'a> {
+    fn of(name: String, generator: &'a Generator) -> Result<Self> {
+        let survey = generator.survey()?;
+        let summary = model::compile(generator).map(|compiled| compiled.summary().clone());
+        Ok(Self { name, model: generator.model(), survey, summary })
+    }
+
+    /// The name and the type of each input and of each output: as inferred if the model compiles, and else as declared.
+    fn ports(&self) -> [Vec<(String, String)>; 2] {
+        let declared = |value: &ValueInfo| {
+            (value.name.clone(), value.value_type.as_ref().map_or_else(|| "?".to_owned(), ToString::to_string))
+        };
+        match &self.summary {
+            Ok(summary) => [summary.inputs.clone(), summary.outputs.clone()],
+            Err(_) => {
+                [self.model.inputs().map(declared).collect(), self.model.graph.outputs.iter().map(declared).collect()]
+            }
+        }
+    }
+
+    /// How many numbers the initializers of the main graph have.
+    fn weight_count(&self) -> usize {
+        self.model.weights().iter().map(|weight| weight.shape().iter().product::<usize>()).sum()
+    }
+
+    /// The facts for people, each under its title. A fact may have several lines, or none.
+    fn overview(&self) -> Vec<(&'static str, Vec<String>)> {
+        let [inputs, outputs] =
+            self.ports().map(|ports| ports.iter().map(|(name, ty)| format!("{name}: {ty}")).collect());
+        let opsets = self.model.opsets.iter().map(|(domain, version)| format!("{} {version}", domain_name(domain)));
+        let operators = self.survey.operators.iter().map(|(name, count)| format!("{count} {name}"));
+        let unsupported = self
+            .survey
+            .unsupported
+            .iter()
+            .map(|operator| format!("{} {}, first at node \"{}\"", operator.count, operator.name, operator.first));
+        let mut facts = vec![
+            ("model", vec![self.name.clone()]),
+            ("opsets", listed(opsets)),
+            ("inputs", inputs),
+            ("outputs", outputs),
+            ("operators", listed(operators)),
+            ("unsupported", unsupported.collect()),
+        ];
+        if let Ok(summary) = &self.summary {
+            let growing = (summary.buffers > 0).then(|| format!("{} that grow with the sizes", summary.buffers));
+            facts.extend([
+                ("parameters", listed(summary.parameters.iter().cloned())),
+                ("steps", vec![summary.steps.len().to_string()]),
+                ("FLOPs", vec![summary.flops.to_string()]),
+                ("weights", vec![format!("{}, from {} numbers", bytes(summary.weight_bytes), self.weight_count())]),
+                ("arena", vec![bytes(summary.arena_bytes)]),
+                ("buffers", growing.into_iter().collect()),
+                ("features", listed(summary.features.iter().map(ToString::to_string))),
+            ]);
+        }
+        facts
+    }
+}
+
+fn domain_name(domain: &str) -> &str {
+    if domain.is_empty() { "ai.onnx" } else { domain }
+}
+
+/// The items with commas between them, on as few lines as fit a terminal.
+fn listed(items: impl Iterator<Item = String>) -> Vec<String> {
+    const WIDTH: usize = 88;
+    let mut lines: Vec<String> = Vec::new();
+    for item in items {
+        match lines.last_mut() {
+            Some(line) if line.len() + item.len() < WIDTH => line.extend([", ", &item]),
+            _ => lines.push(item),
+        }
+    }
+    lines
+}
+
+fn bytes(count: usize) -> String {
+    match count {
+        ..1024 => format!("{count} bytes"),
+        _ => format!("{count} bytes ({})", indicatif::HumanBytes(count as u64)),
+    }
+}

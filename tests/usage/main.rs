@@ -1,0 +1,14 @@
+//! The command, the library and the manual, as their users meet them. One program, as each costs a link.
+
+mod bad_files;
+mod cache;
+mod cli;
+#[cfg(unix)]
+mod docs;
+#[path = "../harness/mod.rs"]
+mod harness;
+mod inspect;
+mod models_in_code;
+mod numpy;
+mod outside;
+mod verify;
