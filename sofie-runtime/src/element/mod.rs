@@ -4,6 +4,7 @@ mod narrow;
 
 use core::fmt;
 
+use bytemuck::{checked, try_cast_slice};
 pub use narrow::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 
 use crate::value::Data;
@@ -108,7 +109,7 @@ pub trait Element: Clone + Send + Sync + 'static {
 }
 
 macro_rules! plain_elements {
-    ($($type:ty = $variant:ident),*) => {$(
+    ($cast:path; $($type:ty = $variant:ident),*) => {$(
         impl Element for $type {
             const TYPE: ElementType = ElementType::$variant;
 
@@ -121,19 +122,21 @@ macro_rules! plain_elements {
             fn restore(data: Data<'_>) -> Option<&[Self]> {
                 match data.bytes()? {
                     [] => Some(&[]),
-                    bytes => bytemuck::checked::try_cast_slice(bytes).ok(),
+                    bytes => $cast(bytes).ok(),
                 }
             }
         }
     )*};
 }
 
-plain_elements!(f32 = F32, f64 = F64, bool = Bool, Complex<f32> = Complex64, Complex<f64> = Complex128);
-plain_elements!(i8 = I8, i16 = I16, i32 = I32, i64 = I64, u8 = U8, u16 = U16, u32 = U32, u64 = U64);
-plain_elements!(I4 = I4, U4 = U4, I2 = I2, U2 = U2, F4E2M1 = F4E2M1, F8E8M0 = F8E8M0);
-plain_elements!(F8E4M3Fn = F8E4M3Fn, F8E4M3Fnuz = F8E4M3Fnuz, F8E5M2 = F8E5M2, F8E5M2Fnuz = F8E5M2Fnuz);
+// The checked cast visits every element.
+plain_elements!(checked::try_cast_slice; bool = Bool);
+plain_elements!(try_cast_slice; f32 = F32, f64 = F64, Complex<f32> = Complex64, Complex<f64> = Complex128);
+plain_elements!(try_cast_slice; i8 = I8, i16 = I16, i32 = I32, i64 = I64, u8 = U8, u16 = U16, u32 = U32, u64 = U64);
+plain_elements!(try_cast_slice; I4 = I4, U4 = U4, I2 = I2, U2 = U2, F4E2M1 = F4E2M1, F8E8M0 = F8E8M0);
+plain_elements!(try_cast_slice; F8E4M3Fn = F8E4M3Fn, F8E4M3Fnuz = F8E4M3Fnuz, F8E5M2 = F8E5M2, F8E5M2Fnuz = F8E5M2Fnuz);
 #[cfg(feature = "half")]
-plain_elements!(half::f16 = F16, half::bf16 = Bf16);
+plain_elements!(try_cast_slice; half::f16 = F16, half::bf16 = Bf16);
 
 #[cfg(feature = "alloc")]
 impl Element for alloc::string::String {

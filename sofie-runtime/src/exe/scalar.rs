@@ -40,10 +40,13 @@ pub fn at<'a>(tensor: &AnyView<'a>, index: usize) -> Option<Scalar<'a>> {
             })+)*
         };
     }
+    // A slice of `bool` would be validated whole for each element.
+    if tensor.element_type() == ElementType::Bool {
+        return tensor.as_bytes()?.get(index).map(|&byte| Scalar::Bool(byte != 0));
+    }
     read! {
         f32, f64, f16, bf16 => |x| Scalar::Float(Into::into(*x));
         i64, i32, i16, i8, u64, u32, u16, u8 => |x| Scalar::Int(i128::from(*x));
-        bool => |x| Scalar::Bool(*x);
         String => |x| Scalar::String(x);
         I4, U4, I2, U2 => |x| Scalar::Int(x.get().into());
         F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, F4E2M1 => |x| Scalar::Float(x.to_f32().into());

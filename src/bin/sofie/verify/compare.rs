@@ -41,6 +41,11 @@ impl Tolerance {
             // Two steps of a type with 8 bits of precision.
             self.rtol = self.rtol.max(1.0 / 64.0);
         }
+        if let (Some(actual), Some(expected)) = (actual.view().as_slice::<f32>(), expected.view().as_slice::<f32>())
+            && (0..actual.len()).all(|at| self.is_close(actual[at].into(), expected[at].into()))
+        {
+            return Ok(());
+        }
         let pairs = scalar::all(actual.view()).zip(scalar::all(expected.view())).enumerate();
         let mut mismatches = pairs.filter(|&(_, (actual, expected))| !self.agree(actual, expected));
         let Some((index, (got, wanted))) = mismatches.next() else { return Ok(()) };
@@ -48,11 +53,15 @@ impl Tolerance {
         bail!("at {position:?} got {got}, expected {wanted}; {} of {len} elements differ", 1 + mismatches.count())
     }
 
-    fn agree(self, actual: Scalar, expected: Scalar) -> bool {
-        let close = |actual: f64, expected: f64| match expected.is_finite() {
+    fn is_close(self, actual: f64, expected: f64) -> bool {
+        match expected.is_finite() {
             true => (actual - expected).abs() <= self.atol + self.rtol * expected.abs(),
             false => actual == expected || (actual.is_nan() && expected.is_nan()),
-        };
+        }
+    }
+
+    fn agree(self, actual: Scalar, expected: Scalar) -> bool {
+        let close = |actual, expected| self.is_close(actual, expected);
         match (actual, expected) {
             (Scalar::Float(actual), Scalar::Float(expected)) => close(actual, expected),
             (Scalar::Complex(re, im), Scalar::Complex(want_re, want_im)) => close(re, want_re) && close(im, want_im),
