@@ -1,7 +1,8 @@
 //! Lowers a choice between two subgraphs that is made at run time.
 //!
 //! Exporters write branches whose results differ in rank, such as a `Squeeze` that happens only if a size is 1. The
-//! nodes that follow are then lowered once in each branch, until all that is still needed agrees.
+//! nodes that follow are then lowered once in each branch, until all that is still needed agrees. That goes on past the
+//! end of a function or of an outer branch.
 
 use std::mem::take;
 
@@ -20,6 +21,40 @@ const MOST_UNSETTLED: usize = 8;
 
 /// The first graph runs unless the size is 0, and else the second.
 pub(super) struct Fork<'m>(Dim, [&'m Graph; 2]);
+
+/// A choice whose branches still disagree at the end of their graph, where each has a `T`.
+pub(super) struct Split<T> {
+    condition: Dim,
+    epoch: Epoch,
+    arms: [(OpenBlock, T); 2],
+    /// The error if nothing that follows can settle it.
+    pub refusal: Error,
+}
+
+/// What lowering gives: one `T`, or one of `S` in each of two branches.
+pub(super) enum Outcome<T, S = T> {
+    Settled(T),
+    Split(Box<Split<S>>),
+}
+
+/// The position of the next node, or what two branches have defined by the end of the graph.
+pub(super) type Progress<'m> = Outcome<usize, Names<'m>>;
+
+impl<T, S> Outcome<T, S> {
+    pub fn settled(self) -> Result<T> {
+        match self {
+            Self::Settled(value) => Ok(value),
+            Self::Split(split) => Err(split.refusal),
+        }
+    }
+}
+
+impl<T> Split<T> {
+    pub fn map<U>(self, mut change: impl FnMut(T) -> Result<U>) -> Result<Box<Split<U>>> {
+        let Self { condition, epoch, arms: [yes, no], refusal } = self;
+        Ok(Split { condition, epoch, arms: [(yes.0, change(yes.1)?), (no.0, change(no.1)?)], refusal }.into())
+    }
+}
 
 /// One branch while it is lowered.
 #[derive(Default)]
@@ -41,26 +76,68 @@ impl<'m> Lowering<'_, 'm> {
 }
 
 impl<'m> Walker<'m> {
-    /// Lowers the fork of the node at `at`. Gives the position of the first node that is left.
+    /// Lowers the fork of the node at `at`.
     pub(super) fn fork(
         &mut self,
         scope: &mut Scope<'m>,
         schedule: &Schedule<'m>,
         at: usize,
         Fork(condition, graphs): Fork<'m>,
-    ) -> Result<usize> {
-        let (node, origins, epoch) = (schedule.nodes[at], self.builder.origins.clone(), self.builder.epoch());
+    ) -> Result<Progress<'m>> {
+        let (node, epoch) = (schedule.nodes[at], self.builder.epoch());
         let within = |error: Error| error.within(label(node));
+        let enter = |walker: &mut Self, scope: &mut Scope<'m>, graph| {
+            let outputs = walker.graph(scope, graph, Vec::new()).map_err(within)?;
+            walker.conclude(scope, schedule, at, outputs)
+        };
+        if condition.is(0) || condition.is_at_least(1) {
+            return enter(self, scope, graphs[usize::from(condition.is(0))]);
+        }
         // A missing name is the file's fault, whichever branch runs.
         reads(node).into_iter().try_for_each(|name| scope.input(name).map(drop)).map_err(within)?;
-        let mut arms = [Arm::default(), Arm::default()];
+        let (origins, mut arms) = (self.builder.origins.clone(), [Arm::default(), Arm::default()]);
         for (arm, graph) in arms.iter_mut().zip(graphs) {
-            self.extend(scope, schedule, arm, |walker, scope| {
-                let items = walker.graph(scope, graph, Vec::new());
-                items.and_then(|items| walker.define_outputs(scope, node, items)).map_err(within)?;
-                Ok(at + 1)
-            })?;
+            self.extend(scope, schedule, arm, |walker, scope| enter(walker, scope, graph))?;
         }
+        self.builder.origins = origins;
+        self.settle(scope, schedule, at, (condition, epoch), arms)
+    }
+
+    /// Defines the outputs of the node at `at`.
+    pub(super) fn conclude(
+        &mut self,
+        scope: &mut Scope<'m>,
+        schedule: &Schedule<'m>,
+        at: usize,
+        outputs: Outcome<Vec<Item>>,
+    ) -> Result<Progress<'m>> {
+        let node = schedule.nodes[at];
+        let define = |walker: &mut Self, scope: &mut Scope<'m>, items| {
+            walker.define_outputs(scope, node, items).map_err(|error| error.within(label(node)))?;
+            Ok(Outcome::Settled(at + 1))
+        };
+        let Split { condition, epoch, arms: branches, .. } = match outputs {
+            Outcome::Settled(items) => return define(self, scope, items),
+            Outcome::Split(split) => *split,
+        };
+        let mut arms = [Arm::default(), Arm::default()];
+        for (arm, (block, items)) in arms.iter_mut().zip(branches) {
+            arm.block = block;
+            self.extend(scope, schedule, arm, |walker, scope| define(walker, scope, items))?;
+        }
+        self.settle(scope, schedule, at, (condition, epoch), arms)
+    }
+
+    /// Adds the nodes after `at` to both branches until they agree, or one fails.
+    fn settle(
+        &mut self,
+        scope: &mut Scope<'m>,
+        schedule: &Schedule<'m>,
+        at: usize,
+        (condition, epoch): (Dim, Epoch),
+        mut arms: [Arm<'m>; 2],
+    ) -> Result<Progress<'m>> {
+        let (origins, within) = (self.builder.origins.clone(), |error: Error| error.within(label(schedule.nodes[at])));
         while arms.iter().all(|arm| arm.failure.is_none()) {
             if arms[0].next == arms[1].next {
                 let Some((name, [a, b])) = disagreement(&arms) else { break };
@@ -68,9 +145,12 @@ impl<'m> Walker<'m> {
                 if next == schedule.nodes.len() || next > at + MOST_FOLLOWERS || self.unsettled == MOST_UNSETTLED {
                     let error =
                         Error::unsupported(format!("{name:?} is {a} after one branch, but {b} after the other"));
-                    return Err(within(error.with_help(
-                        "fix the sizes that the condition depends on with --dim NAME=VALUE, or give both one rank",
-                    )));
+                    let help = "fix the sizes that the condition depends on with --dim NAME=VALUE, or give both one rank";
+                    let (refusal, arms) = (within(error.with_help(help)), arms.map(|arm| (arm.block, arm.names)));
+                    return match next == schedule.nodes.len() {
+                        true => Ok(Outcome::Split(Split { condition, epoch, arms, refusal }.into())),
+                        false => Err(refusal),
+                    };
                 }
             }
             let behind = &mut arms[usize::from(arms[1].next < arms[0].next)];
@@ -82,25 +162,26 @@ impl<'m> Walker<'m> {
         }
         self.builder.origins = origins;
         let [mut yes, mut no] = arms;
-        match (yes.failure.take(), no.failure.take()) {
+        let next = match (yes.failure.take(), no.failure.take()) {
             (Some(error), Some(_)) => Err(error),
             (Some(error), None) => self.insist(scope, condition.not(), &error, no),
             (None, Some(error)) => self.insist(scope, condition.select(1, 0), &error, yes),
             (None, None) => self.merge(scope, condition, [yes, no], epoch).map_err(within),
-        }
+        };
+        next.map(Outcome::Settled)
     }
 
-    /// Adds to a branch. `lower` gives the position of the next node.
+    /// Adds to a branch. 
     fn extend(
         &mut self,
         scope: &mut Scope<'m>,
         schedule: &Schedule<'m>,
         arm: &mut Arm<'m>,
-        lower: impl FnOnce(&mut Self, &mut Scope<'m>) -> Result<usize>,
+        lower: impl FnOnce(&mut Self, &mut Scope<'m>) -> Result<Progress<'m>>,
     ) -> Result<()> {
         self.builder.open(take(&mut arm.block));
         scope.frames.push(take(&mut arm.names));
-        let outcome = lower(self, scope);
+        let outcome = lower(self, scope).and_then(Outcome::settled);
         (arm.block, arm.names) = (self.builder.close(), scope.frames.pop().unwrap_or_default());
         match outcome {
             Ok(next) => {

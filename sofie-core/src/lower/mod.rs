@@ -36,7 +36,7 @@ pub fn lower(model: &RModel, dims: &BTreeMap<String, usize>) -> Result<Program> 
     };
     let mut scope = walk::Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
     let (inputs, items) = ports::inputs(&mut walker.builder, &model.graph, dims)?;
-    let items = walker.graph(&mut scope, &model.graph, items)?;
+    let items = walker.graph(&mut scope, &model.graph, items)?.settled()?;
     let (outputs, results) = ports::outputs(&mut walker.builder, &model.graph, items)?;
     Ok(walker.builder.finish(inputs, outputs, results))
 }

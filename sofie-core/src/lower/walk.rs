@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::branch::Fork;
+use super::branch::{Fork, Outcome, Progress};
 use super::order::Schedule;
 use super::survey::{Functions, MOST_NESTING, MOST_NODES};
 use super::{Item, Lowering, label};
@@ -77,7 +77,7 @@ impl<'m> Scope<'m> {
 
 impl<'m> Walker<'m> {
     /// Lowers a graph in a frame of its own, given what its inputs stand for, and gives its outputs.
-    pub fn graph(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Vec<Item>> {
+    pub fn graph(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Outcome<Vec<Item>>> {
         let origins = self.builder.origins.clone();
         scope.frames.push(Names::new());
         let outputs = self.graph_in_frame(scope, graph, inputs);
@@ -86,7 +86,7 @@ impl<'m> Walker<'m> {
         outputs
     }
 
-    fn graph_in_frame(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Vec<Item>> {
+    fn graph_in_frame(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Outcome<Vec<Item>>> {
         for tensor in &graph.initializers {
             let constant = self.builder.initialized(tensor);
             self.define(scope, tensor.name(), constant.into())?;
@@ -97,24 +97,32 @@ impl<'m> Walker<'m> {
         self.body(scope, &graph.operators, &graph.outputs.iter().map(|output| output.name.as_str()).collect::<Vec<_>>())
     }
 
-    fn body(&mut self, scope: &mut Scope<'m>, operators: &'m [Operator], outputs: &[&'m str]) -> Result<Vec<Item>> {
+    fn body(&mut self, scope: &mut Scope<'m>, operators: &'m [Operator], outputs: &[&'m str]) -> Result<Outcome<Vec<Item>>> {
         if self.nesting > MOST_NESTING {
             return Err(Error::limit(format!(
                 "subgraphs and functions are nested too deep: the limit is {MOST_NESTING}"
             )));
         }
-        let (schedule, mut next) = (Schedule::new(operators, outputs)?, Ok(0));
+        let (schedule, mut next) = (Schedule::new(operators, outputs)?, Ok(Outcome::Settled(0)));
         self.nesting += 1;
-        while let Some(&at) = next.as_ref().ok().filter(|&&at| at < schedule.nodes.len()) {
+        while let Ok(Outcome::Settled(at)) = next
+            && at < schedule.nodes.len()
+        {
             next = self.advance(scope, &schedule, at);
         }
         self.nesting -= 1;
-        next?;
-        outputs.iter().map(|name| scope.get(name).map_err(|error| error.within("an output"))).collect()
+        let results = |own: Names| {
+            let result = |name: &&str| own.get(name).cloned().map_or_else(|| scope.get(name), Ok);
+            outputs.iter().map(result).collect::<Result<Vec<_>>>().map_err(|error| error.within("an output"))
+        };
+        match next? {
+            Outcome::Settled(_) => results(Names::new()).map(Outcome::Settled),
+            Outcome::Split(split) => split.map(results).map(Outcome::Split),
+        }
     }
 
-    /// Lowers the node at `at`, and perhaps some after it. Gives the position of the next.
-    pub fn advance(&mut self, scope: &mut Scope<'m>, schedule: &Schedule<'m>, at: usize) -> Result<usize> {
+    /// Lowers the node at `at`, and perhaps some after it.
+    pub fn advance(&mut self, scope: &mut Scope<'m>, schedule: &Schedule<'m>, at: usize) -> Result<Progress<'m>> {
         self.work += 1;
         if self.work > 2 * MOST_NODES {
             return Err(Error::limit(format!(
@@ -124,18 +132,18 @@ impl<'m> Walker<'m> {
         let node = schedule.nodes[at];
         let place = label(node);
         self.builder.origins = vec![format!("{place}{}", scope.caller).into()];
-        match self.node(scope, node).map_err(|error| error.within(&place))? {
-            (_, Some(fork)) => self.fork(scope, schedule, at, fork),
-            (items, None) => {
-                self.define_outputs(scope, node, items).map(|()| at + 1).map_err(|error| error.within(place))
-            }
-        }
+        let within = |error: Error| error.within(&place);
+        let outputs = match self.functions.called_by(node) {
+            Some(function) => self.call(scope, node, function).map_err(within)?,
+            None => match self.operator(scope, node).map_err(within)? {
+                (_, Some(fork)) => return self.fork(scope, schedule, at, fork),
+                (items, None) => Outcome::Settled(items),
+            },
+        };
+        self.conclude(scope, schedule, at, outputs)
     }
 
-    fn node(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<(Vec<Item>, Option<Fork<'m>>)> {
-        if let Some(function) = self.functions.called_by(node) {
-            return Ok((self.call(scope, node, function)?, None));
-        }
+    fn operator(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<(Vec<Item>, Option<Fork<'m>>)> {
         let Some(entry) = ops::find(node) else { bail!("the operator is not supported") };
         let opset = ops::version(entry.domain, scope.opsets.get(entry.domain).copied())?;
         let mut lowering = Lowering::new(self, scope, node, opset)?;
@@ -144,7 +152,7 @@ impl<'m> Walker<'m> {
         Ok((items.0, lowering.fork))
     }
 
-    fn call(&mut self, scope: &Scope<'m>, node: &'m Operator, function: &'m Function) -> Result<Vec<Item>> {
+    fn call(&mut self, scope: &Scope<'m>, node: &'m Operator, function: &'m Function) -> Result<Outcome<Vec<Item>>> {
         let (given, taken) = (node.inputs.len(), function.inputs.len());
         ensure!(given <= taken, "it has {given} inputs, but the function takes {taken}");
         let own = function.opsets.iter().map(|(domain, &version)| (domain.as_str(), version));
@@ -184,6 +192,6 @@ impl<'m> Lowering<'_, 'm> {
     pub fn inline(&mut self, graph: &'m Graph, inputs: Vec<Item>) -> Result<Vec<Item>> {
         let names: Vec<&str> = super::fed_inputs(graph).map(|input| input.name.as_str()).collect();
         ensure!(names.len() == inputs.len(), "the subgraph takes {} inputs, but gets {}", names.len(), inputs.len());
-        self.walker.graph(self.scope, graph, names.into_iter().zip(inputs).collect())
+        self.walker.graph(self.scope, graph, names.into_iter().zip(inputs).collect())?.settled()
     }
 }

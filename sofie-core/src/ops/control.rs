@@ -15,9 +15,6 @@ fn branch(op: &mut Lowering) -> Result<Vec<Item>> {
     let (condition, graphs) = (op.int(&condition)?, [op.need::<&Graph>("then_branch")?, op.need("else_branch")?]);
     let ([yes, no], wanted) = (graphs.map(|graph| graph.outputs.len()), op.output_count());
     ensure!(yes == no && yes >= wanted, "it has {wanted} outputs, but its branches give {yes} and {no}");
-    if condition.is(0) || condition.is_at_least(1) {
-        return op.inline(graphs[usize::from(condition.is(0))], Vec::new());
-    }
     op.fork(condition, graphs);
     Ok(Vec::new())
 }
