@@ -64,7 +64,8 @@ impl Plan {
         let is_output = |step: &&Step| step.writes.iter().any(|y| plan.places.contains_key(&y.tensor.value));
         let results = schedule.steps.iter().filter(is_output).map(|step| step.reads[0].value).collect();
         let last_use = lives::last_uses(schedule);
-        let mut planner = Planner { values, last_use, results, storages: Vec::new(), storage_of: HashMap::new() };
+        let (storages, storage_of, copies) = Default::default();
+        let mut planner = Planner { values, last_use, results, storages, storage_of, copies };
         for (at, step) in schedule.steps.iter().enumerate() {
             for x in &step.reads {
                 if !plan.places.contains_key(&x.value) && !planner.storage_of.contains_key(&x.value) {
@@ -124,6 +125,8 @@ struct Planner<'a> {
     results: HashSet<ValueId>,
     storages: Vec<Storage>,
     storage_of: HashMap<ValueId, usize>,
+    /// The source and the target of each copy so far.
+    copies: HashSet<[ValueId; 2]>,
 }
 
 impl Planner<'_> {
@@ -163,9 +166,9 @@ impl Planner<'_> {
             storages[storage].last = storages[storage].last.max(last);
             storages[storage].stays_inside |= target.len != self.values[value].len;
         }
-        spent.filter(|_| {
-            takes_over.is_some() || matches!(step.work, Work::Copy) && source.is_some_and(|part| self.embed(part, y))
-        })
+        // A part that is joined twice stays outside, as no step may read from the storage that it writes.
+        let is_only_copy = matches!(step.work, Work::Copy) && self.copies.insert([step.reads[0].value, y.value]);
+        spent.filter(|_| takes_over.is_some() || is_only_copy && source.is_some_and(|part| self.embed(part, y)))
     }
 
     /// Puts a storage where it would be copied to in a concatenation, so that its producer writes straight there.
