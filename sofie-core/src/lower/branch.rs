@@ -188,7 +188,9 @@ impl<'m> Walker<'m> {
                 arm.next = next;
                 arm.names.retain(|name, _| schedule.last_read.get(name).is_some_and(|&last| last >= next));
             }
-            Err(error) if error.kind() == ErrorKind::Invalid => arm.failure = Some(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Limit) && !self.is_exhausted() => {
+                arm.failure = Some(error)
+            }
             Err(error) => return Err(error),
         }
         Ok(())

@@ -9,6 +9,8 @@ use crate::{Error, Function, Operator, RModel, Result, ops};
 pub const MOST_NESTING: usize = 30;
 /// How many nodes a model may have once its functions are inlined.
 pub const MOST_NODES: usize = 1_000_000;
+/// The survey goes on past the limit on nesting, because too many nodes or a cycle is the more telling fault.
+const DEEPEST_VISIT: usize = 4 * MOST_NESTING;
 
 /// The operators of a model.
 #[derive(Clone, Debug, Default)]
@@ -78,11 +80,18 @@ pub fn survey(model: &RModel) -> Result<Survey> {
         counts: BTreeMap::new(),
         firsts: BTreeMap::new(),
     };
-    surveyor.visit(&model.graph.operators, 0)?;
+    let (_, depth) = surveyor.visit(&model.graph.operators, 0)?;
+    if depth > MOST_NESTING {
+        return Err(too_deep());
+    }
     let Surveyor { counts, firsts, .. } = surveyor;
     let unsupported =
         firsts.into_iter().map(|(name, first)| Unsupported { count: counts[&name], name, first }).collect();
     Ok(Survey { operators: counts, unsupported })
+}
+
+pub(super) fn too_deep() -> Error {
+    Error::limit(format!("subgraphs and functions are nested too deep: the limit is {MOST_NESTING}"))
 }
 
 /// The nodes after inlining, and the depth.
@@ -98,11 +107,9 @@ struct Surveyor<'m> {
 
 impl<'m> Surveyor<'m> {
     fn visit(&mut self, operators: &'m [Operator], nesting: usize) -> Result<Size> {
-        let check_nesting = |nesting: usize| match nesting {
-            ..=MOST_NESTING => Ok(()),
-            _ => Err(Error::limit(format!("subgraphs and functions are nested too deep: the limit is {MOST_NESTING}"))),
-        };
-        check_nesting(nesting)?;
+        if nesting > DEEPEST_VISIT {
+            return Err(too_deep());
+        }
         let (mut nodes, mut depth) = (operators.len(), 0);
         for node in operators {
             let mut inner: Vec<Size> =
@@ -120,7 +127,6 @@ impl<'m> Surveyor<'m> {
                 )));
             }
         }
-        check_nesting(nesting + depth)?;
         Ok((nodes, depth))
     }
 

@@ -99,9 +99,7 @@ impl<'m> Walker<'m> {
 
     fn body(&mut self, scope: &mut Scope<'m>, operators: &'m [Operator], outputs: &[&'m str]) -> Result<Outcome<Vec<Item>>> {
         if self.nesting > MOST_NESTING {
-            return Err(Error::limit(format!(
-                "subgraphs and functions are nested too deep: the limit is {MOST_NESTING}"
-            )));
+            return Err(super::survey::too_deep());
         }
         let (schedule, mut next) = (Schedule::new(operators, outputs)?, Ok(Outcome::Settled(0)));
         self.nesting += 1;
@@ -121,10 +119,14 @@ impl<'m> Walker<'m> {
         }
     }
 
+    pub fn is_exhausted(&self) -> bool {
+        self.work > 2 * MOST_NODES
+    }
+
     /// Lowers the node at `at`, and perhaps some after it.
     pub fn advance(&mut self, scope: &mut Scope<'m>, schedule: &Schedule<'m>, at: usize) -> Result<Progress<'m>> {
         self.work += 1;
-        if self.work > 2 * MOST_NODES {
+        if self.is_exhausted() {
             return Err(Error::limit(format!(
                 "the model is too large: its branches and loops come to more than {MOST_NODES} nodes"
             )));
