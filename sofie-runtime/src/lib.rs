@@ -13,6 +13,8 @@ mod attributes;
 mod element;
 mod error;
 #[cfg(feature = "alloc")]
+mod fallible;
+#[cfg(feature = "alloc")]
 mod gnn;
 #[cfg(all(test, unix))]
 #[allow(unsafe_code)]

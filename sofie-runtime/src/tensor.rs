@@ -114,12 +114,10 @@ impl AnyTensor {
 
     pub(crate) fn copy_of(element_type: ElementType, data: Data<'_>, shape: &[usize]) -> Result<Self, Error> {
         let elements = match data {
-            Data::Strings(strings) => Elements::Strings(strings.to_vec()),
-            Data::Bytes(bytes) => {
-                let buffer = Buffer::copy_of(bytes).map_err(|fault| Error(Cause::Argument(fault)))?;
-                Elements::Bytes { buffer, len: bytes.len() }
-            }
+            Data::Strings(strings) => crate::fallible::texts(strings.iter().map(String::as_str)).map(Elements::Strings),
+            Data::Bytes(bytes) => Buffer::copy_of(bytes).map(|buffer| Elements::Bytes { buffer, len: bytes.len() }),
         };
+        let elements = elements.map_err(|fault| Error(Cause::Argument(fault)))?;
         Ok(Self { element_type, shape: shape.to_vec(), elements: elements.into() })
     }
 

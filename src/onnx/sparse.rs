@@ -33,11 +33,13 @@ fn densify(
     })?;
     let places = places(indices, &shape, values.shape().iter().product())?;
     if element_type == ElementType::String {
-        let mut dense = vec![String::new(); count];
+        let mut dense = Vec::new();
+        dense.try_reserve_exact(count).map_err(|_| Error::no_memory(count * size))?;
+        dense.resize(count, String::new());
         places.iter().zip(values.strings()).for_each(|(&place, value)| dense[place].clone_from(value));
         return InitializedTensor::new(name, &shape, &dense);
     }
-    let mut dense = vec![0; count * size];
+    let mut dense = bytemuck::try_zeroed_vec(count * size).map_err(|()| Error::no_memory(count * size))?;
     for (&place, value) in places.iter().zip(values.bytes().chunks_exact(size)) {
         dense[place * size..][..size].copy_from_slice(value);
     }

@@ -195,7 +195,7 @@ impl<'p> Api<'p> {
             /// This sets up a [`Session`] for each call. Keep one to save that.
             #[allow(dead_code)]
             pub fn infer(#parameter) -> Result<#rt::Tensor<#element, #rank>, #rt::Error> {
-                Ok(Session::new().infer(input)?.to_tensor())
+                Session::new().infer(input)?.to_layout(#rt::tensors::Layout::RowMajor)
             }
         };
         Some([method, if self.embeds_weights { function } else { quote!() }])

@@ -112,7 +112,7 @@ impl Values {
             Cow::Borrowed(data) if x.is_dense() => data[layout.offset..][..layout.count()].into(),
             data if x.is_dense() && layout.count() == data.len() => data,
             data => {
-                let mut elements = bytemuck::zeroed_vec(layout.count());
+                let mut elements = bytemuck::try_zeroed_vec(layout.count()).ok()?;
                 let strides = Tensor::dense(x.value, x.ty, &x.shape).fixed()?.strides;
                 copy(
                     Cpu::new(Isa::available().next()?, 1),

@@ -125,28 +125,31 @@ impl Stage {
             if len == 0 { Some(&[][..]) } else { data.get(start..)?.get(..len) }
         };
         if !graph.outputs[output].is_sequence() {
-            held.texts = self.texts(elements(0, &held.shape).ok_or(MISPLACED)?);
+            held.texts = self.texts(elements(0, &held.shape).ok_or(MISPLACED)?)?;
             return Ok(());
         }
         held.tensors.clear();
+        let no_memory = |_| Fault::no_memory(held.shape[0].saturating_mul(core::mem::size_of::<AnyTensor>()));
+        held.tensors.try_reserve(held.shape[0]).map_err(no_memory).map_err(|fault| Error(Cause::Argument(fault)))?;
         for row in table.chunks_exact(8 * TABLE_WIDTH).take(held.shape[0]) {
             let row = bytemuck::pod_read_unaligned::<[i64; TABLE_WIDTH]>(row).map(|number| number as usize);
             let shape = row[2..].get(..row[1]).ok_or(MISPLACED)?;
             let bytes = elements(row[0], shape).ok_or(MISPLACED)?;
             held.tensors.push(match ty {
-                ElementType::String => AnyTensor::new(&self.texts(bytes), shape)?,
+                ElementType::String => AnyTensor::new(&self.texts(bytes)?, shape)?,
                 _ => AnyTensor::from_bytes(ty, bytes, shape)?,
             });
         }
         Ok(())
     }
 
-    fn texts(&self, handles: &[u8]) -> Vec<String> {
+    fn texts(&self, handles: &[u8]) -> Result<Vec<String>, Error> {
         #[cfg(feature = "strings")]
-        let text = |handle: &[u8; 4]| self.strings.get(u32::from_ne_bytes(*handle)).into();
+        let text = |handle: &[u8; 4]| self.strings.get(u32::from_ne_bytes(*handle));
         #[cfg(not(feature = "strings"))]
-        let text = |_| String::new();
-        handles.as_chunks::<4>().0.iter().map(text).collect()
+        let text = |_| "";
+        crate::fallible::texts(handles.as_chunks::<4>().0.iter().map(text))
+            .map_err(|fault| Error(Cause::Argument(fault)))
     }
 }
 

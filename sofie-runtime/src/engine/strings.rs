@@ -1,17 +1,29 @@
 //! The texts of a run, each under a handle, so that tensors of strings are plain numbers to every kernel.
 
 use alloc::collections::BTreeMap;
+use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::borrow::Borrow;
 
 use super::Fault;
 
 /// Equal texts have equal handles. The empty text is 0.
 #[derive(Debug, Default)]
 pub struct Strings {
-    texts: Vec<Arc<str>>,
-    handles: BTreeMap<Arc<str>, u32>,
+    texts: Vec<Text>,
+    handles: BTreeMap<Text, u32>,
     constants: usize,
+}
+
+/// An `Arc<str>` cannot be allocated fallibly.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Text(Arc<String>);
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
 }
 
 impl Strings {
@@ -30,7 +42,7 @@ impl Strings {
 
     /// The text of a handle.
     pub fn get(&self, handle: u32) -> &str {
-        self.texts.get((handle as usize).wrapping_sub(1)).map_or("", |text| text)
+        self.texts.get((handle as usize).wrapping_sub(1)).map_or("", |text| &text.0)
     }
 
     /// The handle of a text.
@@ -40,7 +52,7 @@ impl Strings {
         }
         let handle = u32::try_from(self.texts.len() + 1).map_err(|_| Fault::OVERFLOW)?;
         self.texts.try_reserve(1).map_err(|_| Fault::no_memory(size_of_val(&self.texts[..])))?;
-        let text = Arc::<str>::from(text);
+        let text = Text(crate::fallible::text(text)?.into());
         self.texts.push(text.clone());
         self.handles.insert(text, handle);
         Ok(handle)

@@ -41,8 +41,8 @@ pub(crate) fn assemble<T: Clone + Send>(
     [units, unit]: [usize; 2],
     write: &(dyn Fn(Range<usize>, &mut Unwritten<T>) + Sync),
 ) -> Result<Vec<T>, Fault> {
-    let (mut vector, len) = (Vec::new(), units.checked_mul(unit).ok_or(Fault::OVERFLOW)?);
-    vector.try_reserve_exact(len).map_err(|_| Fault::no_memory(len.saturating_mul(size_of::<T>())))?;
+    let len = units.checked_mul(unit).ok_or(Fault::OVERFLOW)?;
+    let mut vector = crate::fallible::room_for(len)?;
     let room = &mut vector.spare_capacity_mut()[..len];
     #[cfg(all(feature = "std", target_os = "linux", not(miri)))]
     ask_for_huge_pages(room);

@@ -6,6 +6,7 @@ use std::{format, vec};
 
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 
+use crate::fallible::room_for;
 use crate::value::Data;
 use crate::view::element_count;
 use crate::{AnyTensor, AnyView, ElementType};
@@ -71,11 +72,14 @@ pub fn read(mut reader: impl Read) -> io::Result<AnyTensor> {
         bytes.chunks_exact_mut(word.max(1)).for_each(<[u8]>::reverse);
     }
     if header.order() == Order::Fortran && !bytes.is_empty() {
-        bytes = row_major(&bytes, &shape, size);
+        bytes = row_major(&bytes, &shape, size)?;
     }
     if matches!(kind, "U" | "S") {
-        let strings = bytes.chunks_exact(size.max(1)).map(|item| decode_string(item, kind == "U"));
-        return AnyTensor::new(&strings.collect::<io::Result<Vec<_>>>()?, &shape).map_err(invalid);
+        let mut strings = room_for(bytes.len() / size.max(1)).map_err(invalid)?;
+        for item in bytes.chunks_exact(size.max(1)) {
+            strings.push(decode_string(item, kind == "U")?);
+        }
+        return AnyTensor::new(&strings, &shape).map_err(invalid);
     }
     match KINDS.iter().find(|(known, letter)| *letter == kind && known.size() == size) {
         Some(&(element_type, _)) => AnyTensor::from_bytes(element_type, &bytes, &shape).map_err(invalid),
@@ -118,12 +122,12 @@ fn places<'a>(shape: &'a [usize], offset: usize, strides: &'a [isize]) -> impl I
 }
 
 /// Reorders column-major elements of `size` bytes.
-fn row_major(bytes: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
+fn row_major(bytes: &[u8], shape: &[usize], size: usize) -> io::Result<Vec<u8>> {
     let strides: Vec<isize> =
         (0..shape.len()).map(|axis| shape[..axis].iter().product::<usize>().cast_signed()).collect();
-    let mut reordered = Vec::with_capacity(bytes.len());
+    let mut reordered = room_for(bytes.len()).map_err(invalid)?;
     places(shape, 0, &strides).for_each(|place| reordered.extend_from_slice(&bytes[place * size..][..size]));
-    reordered
+    Ok(reordered)
 }
 
 fn decode_string(item: &[u8], utf32: bool) -> io::Result<String> {

@@ -50,7 +50,7 @@ impl Products<'_> {
         let &[k, n] = weights.fixed_shape().filter(|_| self.options.optimize)?.as_slice() else { return None };
         self.packed(b, Packing::Panels, std::slice::from_ref(weights), |b| {
             let (data, layout) = b.values.backing::<f32>(weights)?;
-            let mut panels = vec![0.0; gemm::packed_len(k, n)];
+            let mut panels = bytemuck::try_zeroed_vec(gemm::packed_len(k, n)).ok()?;
             gemm::pack(k, n, layout.over(&data), &mut panels);
             Some(b.vector(panels))
         })

@@ -94,7 +94,7 @@ fn has_adjacent_columns(x: &Tensor) -> bool {
 }
 
 fn not_constant() -> Error {
-    Error::invalid("the weights of a product are not constant")
+    Error::invalid("the weights of a product are not constant, or too large for the memory to be had")
 }
 
 fn flops(a: &Tensor, y: &Tensor) -> Dim {

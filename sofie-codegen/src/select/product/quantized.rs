@@ -55,7 +55,7 @@ pub fn element(b: &Builder, x: &Tensor) -> Code {
 fn pack_bytes<T: Byte>(b: &mut Builder, weights: &Tensor, zeros: &Tensor) -> Option<Tensor> {
     let (data, layout) = b.values.backing::<T>(weights)?;
     let [k, n] = [layout.shape[0], layout.shape[1]];
-    let mut packed = vec![0; integer::packed_len(k, n)];
+    let mut packed = bytemuck::try_zeroed_vec(integer::packed_len(k, n)).ok()?;
     integer::pack(k, n, layout.over(&data), &b.values.elements::<T>(zeros)?, &mut packed);
     Some(b.vector(packed))
 }
@@ -84,7 +84,7 @@ fn format(b: &Builder, weights: &[Tensor], block: usize) -> (Format, Code) {
 
 fn pack_narrow(b: &mut Builder, format: Format, weights: &[Tensor]) -> Option<Tensor> {
     let &[k, n] = weights[0].fixed_shape().filter(|shape| !shape.contains(&0))?.as_slice() else { return None };
-    let (columns, mut packed) = (weights[0].transposed(), vec![0; format.packed_len(k, n)]);
+    let (columns, mut packed) = (weights[0].transposed(), bytemuck::try_zeroed_vec(format.packed_len(k, n)).ok()?);
     if let [codes, scales, zeros] = weights {
         let ([_, lift], blocks) = (middle_and_lift(codes), scales.shape[0].to_usize()?);
         let (scales, zeros) = (b.values.floats(&scales.transposed())?, b.values.floats(&zeros.transposed())?);

@@ -16,7 +16,8 @@ pub fn byte_conv(b: &mut Builder, node: &Node, conv: &Conv) -> Result<()> {
     let (inputs, y) = (&node.inputs, fresh_pixels(b, &node.outputs[0])?);
     let pack = if inputs[2].ty == I8 { pack::<i8> } else { pack::<u8> };
     let packed = Layer::new(node, conv, &inputs[2]).and_then(|layer| Some((pack(b, &layer, &inputs[3])?, layer)));
-    let (packed, layer) = packed.ok_or_else(|| Error::invalid("the quantised weights are not constant"))?;
+    let (packed, layer) =
+        packed.ok_or_else(|| Error::invalid("the weights are not constant, or too large for the memory to be had"))?;
     let x = layer.input();
     let input = code!("kernels::integer::Left::new::<{}>({}, {})", x.ty, pixels(b, x)?, element(b, &inputs[1]));
     let operands = code!("cx, &{}, {}, {}", layer.shape_code(&x.shape[0]), input, &packed);
@@ -36,7 +37,7 @@ pub fn byte_conv(b: &mut Builder, node: &Node, conv: &Conv) -> Result<()> {
 
 fn pack<T: Byte>(b: &mut Builder, layer: &Layer, zeros: &Tensor) -> Option<Tensor> {
     let weights = b.values.elements::<T>(&layer.weights.permuted(&channels_last(layer.weights.rank())))?;
-    let mut packed = vec![0; bytes::packed_len(&layer.shape)];
+    let mut packed = bytemuck::try_zeroed_vec(bytes::packed_len(&layer.shape)).ok()?;
     bytes::pack(&layer.shape, &weights, &b.values.elements::<T>(zeros)?, &mut packed).ok()?;
     let packed = b.vector(packed);
     b.name_after(&packed, layer.weights);

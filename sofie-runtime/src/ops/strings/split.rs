@@ -1,7 +1,5 @@
 //! Cutting texts into pieces, in two steps: counting them settles the shape that then holds them.
 
-use alloc::string::ToString;
-
 use crate::engine::{Fault, Strings};
 
 /// A way to cut a text.
@@ -67,7 +65,7 @@ pub fn pieces(strings: &mut Strings, x: &[u32], cut: impl Cut, padding: &str, ou
     for (&handle, row) in x.iter().zip(out.chunks_exact_mut(width.max(1))) {
         let mut places = row.iter_mut();
         // The pool grows while the text is cut.
-        let text = strings.get(handle).to_string();
+        let text = crate::fallible::text(strings.get(handle))?;
         cut.cut(&text, &mut |piece| match (strings.intern(piece), places.next()) {
             (Ok(handle), Some(place)) => *place = handle,
             (Err(fault), _) => outcome = Err(fault),
