@@ -145,7 +145,8 @@ impl<'m> Walker<'m> {
                 if next == schedule.nodes.len() || next > at + MOST_FOLLOWERS || self.unsettled == MOST_UNSETTLED {
                     let error =
                         Error::unsupported(format!("{name:?} is {a} after one branch, but {b} after the other"));
-                    let help = "fix the sizes that the condition depends on with --dim NAME=VALUE, or give both one rank";
+                    let help =
+                        "fix the sizes that the condition depends on with --dim NAME=VALUE, or give both one rank";
                     let (refusal, arms) = (within(error.with_help(help)), arms.map(|arm| (arm.block, arm.names)));
                     return match next == schedule.nodes.len() {
                         true => Ok(Outcome::Split(Split { condition, epoch, arms, refusal }.into())),
@@ -171,7 +172,7 @@ impl<'m> Walker<'m> {
         next.map(Outcome::Settled)
     }
 
-    /// Adds to a branch. 
+    /// Adds to a branch.
     fn extend(
         &mut self,
         scope: &mut Scope<'m>,

@@ -77,7 +77,12 @@ impl<'m> Scope<'m> {
 
 impl<'m> Walker<'m> {
     /// Lowers a graph in a frame of its own, given what its inputs stand for, and gives its outputs.
-    pub fn graph(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Outcome<Vec<Item>>> {
+    pub fn graph(
+        &mut self,
+        scope: &mut Scope<'m>,
+        graph: &'m Graph,
+        inputs: Vec<Named<'m>>,
+    ) -> Result<Outcome<Vec<Item>>> {
         let origins = self.builder.origins.clone();
         scope.frames.push(Names::new());
         let outputs = self.graph_in_frame(scope, graph, inputs);
@@ -86,7 +91,12 @@ impl<'m> Walker<'m> {
         outputs
     }
 
-    fn graph_in_frame(&mut self, scope: &mut Scope<'m>, graph: &'m Graph, inputs: Vec<Named<'m>>) -> Result<Outcome<Vec<Item>>> {
+    fn graph_in_frame(
+        &mut self,
+        scope: &mut Scope<'m>,
+        graph: &'m Graph,
+        inputs: Vec<Named<'m>>,
+    ) -> Result<Outcome<Vec<Item>>> {
         for tensor in &graph.initializers {
             let constant = self.builder.initialized(tensor);
             self.define(scope, tensor.name(), constant.into())?;
@@ -97,7 +107,12 @@ impl<'m> Walker<'m> {
         self.body(scope, &graph.operators, &graph.outputs.iter().map(|output| output.name.as_str()).collect::<Vec<_>>())
     }
 
-    fn body(&mut self, scope: &mut Scope<'m>, operators: &'m [Operator], outputs: &[&'m str]) -> Result<Outcome<Vec<Item>>> {
+    fn body(
+        &mut self,
+        scope: &mut Scope<'m>,
+        operators: &'m [Operator],
+        outputs: &[&'m str],
+    ) -> Result<Outcome<Vec<Item>>> {
         if self.nesting > MOST_NESTING {
             return Err(super::survey::too_deep());
         }

@@ -99,7 +99,8 @@ fn coordinates(op: &mut Lowering) -> Result<&'static str> {
         ("half_pixel_symmetric", "HalfPixelSymmetric"),
         ("pytorch_half_pixel", "PytorchHalfPixel"),
         ("tf_half_pixel_for_nn", "TfHalfPixel"),
-        ("align_corners", "AlignCorners"),
+        // From opset 19 on, ONNX's own cases take the resized length before it is rounded down.
+        ("align_corners", if op.opset < 19 { "AlignCorners" } else { "AlignUnroundedCorners" }),
         ("asymmetric", "Asymmetric"),
         ("tf_crop_and_resize", CROP),
     ];

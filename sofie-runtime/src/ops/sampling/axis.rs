@@ -14,6 +14,8 @@ pub enum Coordinates {
     PytorchHalfPixel,
     TfHalfPixel,
     AlignCorners,
+    /// The last corner is where the scale puts it, even if that is past the last output.
+    AlignUnroundedCorners,
     Asymmetric,
     /// The start and the end, as fractions of the input.
     Crop(f64, f64),
@@ -86,11 +88,16 @@ impl Axis {
         let centred = (at + half) / scale;
         Some(match self.coordinates {
             _ if self.is_identity() => at,
-            Coordinates::PytorchHalfPixel | Coordinates::AlignCorners if self.output == 1 => T::ZERO,
+            Coordinates::PytorchHalfPixel | Coordinates::AlignCorners | Coordinates::AlignUnroundedCorners
+                if self.output == 1 =>
+            {
+                T::ZERO
+            }
             Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => centred - half,
             Coordinates::HalfPixelSymmetric => input * half * (T::ONE - output / (scale * input)) + centred - half,
             Coordinates::TfHalfPixel => centred,
-            Coordinates::AlignCorners => at * last / (output - T::ONE),
+            Coordinates::AlignUnroundedCorners if self.scale.is_some() => at * last / (scale * input - T::ONE),
+            Coordinates::AlignCorners | Coordinates::AlignUnroundedCorners => at * last / (output - T::ONE),
             Coordinates::Asymmetric => at / scale,
             Coordinates::Crop(start, end) => {
                 let [start, end] = [start, end].map(T::from_f64);
