@@ -1,6 +1,7 @@
 //! Kernel selection, memory planning and the emitters that write Rust. Programs use it through `sofie-onnx`.
 
 mod emit;
+mod nesting;
 mod options;
 mod plan;
 mod schedule;
@@ -48,7 +49,10 @@ pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
     if options.optimize {
         passes::fuse_maps(&mut program)?;
     }
-    let schedule = schedule::Schedule::of(&mut program)?;
+    let mut schedule = schedule::Schedule::of(&mut program)?;
+    if options.optimize {
+        nesting::nest_concatenations(&mut schedule, &program.values);
+    }
     let plan = plan::Plan::of(&schedule, &program.values, options)?;
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
     let summary = Summary::of(&program, &schedule, &plan, &module);

@@ -56,8 +56,14 @@ pub enum Work {
     Call(Box<Call>),
     Sizes(Vec<Dim>),
     Bind(Vec<Dim>),
-    Check { condition: Dim, message: String, facts: Vec<Dim> },
+    Check {
+        condition: Dim,
+        message: String,
+        facts: Vec<Dim>,
+    },
     Test(Dim),
+    /// What is left of a step that has been saved.
+    Nothing,
 }
 
 impl Schedule {

@@ -177,6 +177,7 @@ impl<'p> Emitter<'p> {
     fn step(&mut self, at: usize, statements: &mut Vec<String>) -> Result<()> {
         let (step, reused) = (&self.schedule.steps[at], self.plan.reused.get(&at).copied());
         let statement = match &step.work {
+            Work::Nothing => return Ok(()),
             Work::Copy if reused.is_some() => return Ok(()),
             Work::Check { condition, message, facts } => {
                 let facts: Vec<String> = facts.iter().map(|fact| self.int(fact, statements)).collect::<Result<_>>()?;

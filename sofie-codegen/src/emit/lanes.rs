@@ -26,8 +26,16 @@ pub fn definition(name: &str, expr: &Expr) -> String {
         Op::Binary(op, a, b) => {
             let is_number = |at: usize| expr.constant(at).is_some_and(|value| !value.is_nan());
             let (x, y, method) = (operand(a), operand(b), method(op));
-            // The vector instructions keep a NaN only in their second operand.
+            // A division costs as much as the whole error function, whose own error hides the second rounding.
+            let feeds_erf = |&(user, _): &(Op, ElementType)| {
+                matches!(user, Op::Unary(Unary::Erf, _)) || !user.operands().contains(&at)
+            };
+            let is_modest = expr.constant(b).is_some_and(|divisor| (1e-3..1e3).contains(&divisor));
             match op {
+                Binary::Div if is_modest && at != expr.root() && expr.ops().iter().all(feeds_erf) => {
+                    format!("s.mul({x}, s.div(s.splat(1.0), {y}))")
+                }
+                // The vector instructions keep a NaN only in their second operand.
                 Binary::Min | Binary::Max if is_number(b) => format!("s.{method}({y}, {x})"),
                 Binary::Min | Binary::Max if !is_number(a) => {
                     format!("s.select(s.eq({x}, {x}), s.{method}({x}, {y}), {x})")

@@ -51,7 +51,7 @@ pub fn function(emitter: &mut Emitter, step: &Step, reused: Option<usize>) -> Re
             let slots: Vec<String> = dims.iter().map(|dim| body.emitter.sizes.slot(dim)).collect();
             ("bind".into(), format!("f.bind(&[{}], {});", slots.join(", "), body.dense(&step.reads[0])?), Dim::ZERO)
         }
-        Work::Check { .. } | Work::Test(_) => unreachable!("these are statements, not functions"),
+        Work::Check { .. } | Work::Test(_) | Work::Nothing => unreachable!("these are statements, not functions"),
     };
     if body.emitter.options.profile && !flops.has_overflowed() {
         work += &format!("f.count({});", body.size(&flops, "long")?);

@@ -150,7 +150,8 @@ impl Planner<'_> {
         let source = spent.map(|read| self.storage_of[&step.reads[read].value]);
         if let Some(&place) = ports.get(&y.value) {
             let storage = &mut self.storages[source?];
-            return spent.filter(|_| !storage.stays_inside).inspect(|_| storage.home = Home::Output(place));
+            let fills_it = self.values.is_whole(y);
+            return spent.filter(|_| fills_it && !storage.stays_inside).inspect(|_| storage.home = Home::Output(place));
         }
         let is_new = !self.storage_of.contains_key(&y.value);
         let takes_over = source.filter(|_| is_new && self.values.is_whole(y));

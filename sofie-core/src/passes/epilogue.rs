@@ -31,9 +31,12 @@ fn absorbed(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
     if !(seen.ty == F32 && b.values.is_whole(seen) && seen.is_laid_out_like(&map.outputs[0])) {
         return None;
     }
-    let (epilogue, axis) = merged.epilogue_mut().filter(|(epilogue, _)| epilogue.clamp.is_none())?;
+    let (epilogue, axis) = merged.epilogue_mut()?;
     if let Some([low, high]) = expr.as_clamp() {
-        epilogue.clamp = Some([low as f32, high as f32]);
+        let earlier = epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        epilogue.clamp = Some(earlier.map(|bound| bound.max(low as f32).min(high as f32)));
+    } else if epilogue.clamp.is_some() {
+        return None;
     } else {
         let Op::Binary(Binary::Add, left, right) = expr.op(expr.root()) else { return None };
         let term = match [expr.op(left), expr.op(right)] {

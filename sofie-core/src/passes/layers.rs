@@ -19,6 +19,7 @@ pub fn join_layers(program: &mut Program) -> Result<()> {
         let joined = match &node.primitive {
             Primitive::MatMul(epilogue) if is_small(b, &node, epilogue) => Some(with_layer(b, &node, epilogue)),
             Primitive::Map(_) => with_activation(b, &node),
+            Primitive::Softmax { log: false } => with_softmax(b, &node),
             _ => None,
         };
         b.push_merged(joined.unwrap_or(node));
@@ -49,7 +50,7 @@ fn take_layers(b: &mut Builder, x: &Tensor, weights: &Tensor) -> Option<(Layers,
     let producer = whole_producer(b, x)?;
     let Primitive::Layers(layers) = &producer.primitive else { return None };
     let held: Dim = layers.constants(&producer.inputs).iter().map(|[weights, _]| weights.count()).sum();
-    if layers.layers.len() >= MOST_LAYERS || !(held + weights.count()).is_at_most(MOST_IN_ALL) {
+    if layers.softmax || layers.layers.len() >= MOST_LAYERS || !(held + weights.count()).is_at_most(MOST_IN_ALL) {
         return None;
     }
     Some((layers.clone(), b.take_producer(x)?.inputs))
@@ -65,7 +66,7 @@ fn take_parts(b: &mut Builder, x: &Tensor) -> (Layers, Vec<Tensor>) {
         picked.push(picks.is_some());
         inputs.extend(picks.map_or_else(|| vec![part.clone()], Vec::from));
     }
-    (Layers { picked, layers: vec![] }, inputs)
+    (Layers { picked, layers: vec![], softmax: false }, inputs)
 }
 
 /// The matrices that a `Concat` puts side by side to make `x`.
@@ -93,6 +94,20 @@ fn picks(b: &Builder, x: &Tensor) -> Option<[Tensor; 2]> {
 /// The node that writes `x` in just that shape, for the node in hand alone.
 fn whole_producer<'a>(b: &'a Builder, x: &Tensor) -> Option<&'a Node> {
     b.sole_producer(x).filter(|node| x.offset.is(0) && node.outputs[0].is_laid_out_like(x))
+}
+
+/// The layers before `softmax`, with it as their end.
+fn with_softmax(b: &mut Builder, softmax: &Node) -> Option<Node> {
+    let (x, y) = (&softmax.inputs[0], &softmax.outputs[0]);
+    let is_open = |node: &&Node| matches!(&node.primitive, Primitive::Layers(layers) if !layers.softmax);
+    let width = b.sole_producer(x).filter(is_open)?.outputs[0].shape.last();
+    (b.values.is_whole(x) && x.is_dense() && y.is_dense() && x.shape.last() == width).then_some(())?;
+    let mut node = b.take_producer(x)?;
+    if let Primitive::Layers(layers) = &mut node.primitive {
+        layers.softmax = true;
+    }
+    node.outputs[0].value = y.value;
+    Some(node)
 }
 
 /// The layers before `map`, with it as their last activation.

@@ -15,6 +15,7 @@ mod fuse;
 mod grid;
 mod layers;
 mod narrow_weights;
+mod projections;
 mod rows;
 mod term;
 
@@ -42,6 +43,7 @@ const PASSES: &[fn(&mut Program) -> Result<()>] = &[
     dense_scales::fold_dense_scales,
     byte_results::fuse_byte_scales,
     epilogue::fuse_epilogues,
+    projections::merge_projections,
     byte_results::fuse_requantization,
     flattening::flatten_as_it_lies,
     fuse::fuse_maps,

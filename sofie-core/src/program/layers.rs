@@ -10,6 +10,8 @@ pub struct Layers {
     /// The parts lie side by side. For each, whether indices pick its rows.
     pub picked: Vec<bool>,
     pub layers: Vec<Layer>,
+    /// Whether a softmax of each row follows the last layer.
+    pub softmax: bool,
 }
 
 /// `activation(clamp(x × weights + bias))`
@@ -23,7 +25,7 @@ pub struct Layer {
 impl Layers {
     /// Whether the last layer has no activation yet.
     pub fn is_open(&self) -> bool {
-        self.layers.last().is_some_and(|layer| layer.activation.is_none())
+        !self.softmax && self.layers.last().is_some_and(|layer| layer.activation.is_none())
     }
 
     /// Each part among a node's inputs, with its indices.

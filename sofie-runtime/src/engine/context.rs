@@ -13,7 +13,10 @@ pub struct Context<'a> {
     #[cfg(feature = "alloc")]
     pub(super) overflow: Option<&'a mut super::Buffer>,
     #[cfg(feature = "strings")]
-    pub(super) strings: super::Strings,
+    pub(super) strings: Option<&'a mut super::Strings>,
+    /// Those of a context outside any model.
+    #[cfg(feature = "strings")]
+    own_strings: Option<alloc::boxed::Box<super::Strings>>,
     /// The state of the stream of [`Context::draw`], once that has started.
     pub(super) stream: Option<u64>,
 }
@@ -22,7 +25,9 @@ impl<'a> Context<'a> {
     /// A context outside any model, whose scratch memory is `buffer`.
     #[cfg(feature = "alloc")]
     pub fn new(cpu: Cpu, buffer: &'a mut super::Buffer) -> Self {
-        Self { overflow: Some(buffer), ..Self::within(cpu, &mut []) }
+        let mut cx = Self::within(cpu, &mut []);
+        cx.overflow = Some(buffer);
+        cx
     }
 
     /// A context whose only scratch memory is `reserved`.
@@ -34,7 +39,9 @@ impl<'a> Context<'a> {
             #[cfg(feature = "alloc")]
             overflow: None,
             #[cfg(feature = "strings")]
-            strings: super::Strings::default(),
+            strings: None,
+            #[cfg(feature = "strings")]
+            own_strings: None,
             stream: None,
         }
     }
@@ -42,7 +49,7 @@ impl<'a> Context<'a> {
     /// The texts that the handles in tensors of strings stand for.
     #[cfg(feature = "strings")]
     pub fn strings(&mut self) -> &mut super::Strings {
-        &mut self.strings
+        self.strings.as_deref_mut().unwrap_or_else(|| self.own_strings.get_or_insert_default())
     }
 
     /// A seed for a random operator that has none. With `std`, each session's stream starts at a random point.

@@ -1,6 +1,7 @@
 //! Lends a step its tensors, and makes sure that none that it writes overlaps another.
 
 use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut, Range};
 use core::ptr::NonNull;
 
@@ -44,8 +45,6 @@ pub(super) struct Memory<'m> {
     lent: &'m [Lent<'m>],
     #[cfg(feature = "alloc")]
     pub buffers: &'m mut [super::Buffer],
-    /// The addresses that the current step writes.
-    written: [Range<usize>; MOST_WRITTEN],
 }
 
 impl<'m> Memory<'m> {
@@ -69,7 +68,6 @@ impl<'m> Memory<'m> {
             lent,
             #[cfg(feature = "alloc")]
             buffers: &mut [],
-            written: [const { 0..0 }; MOST_WRITTEN],
         })
     }
 }
@@ -93,6 +91,8 @@ pub struct Frame<'a, 'm> {
     memory: &'a mut Memory<'m>,
     sizes: &'a mut Sizes<'m>,
     places: &'a [Place],
+    /// The addresses that it writes, of which the first `writes` are set.
+    written: [MaybeUninit<Range<usize>>; MOST_WRITTEN],
     writes: usize,
     has_read: bool,
     pub(super) flops: i64,
@@ -117,7 +117,15 @@ impl DerefMut for Frame<'_, '_> {
 impl<'a, 'm> Frame<'a, 'm> {
     #[inline]
     pub(super) fn new(memory: &'a mut Memory<'m>, sizes: &'a mut Sizes<'m>, places: &'a [Place]) -> Self {
-        Self { memory, sizes, places, writes: 0, has_read: false, flops: 0 }
+        Self {
+            memory,
+            sizes,
+            places,
+            written: [const { MaybeUninit::uninit() }; MOST_WRITTEN],
+            writes: 0,
+            has_read: false,
+            flops: 0,
+        }
     }
 
     /// The places that the step was called with.
@@ -172,7 +180,7 @@ impl<'a, 'm> Frame<'a, 'm> {
             _ => None,
         };
         let bytes = bytes.filter(|&bytes| self.is_free(bytes)).ok_or(Fault::MISPLACED)?;
-        self.memory.written[self.writes] = addresses(bytes);
+        self.written[self.writes].write(addresses(bytes));
         self.writes += 1;
         Ok(bytes)
     }
@@ -213,13 +221,19 @@ impl<'a, 'm> Frame<'a, 'm> {
     fn buffer(&self, place: Place) -> Option<usize> {
         let position = self.memory.graph.buffer(place);
         let start = self.memory.buffers.get(position)?.address();
-        self.memory.written[..self.writes].iter().all(|written| written.start != start).then_some(position)
+        self.written().iter().all(|written| written.start != start).then_some(position)
     }
 
     #[inline]
     fn is_free(&self, bytes: NonNull<[u8]>) -> bool {
         let Range { start, end } = addresses(bytes);
-        self.memory.written[..self.writes].iter().all(|written| written.end <= start || end <= written.start)
+        self.written().iter().all(|written| written.end <= start || end <= written.start)
+    }
+
+    #[inline]
+    fn written(&self) -> &[Range<usize>] {
+        // SAFETY: `writable` has set these.
+        unsafe { self.written[..self.writes].assume_init_ref() }
     }
 }
 

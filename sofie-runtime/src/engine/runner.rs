@@ -111,17 +111,16 @@ impl Runner {
     #[inline]
     fn forward(&mut self, cpu: Cpu, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
         let (reserved, arena) = self.arena.bytes_mut().split_at_mut(self.graph.scratch_bytes);
-        let cx = Context { overflow: Some(&mut self.scratch), stream: self.stream, ..Context::within(cpu, reserved) };
+        let mut cx = Context::within(cpu, reserved);
+        (cx.overflow, cx.stream) = (Some(&mut self.scratch), self.stream);
+        #[cfg(feature = "strings")]
+        (cx.strings = Some(&mut self.stage.strings));
         Memory::with(self.graph, self.weights.bytes(), values, arena, lent, |mut memory| {
             memory.buffers = &mut self.stage.buffers;
             let mut machine = Machine::new(memory, &mut self.sizes, cx);
             #[cfg(feature = "profile")]
             (machine.times = &mut self.times);
-            #[cfg(feature = "strings")]
-            core::mem::swap(&mut machine.cx.strings, &mut self.stage.strings);
             let result = machine.run(self.graph);
-            #[cfg(feature = "strings")]
-            core::mem::swap(&mut machine.cx.strings, &mut self.stage.strings);
             self.stream = machine.cx.stream;
             result
         })

@@ -1,7 +1,7 @@
 //! Calls for `MatMul`.
 
 use sofie_core::builder::Builder;
-use sofie_core::program::code::{out, strided};
+use sofie_core::program::code::{out, reusable, strided};
 use sofie_core::program::{Epilogue, Node, Tensor};
 use sofie_core::{Dim, Result, code};
 use sofie_runtime::ElementType::{F32, F64};
@@ -21,8 +21,18 @@ impl Products<'_> {
             return plain(b, node);
         } else if let Some(packed) = self.panels(b, right) {
             let copied = if has_adjacent_columns(left) { 0 } else { left.count().to_usize().unwrap_or(0) };
-            let template = "kernels::gemm::gemm(cx, {}, {}, {}, {}, {})?";
-            (code!(template, sizes, strided(left), &packed, finish, out(y)), copied)
+            let code = match epilogue.operands(&node.inputs)[1].filter(|_| sizes[1].is_at_most(gemm::DEPTH)) {
+                Some(residual) => {
+                    let inputs = &node.inputs[..node.inputs.len() - 1];
+                    let finish = epilogue_code(&Epilogue { residual: false, ..*epilogue }, inputs);
+                    let template = "kernels::gemm::gemm_onto(cx, {}, {}, {}, ({}, {}), {})?";
+                    code!(template, sizes, strided(left), &packed, finish, reusable(residual), out(y))
+                }
+                None => {
+                    code!("kernels::gemm::gemm(cx, {}, {}, {}, {}, {})?", sizes, strided(left), &packed, finish, out(y))
+                }
+            };
+            (code, copied)
         } else {
             let fixed = sizes.each_ref().map(|size| size.to_usize().unwrap_or(0));
             let template = "kernels::gemm::matmul(cx, &{}, {}, {}, {}, {}, {})?";

@@ -5,12 +5,14 @@ use sofie_core::program::code::{out, strided};
 use sofie_core::program::{Code, Layer, Layers, Node, Tensor};
 use sofie_core::{Dim, Result, code};
 use sofie_runtime::ElementType::F32;
-use sofie_runtime::kernels::chain::{self, Chain};
+use sofie_runtime::kernels::chain::{self, Chain, tiny};
 
 use super::{Packing, Products, clamp_code, has_adjacent_columns, not_constant};
 
 /// Floats of weights that stay in the first-level cache from one run to the next.
 const NEAREST_CACHE: usize = 8 * 1024;
+/// Each chain that gets a kernel of its own adds to the time that the model takes to compile.
+const MOST_SPECIALISED: usize = 4;
 
 impl Products<'_> {
     pub fn layers(&mut self, b: &mut Builder, node: &Node, layers: &Layers) -> Result<()> {
@@ -41,17 +43,43 @@ impl Products<'_> {
             let own = x.shape[0].to_usize().filter(|&own| indices.is_some() && rows.is_at_least(own));
             scratch += chain.shared_scratch(own.unwrap_or(0));
         }
+        let weights: Dim = constants.iter().map(|[weights, _]| weights.count()).sum();
+        let (scratch, flops) = (scratch * F32.size(), weights * rows * 2);
+        if let [(x, None)] = &parts[..]
+            && self.specialises(&chain, rows, &entries)
+        {
+            let softmax = if layers.softmax { code!("const SOFTMAX: bool = true;") } else { Code::default() };
+            let items = code!("const CHAIN: Chain<'static> = Chain::new(&{}); {}", entries, softmax);
+            let template = "{ use kernels::chain::{Chain, Layer, tiny}; struct This; impl tiny::Tiny for This { {} } \
+                            tiny::run::<This>(cx, {}, {}, {}, {}) }?";
+            b.call(code!(template, items, rows, strided(x), &packed, out(y)))?.scratch(scratch).flops(flops);
+            return Ok(());
+        }
+        let last = if layers.softmax { b.fresh(F32, &y.shape)? } else { y.clone() };
         let run = match &parts[..] {
-            [(x, None)] => code!("run(cx, {}, {}, {}, {})", rows, strided(x), &packed, out(y)),
+            [(x, None)] => code!("run(cx, {}, {}, {}, {})", rows, strided(x), &packed, out(&last)),
             parts => {
                 let parts: Vec<Code> = parts.iter().map(|(x, indices)| columns(x, *indices)).collect();
-                code!("run_joined(cx, {}, &{}, {}, {})", rows, parts, &packed, out(y))
+                code!("run_joined(cx, {}, &{}, {}, {})", rows, parts, &packed, out(&last))
             }
         };
         let template = "{ use kernels::chain::{Chain, Layer}; const CHAIN: Chain = Chain::new(&{}); CHAIN.{} }?";
-        let weights: Dim = constants.iter().map(|[weights, _]| weights.count()).sum();
-        b.call(code!(template, entries, run))?.scratch(scratch * F32.size()).flops(weights * rows * 2);
-        Ok(())
+        b.call(code!(template, entries, run))?.scratch(scratch).flops(flops);
+        match layers.softmax {
+            true => crate::select::rows::softmax(b, &Node { inputs: vec![last], ..node.clone() }, false),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether a chain gets a kernel of its own for a single row.
+    fn specialises(&mut self, chain: &Chain, rows: &Dim, entries: &[Code]) -> bool {
+        let is_known = self.specialised.iter().any(|known| known == entries);
+        let is_wanted = tiny::suits(chain) && !rows.is_at_least(2);
+        if is_wanted && !is_known && self.specialised.len() < MOST_SPECIALISED {
+            self.specialised.push(entries.to_vec());
+            return true;
+        }
+        is_wanted && is_known
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Products<'a> {
     packed: HashMap<(Packing, Vec<Tensor>), Tensor>,
     /// The constant matrices that products are going to have in panels.
     matrices: HashSet<Tensor>,
+    /// The layers of each chain that has a kernel of its own.
+    specialised: Vec<Vec<Code>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,7 +47,7 @@ impl<'a> Products<'a> {
                 }
             });
         }
-        Ok(Self { options, packed: HashMap::new(), matrices })
+        Ok(Self { options, packed: HashMap::new(), matrices, specialised: Vec::new() })
     }
 
     /// What `pack` makes of `constants`, named after the first of them.

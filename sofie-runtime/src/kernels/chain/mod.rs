@@ -9,6 +9,7 @@ mod one_row;
 mod row_block;
 #[cfg(test)]
 mod tests;
+pub mod tiny;
 
 use core::marker::PhantomData;
 use core::ops::Range;
@@ -156,7 +157,9 @@ impl<'a> Chain<'a> {
     }
 
     /// Sends each row of `x` through the layers. The elements of a row are adjacent.
-    #[inline]
+    ///
+    /// This is inlined so that a model of one row links none of the kernels for many.
+    #[inline(always)]
     pub fn run(
         &self,
         cx: &mut Context,
@@ -165,14 +168,17 @@ impl<'a> Chain<'a> {
         weights: &[f32],
         y: &mut [f32],
     ) -> Result<(), Fault> {
-        let [_, k, n] = self.sizes(rows);
-        if rows != 1 {
-            return self.run_joined(cx, rows, &[Columns::new(k, x)], weights, y);
+        match rows {
+            1 => self.run_one(cx, x, weights, y),
+            _ => self.run_joined(cx, rows, &[Columns::new(self.layers[0].k, x)], weights, y),
         }
+    }
+
+    #[inline]
+    fn run_one(&self, cx: &mut Context, x: Strided<f32>, weights: &[f32], y: &mut [f32]) -> Result<(), Fault> {
+        let sizes @ [_, k, n] = self.sizes(1);
         let row = x.data.get(x.offset..).filter(|row| row.len() >= k && (k == 1 || matches!(x.strides, [_, 1])));
-        let Some(row) = row.filter(|_| weights.len() >= self.len && y.len() >= n) else {
-            return self.run_joined(cx, rows, &[Columns::new(k, x)], weights, y);
-        };
+        let row = row.filter(|_| weights.len() >= self.len && y.len() >= n).ok_or_else(|| misfit(sizes))?;
         let isa = cx.cpu.isa;
         let buffers = cx.scratch::<f32>(2 * self.width)?.as_mut_ptr();
         let buffers = [buffers, buffers.wrapping_add(self.width)];

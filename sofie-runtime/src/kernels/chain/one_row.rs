@@ -7,7 +7,7 @@ use crate::kernels::gemm::tile::Sums;
 use crate::simd::{Kernel, Simd};
 
 /// Vectors in a strip: two multiply-adds a cycle, each taking four cycles, need eight independent sums.
-const VECTORS: usize = 8;
+pub(super) const VECTORS: usize = 8;
 
 /// # Safety
 /// The pass has the chain's weights, one row of input, room for one padded row in each buffer, and one row of `y`.
@@ -59,13 +59,14 @@ impl Kernel for OneRow<'_> {
     }
 }
 
-struct Strip<'a> {
-    layer: &'a Layer,
-    sparse: bool,
-    x: *const f32,
-    b: Panels,
-    bias: *const f32,
-    to: *mut f32,
+/// Some vectors of one layer's row.
+pub(super) struct Strip<'a> {
+    pub layer: &'a Layer,
+    pub sparse: bool,
+    pub x: *const f32,
+    pub b: Panels,
+    pub bias: *const f32,
+    pub to: *mut f32,
 }
 
 impl Strip<'_> {
@@ -74,7 +75,7 @@ impl Strip<'_> {
     /// # Safety
     /// The layer has `V` vectors from this strip's start.
     #[inline(always)]
-    unsafe fn run<S: Simd, const V: usize, const P: usize>(&self, s: S) {
+    pub unsafe fn run<S: Simd, const V: usize, const P: usize>(&self, s: S) {
         let (k, x, Panels { first: mut b, step, panel }) = (self.layer.k, [self.x], self.b);
         let mut sums = Sums::<S, 1, V>([[s.zero(); V]]);
         // SAFETY: every step is below `k`.

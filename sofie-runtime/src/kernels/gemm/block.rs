@@ -91,6 +91,15 @@ pub(crate) struct Block {
 }
 
 impl Block {
+    /// Asks for some cache lines of the result and of the residual, from element `offset` on.
+    #[inline(always)]
+    pub(super) fn prefetch_row(&self, offset: usize, lines: usize) {
+        (0..lines).for_each(|line| tile::prefetch(self.y.wrapping_add(offset + line * PANEL)));
+        if !self.finish.residual.is_null() && self.finish.residual != self.y {
+            (0..lines).for_each(|line| tile::prefetch(self.finish.residual.wrapping_add(offset + line * PANEL)));
+        }
+    }
+
     /// # Safety
     /// Every element that the fields describe is readable. Those of `y` are writable, overlap no operand except as the
     /// very same elements of `residual`, and no other thread touches them meanwhile.

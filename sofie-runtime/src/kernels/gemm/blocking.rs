@@ -11,7 +11,7 @@ use crate::kernels::copy::Plane;
 use crate::simd::Isa;
 
 /// The most steps of `k` in a block.
-const DEPTH: usize = 512;
+pub const DEPTH: usize = 512;
 /// Floats of A in a block: it stays in the second-level cache while the strips of B pass through.
 const ROWS_BUDGET: usize = 72 * 1024;
 /// The most rows in a block. More would scatter the stores of one strip over too many pages.
@@ -22,10 +22,34 @@ const HEIGHT: usize = 216;
 /// If the elements of a row of `a` are not adjacent, this takes `m × k` floats of scratch memory.
 pub fn gemm(
     cx: &mut Context,
-    [m, k, n]: [usize; 3],
+    sizes: [usize; 3],
     a: Strided<f32>,
     packed: &[f32],
     epilogue: Epilogue,
+    y: &mut [f32],
+) -> Result<(), Fault> {
+    checked(cx, sizes, a, packed, (epilogue, false), y)
+}
+
+/// [`gemm`] with a residual that is either given or, to halve the traffic to memory, the present contents of `y`.
+/// In that case `k` is not cut into blocks, so it should be at most [`DEPTH`].
+pub fn gemm_onto(
+    cx: &mut Context,
+    sizes: [usize; 3],
+    a: Strided<f32>,
+    packed: &[f32],
+    (epilogue, residual): (Epilogue, Option<&[f32]>),
+    y: &mut [f32],
+) -> Result<(), Fault> {
+    checked(cx, sizes, a, packed, (Epilogue { residual, ..epilogue }, residual.is_none()), y)
+}
+
+fn checked(
+    cx: &mut Context,
+    [m, k, n]: [usize; 3],
+    a: Strided<f32>,
+    packed: &[f32],
+    (epilogue, onto): (Epilogue, bool),
     y: &mut [f32],
 ) -> Result<(), Fault> {
     let len = m.checked_mul(n).ok_or(Fault::OVERFLOW)?;
@@ -46,7 +70,7 @@ pub fn gemm(
     let b = Panels::packed(packed.as_ptr(), k, n);
     let product = Product { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
     // SAFETY: every operand was checked above, and `y` is borrowed exclusively.
-    unsafe { product.run(cpu) };
+    share_out(cpu, [m, k, n], &|_, rows, columns| unsafe { product.blocks(cpu.isa, rows, columns, onto) });
     Ok(())
 }
 
@@ -88,16 +112,26 @@ impl Product<'_> {
     /// # Safety
     /// As for [`Block::run`], and the ranges lie inside the result.
     pub unsafe fn part(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) {
+        // SAFETY: the caller vouches for the operands.
+        unsafe { self.blocks(isa, rows, columns, false) }
+    }
+
+    /// [`Product::part`], which with `onto` takes the contents of `y` as the residual.
+    unsafe fn blocks(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>, onto: bool) {
         let k = self.sizes[1];
-        if self.sizes[2] == 1 && self.b.step == 1 && k >= Dots::SHORTEST {
+        if self.sizes[2] == 1 && self.b.step == 1 && k >= Dots::SHORTEST && !onto {
             // SAFETY: the one column of B is `k` adjacent floats.
             return unsafe { Dots { product: self, column_stride: 0, rows, columns }.run(isa) };
         }
         // A single tile of rows uses each weight once, so nothing is gained by keeping a strip in the cache.
-        let depth = if rows.len() <= TILE_ROWS { k.max(1) } else { even_share(k, DEPTH, 16) };
+        let depth = if rows.len() <= TILE_ROWS || onto { k.max(1) } else { even_share(k, DEPTH, 16) };
         let height = even_share(rows.len(), (ROWS_BUDGET / depth).clamp(TILE_ROWS, HEIGHT), TILE_ROWS);
         for row in rows.clone().step_by(height) {
             let offset = row * self.y_stride + columns.start;
+            let mut finish = Finish::new(&self.epilogue, columns.start, offset);
+            if onto {
+                finish.residual = self.y.wrapping_add(offset);
+            }
             for start in (0..k.max(1)).step_by(depth) {
                 let end = k.min(start + depth);
                 let first = self.first.wrapping_offset((row as isize).wrapping_mul(self.stride)).wrapping_add(start);
@@ -117,7 +151,7 @@ impl Product<'_> {
                     y: self.y.wrapping_add(offset),
                     y_stride: self.y_stride,
                     accumulate: start > 0,
-                    finish: if end == k { Finish::new(&self.epilogue, columns.start, offset) } else { Finish::NONE },
+                    finish: if end == k { finish } else { Finish::NONE },
                     next: next.first,
                 };
                 // SAFETY: the block lies inside the product.

@@ -11,7 +11,7 @@ pub(crate) mod tests;
 pub(crate) mod tile;
 
 pub use batched::{matmul, matmul_f64, matmul_scratch};
-pub use blocking::gemm;
+pub use blocking::{DEPTH, gemm, gemm_onto};
 pub use epilogue::Epilogue;
 pub use pack::{PANEL, gather_columns, pack, packed_len, panel_width};
 

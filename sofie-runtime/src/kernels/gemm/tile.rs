@@ -1,7 +1,7 @@
 //! The register tiles of a [`Block`]. Nothing here is sound unless the block is as [`Block::run`] demands.
 
 use super::PANEL;
-use super::block::{Block, Finish, Rows, TILE_ROWS};
+use super::block::{Block, Finish, Rows, STRIP, TILE_ROWS};
 use crate::simd::{Kernel, Simd};
 
 /// Steps of `k` in one turn of the inner loop, which has one prefetch for each panel.
@@ -43,7 +43,11 @@ impl Kernel for Cut<'_> {
         let block = self.0;
         // Six rows by 2 of 16 registers, or by 4 of 32, leave room for a row of B and an element of A.
         let full = S::REGISTERS / 8 * S::LANES;
-        let mut run = Run { block, row: 0, tiles: 1, column: 0, columns: 0, ahead: block.next.cast(), pace: 0 };
+        // The rows of a small or a narrow result are in a cache, or so close together that the CPU fetches them itself.
+        let streams =
+            block.y_stride > STRIP && block.rows > 4 * TILE_ROWS && block.taps.wrapping_mul(block.depth) >= 2 * PANEL;
+        let mut run =
+            Run { block, row: 0, tiles: 1, column: 0, columns: 0, ahead: block.next.cast(), pace: 0, streams };
 
         // Few rows need more columns, to have enough independent sums to hide the latency of a multiply-add.
         if block.rows == 1 {
@@ -102,6 +106,8 @@ struct Run<'a> {
     /// What to prefetch, and how many bytes further on in each turn of the inner loop.
     ahead: *const u8,
     pace: usize,
+    /// Whether to prefetch the result and the residual too.
+    streams: bool,
 }
 
 impl Run<'_> {
@@ -154,30 +160,30 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                 if block.accumulate {
                     sums.add::<true>(s, block.y.add(offset), block.y_stride, last);
                 }
-                // The lines of the result arrive while the sums are made, if that takes long enough to hide the asking.
-                if depth >= 4 * PANEL {
-                    for r in 0..R {
-                        for p in 0..(V * S::LANES).div_ceil(PANEL) {
-                            prefetch(block.y.wrapping_add(offset + r * block.y_stride + p * PANEL));
-                        }
-                    }
-                }
-                let mut b = strip;
+                // The lines of the next tile's result are asked for a row at a time, between the first steps of this one.
+                let (mut b, mut asked) = (strip, if run.streams { 0 } else { R });
                 for tap in 0..block.taps {
                     let a = starts::<f32, R>(block.a, row, tap);
                     let mut i = 0;
                     while i < depth - depth % UNROLL {
-                        for p in 0..(V * S::LANES).div_ceil(PANEL) {
-                            if R > 2 {
-                                prefetch(ahead.cast::<f32>().wrapping_add(p * panel));
+                        let mut end = depth - depth % UNROLL;
+                        if asked < R {
+                            block.prefetch_row(offset + (R + asked) * block.y_stride, (V * S::LANES).div_ceil(PANEL));
+                            (end, asked) = (end.min(i + UNROLL * (1 + depth / 48)), asked + 1);
+                        }
+                        while i < end {
+                            for p in 0..(V * S::LANES).div_ceil(PANEL) {
+                                if R > 2 {
+                                    prefetch(ahead.cast::<f32>().wrapping_add(p * panel));
+                                }
                             }
+                            ahead = ahead.wrapping_add(pace);
+                            for u in 0..UNROLL {
+                                sums.step(s, &a, i + u, b, panel);
+                                b = b.wrapping_add(step);
+                            }
+                            i += UNROLL;
                         }
-                        ahead = ahead.wrapping_add(pace);
-                        for u in 0..UNROLL {
-                            sums.step(s, &a, i + u, b, panel);
-                            b = b.wrapping_add(step);
-                        }
-                        i += UNROLL;
                     }
                     while i < depth {
                         sums.step(s, &a, i, b, panel);

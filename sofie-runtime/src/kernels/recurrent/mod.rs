@@ -174,14 +174,20 @@ impl OneRow<'_> {
     /// `V` vectors from `column` on, of which only the last may overhang.
     #[inline(always)]
     fn strip<S: Simd, const V: usize>(&mut self, s: S, column: usize) {
-        let (mut sums, b) = (Sums::<S, 1, V>([[s.zero(); V]]), self.b.at(0, column));
+        let (zeros, b, a) = (Sums::<S, 1, V>([[s.zero(); V]]), self.b.at(0, column), [self.a.as_ptr()]);
         let last = S::LANES.min(self.y.len() - column - (V - 1) * S::LANES);
         // SAFETY: the strip lies inside the weights, whose rows can be read in whole vectors, and inside `y`.
         unsafe {
-            for i in 0..self.a.len() {
-                sums.step(s, &[self.a.as_ptr()], i, b.first.add(i * b.step), b.panel);
+            // Four vectors are too few sums to hide the latency of a multiply-add, so even and odd steps have their own.
+            let (mut parts, split) = ([zeros; 2], if V < 8 { self.a.len() / 2 } else { 0 });
+            for i in 0..split {
+                parts[0].step(s, &a, 2 * i, b.first.add(2 * i * b.step), b.panel);
+                parts[1].step(s, &a, 2 * i + 1, b.first.add((2 * i + 1) * b.step), b.panel);
             }
-            sums.write(s, self.y.as_mut_ptr().add(column), 0, last);
+            for i in 2 * split..self.a.len() {
+                parts[0].step(s, &a, i, b.first.add(i * b.step), b.panel);
+            }
+            Sums::total(s, parts).write(s, self.y.as_mut_ptr().add(column), 0, last);
         }
     }
 }
