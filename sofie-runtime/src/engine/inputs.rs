@@ -16,7 +16,10 @@ pub(super) fn bind(graph: &'static Graph, values: &[Value<'_>], sizes: &mut [i64
         return Err(Error(Cause::InputCount { expected: graph.inputs.len(), got: values.len() }));
     }
     let sizes = &mut sizes[..graph.input_sizes];
-    sizes.fill(UNSETTLED);
+    // Even for no bytes, `memset` takes a noticeable share of a tiny model's time.
+    if !sizes.is_empty() {
+        sizes.fill(UNSETTLED);
+    }
     let mut needs_staging = false;
     for (port, value) in graph.inputs.iter().zip(values) {
         match value {

@@ -2,6 +2,7 @@
 
 use super::columns::Term;
 use super::{Layer, Pass, copy_padded};
+use crate::kernels::gemm::PANEL;
 use crate::kernels::gemm::block::Panels;
 use crate::kernels::gemm::tile::Sums;
 use crate::simd::{Kernel, Simd};
@@ -128,10 +129,11 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                         continue;
                     };
                     let (mut i, mut b) = (0, first.add(offset * step));
-                    while k - i >= UNROLL {
+                    // Only with a constant step do the addresses of several steps fit in the registers.
+                    while step == PANEL && k - i >= UNROLL {
                         for _ in 0..UNROLL {
                             sums.step(s, &a, i, b, panel);
-                            (i, b) = (i + 1, b.add(step));
+                            (i, b) = (i + 1, b.add(PANEL));
                         }
                     }
                     while i < k {

@@ -8,9 +8,10 @@ use super::staging::{Boxes, Piece, is_compact};
 use super::window::product;
 use super::{Conv, panels};
 use crate::engine::{Context, Fault};
-use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::block::{Block, Finish, Rows};
+use crate::kernels::gemm::{Epilogue, PANEL};
 use crate::kernels::gemm::tile::{Sums, opaque};
-use crate::simd::{Kernel, Simd};
+use crate::simd::{Isa, Kernel, Simd};
 
 /// Floats in a box of inputs, which shares the nearest cache with a strip of weights.
 const BUDGET: usize = 6 * 1024;
@@ -63,8 +64,15 @@ pub fn run(
                 to.copy_from_slice(&from[..channels]);
             }
         });
-        cpu.isa.run(Staged { conv, operands, piece, extent: boxes.extent, offsets, staged });
+        let staged = Staged { conv, operands, piece, extent: boxes.extent, offsets, staged };
+        if has_long_runs(conv) { staged.multiply(cpu.isa) } else { cpu.isa.run(staged) }
     })
+}
+
+/// Whether the lines of a window and the rows of filters are long enough for the tiles of a matrix product.
+fn has_long_runs(conv: &Conv) -> bool {
+    let width = conv.axes[2];
+    !conv.pooled && width.dilation == 1 && width.kernel * conv.channels >= 8 && conv.filters >= 3 * PANEL
 }
 
 /// A box whose inputs are in `staged`.
@@ -75,6 +83,37 @@ struct Staged<'a> {
     extent: [usize; 3],
     offsets: &'a [u32],
     staged: &'a [f32],
+}
+
+impl Staged<'_> {
+    /// Computes each line of the box as a matrix product, with a tap for each line of the window.
+    fn multiply(&self, isa: Isa) {
+        let Self { conv, operands, piece, extent, offsets, staged } = *self;
+        let ([depth, height, width], filters) = (conv.axes, conv.filters * conv.groups);
+        let (run, filter) = (width.kernel * conv.channels, piece.group * conv.filters);
+        let Finish { bias, residual, clamp } = operands.finish;
+        let from = |operand: *const f32, at| if operand.is_null() { operand } else { operand.wrapping_add(at) };
+        for (z, y) in (0..piece.size[0]).flat_map(|z| (0..piece.size[1]).map(move |y| (z, y))) {
+            let at = [piece.origin[0] + z, piece.origin[1] + y, piece.origin[2]];
+            let offset = conv.result_pixel(piece.image, at) * filters + filter;
+            let first = staged[(z * depth.stride * extent[1] + y * height.stride) * extent[2] * conv.channels..].as_ptr();
+            let block = Block {
+                rows: piece.size[2],
+                columns: conv.filters,
+                taps: depth.kernel * height.kernel,
+                depth: run,
+                a: Rows::Shifted { first, stride: width.stride * conv.channels, shifts: offsets.as_ptr(), apart: run },
+                b: panels::of_group(conv, operands.weights, piece.group),
+                y: operands.output.wrapping_add(offset),
+                y_stride: filters,
+                accumulate: false,
+                finish: Finish { bias: from(bias, filter), residual: from(residual, offset), clamp },
+                next: core::ptr::null(),
+            };
+            // SAFETY: the copy holds the windows of the box, and its outputs are this task's.
+            unsafe { block.run(isa) };
+        }
+    }
 }
 
 impl Kernel for Staged<'_> {
@@ -88,7 +127,6 @@ impl Kernel for Staged<'_> {
             filter += match (vectors, self.conv.pooled) {
                 (1, false) => s.call(Strip::<8, 1, false>(&self, filter)),
                 (1, true) => s.call(Strip::<8, 1, true>(&self, filter)),
-                (4.., false) if const { S::REGISTERS >= 32 } => s.call(Strip::<6, 4, false>(&self, filter)),
                 (_, false) => s.call(Strip::<6, 2, false>(&self, filter)),
                 (_, true) if roomy => s.call(Strip::<8, 2, true>(&self, filter)),
                 (_, true) => s.call(Strip::<4, 2, true>(&self, filter)),

@@ -17,14 +17,13 @@ pub(crate) const STRIP: usize = 64;
 
 /// Where the rows of A are. Each row is `taps` runs of `depth` adjacent elements.
 #[derive(Clone, Copy, Debug)]
-#[allow(dead_code)]
 pub(crate) enum Rows<T = f32> {
     /// Row `r` is at `first + r * stride`. There is one tap.
     Strided { first: *const T, stride: isize },
     /// Tap `t` of row `r` is at `pointers[r * stride + t] + offset`. Padding points to zeros.
     Table { pointers: *const *const T, stride: usize, offset: usize },
-    /// Tap `t` of row `r` is at `pointers[r] + shifts[t]`.
-    Shifted { pointers: *const *const T, shifts: *const isize },
+    /// Tap `t` of row `r` is at `first + r * stride + shifts[t * apart]`.
+    Shifted { first: *const T, stride: usize, shifts: *const u32, apart: usize },
 }
 
 /// Where B is: element `[i, j]` is at `first + j / 16 * panel + i * step + j % 16`. Row `i` is `tap * depth + d`.

@@ -16,6 +16,8 @@ pub const DEPTH: usize = 512;
 const ROWS_BUDGET: usize = 72 * 1024;
 /// The most rows in a block. More would scatter the stores of one strip over too many pages.
 const HEIGHT: usize = 216;
+/// Multiply-adds that take about a millisecond.
+const LONG_TASK: usize = 60_000_000;
 
 /// `y = epilogue(a × b)`, where `a` is `m × k`, `b` is `k × n` and [packed](super::pack), and `y` is row-major.
 ///
@@ -170,12 +172,18 @@ pub(crate) fn share_out(cpu: Cpu, [m, k, n]: [usize; 3], part: &(dyn Fn(usize, R
     if cpu.threads() == 1 {
         return part(0, 0..m, 0..n);
     }
-    // Each task reads all of one operand, so the larger one is cut.
-    let (size, unit) = if m > n { (m, TILE_ROWS) } else { (n, STRIP) };
-    let share = size.div_ceil(2 * cpu.threads()).max(1).next_multiple_of(unit);
-    cpu.parallel(size.div_ceil(share), &|worker, task| {
-        let range = task * share..size.min((task + 1) * share);
-        if m > n { part(worker, range, 0..n) } else { part(worker, 0..m, range) }
+    // A thread that keeps its rows from layer to layer finds them in its own cache. But it reads all the weights, which
+    // takes enough rows to hide.
+    let by_rows = m / cpu.threads() >= 8 * TILE_ROWS || m > n;
+    let (size, unit) = if by_rows { (m, TILE_ROWS) } else { (n, STRIP) };
+    // Every task starts with cold caches, so only long work is cut finer, against a thread that falls behind.
+    let each = (m.saturating_mul(k).saturating_mul(n) / cpu.threads() / LONG_TASK).clamp(1, 8);
+    let units = size.div_ceil(unit);
+    let tasks = units.min(each * cpu.threads());
+    let edge = |task: usize| size.min((units / tasks * task + units % tasks * task / tasks) * unit);
+    cpu.parallel(tasks, &|worker, task| {
+        let range = edge(task)..edge(task + 1);
+        if by_rows { part(worker, range, 0..n) } else { part(worker, 0..m, range) }
     });
 }
 

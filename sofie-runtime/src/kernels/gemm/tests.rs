@@ -135,13 +135,12 @@ fn taps_read_rows_through_pointers() {
     let expected = naive([rows, taps * depth, columns], &unfolded, &b);
 
     let table: Vec<_> = (0..rows * taps).map(|i| x[start(i / taps, i % taps)..].as_ptr()).collect();
-    let firsts: Vec<_> = (0..rows).map(|row| x[start(row, 0)..].as_ptr()).collect();
-    let shifts: Vec<_> = (0..taps).map(|tap| start(0, tap) as isize).collect();
+    let shifts: Vec<_> = (0..taps).map(|tap| start(0, tap) as u32).collect();
     let panels = packed(taps * depth, columns, &b);
     for isa in Isa::available() {
         for a in [
             Rows::Table { pointers: table.as_ptr(), stride: taps, offset: 0 },
-            Rows::Shifted { pointers: firsts.as_ptr(), shifts: shifts.as_ptr() },
+            Rows::Shifted { first: x.as_ptr(), stride: depth, shifts: shifts.as_ptr(), apart: 1 },
         ] {
             let mut result = vec![1.0; rows * y_stride];
             let (b, y) = (Panels::packed(panels.as_ptr(), taps * depth, columns), result.as_mut_ptr());

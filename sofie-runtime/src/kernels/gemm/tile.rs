@@ -151,6 +151,8 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
         let (step, panel, depth) = (block.b.step, block.b.panel, block.depth);
         let (strip, last) = (block.b.at(0, run.column).first, run.columns - (V - 1) * S::LANES);
         let (mut ahead, pace) = (run.ahead, run.pace);
+        // Only with a constant step do the addresses of several steps fit in the registers.
+        let unrolled = if step == PANEL { depth - depth % UNROLL } else { 0 };
         for tile in 0..run.tiles {
             let row = run.row + tile * R;
             let offset = row * block.y_stride + run.column;
@@ -165,8 +167,8 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                 for tap in 0..block.taps {
                     let a = starts::<f32, R>(block.a, row, tap);
                     let mut i = 0;
-                    while i < depth - depth % UNROLL {
-                        let mut end = depth - depth % UNROLL;
+                    while i < unrolled {
+                        let mut end = unrolled;
                         if asked < R {
                             block.prefetch_row(offset + (R + asked) * block.y_stride, (V * S::LANES).div_ceil(PANEL));
                             (end, asked) = (end.min(i + UNROLL * (1 + depth / 48)), asked + 1);
@@ -179,10 +181,9 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
                             }
                             ahead = ahead.wrapping_add(pace);
                             for u in 0..UNROLL {
-                                sums.step(s, &a, i + u, b, panel);
-                                b = b.wrapping_add(step);
+                                sums.step(s, &a, i + u, b.wrapping_add(u * PANEL), panel);
                             }
-                            i += UNROLL;
+                            (i, b) = (i + UNROLL, b.wrapping_add(UNROLL * PANEL));
                         }
                     }
                     while i < depth {
@@ -212,7 +213,7 @@ pub(crate) unsafe fn starts<T, const R: usize>(a: Rows<T>, row: usize, tap: usiz
                 Rows::Table { pointers, stride, offset } => {
                     (*pointers.add((row + r) * stride + tap)).wrapping_add(offset)
                 }
-                Rows::Shifted { pointers, shifts } => (*pointers.add(row + r)).wrapping_offset(*shifts.add(tap)),
+                Rows::Shifted { first, stride, shifts, apart } => first.wrapping_add((row + r) * stride + *shifts.add(tap * apart) as usize),
             }
         };
     }
