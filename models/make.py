@@ -115,6 +115,15 @@ def make_iris() -> None:
     onnx.save_tensor(numpy_helper.from_array(expected["species"], "species"), data_set / "output_0.pb")
 
 
+def make_custom() -> None:
+    """The iris model, followed by an operator that no runtime knows."""
+    model = onnx.load(FOLDER / "iris.onnx")
+    model.opset_import.append(onnx.helper.make_opsetid("com.acme", 1))
+    model.graph.node.append(onnx.helper.make_node("Top", ["species"], ["best"], "top", domain="com.acme", k=2))
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("best", onnx.TensorProto.INT64, ["batch", 2]))
+    onnx.save(model, FOLDER / "custom.onnx")
+
+
 def make_encoder() -> None:
     tokens = np.random.default_rng(0).integers(0, 50, (2, 7))
     mask = (np.arange(7) < np.array([[7], [4]])).astype(np.float32)
@@ -123,6 +132,6 @@ def make_encoder() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for make in (make_digits, make_iris, make_encoder):
+    for make in (make_digits, make_iris, make_custom, make_encoder):
         torch.manual_seed(0)
         make()

@@ -2,10 +2,11 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use proc_macro2::TokenStream;
 use sofie_codegen::{Compiled, Embed, Options, Storage};
-use sofie_core::{Error, RModel, Result, ensure};
+use sofie_core::{CustomNode, CustomOp, Error, RModel, Result, TensorType, ensure};
 use sofie_runtime::staged::StagedFile;
 
 use crate::{io_error, onnx};
@@ -100,6 +101,33 @@ impl Generator {
         self.storage(if external { Storage::File } else { Storage::Embedded })
     }
 
+    /// Supplies the operator `name` of `domain`, or replaces sofie's own. The default domain is `""`.
+    ///
+    /// `shape_rule` runs now for each node, and gives the types of its outputs or says why it is wrong. `function` is a
+    /// path that starts with `crate`, `super` or the name of a crate, and the generated code calls it with:
+    ///
+    /// 1. a row-major `View` of each input, or `()` for one that is left out before the last;
+    /// 2. a `&mut [T]` of zeros for each output, to be filled in row-major order;
+    /// 3. the node's `sofie_runtime::Attributes`.
+    ///
+    /// It returns `Result<(), &'static str>`, and must give the same for the same arguments. `bool` is passed as `u8`.
+    ///
+    /// ```
+    /// # let generator = sofie::Generator::new(sofie::RModel::new("model"));
+    /// let generator = generator.custom_op("com.acme", "Warp", "crate::warp", |node| Ok(vec![node.input(0)?]));
+    /// ```
+    pub fn custom_op(
+        mut self,
+        domain: impl Into<String>,
+        name: impl Into<String>,
+        function: impl Into<String>,
+        shape_rule: impl Fn(&CustomNode) -> Result<Vec<TensorType>, String> + Send + Sync + 'static,
+    ) -> Self {
+        let (domain, name, function) = (domain.into(), name.into(), function.into());
+        self.options.custom_ops.push(CustomOp { domain, name, function, rule: Arc::new(shape_rule) });
+        self
+    }
+
     /// Sets the path by which the code names the runtime, for a crate that renames or re-exports it.
     pub fn runtime_path(mut self, path: impl Into<String>) -> Self {
         self.options.runtime = path.into();
@@ -154,7 +182,13 @@ impl Generator {
     }
 
     pub fn survey(&self) -> Result<sofie_core::Survey> {
-        sofie_core::survey(&self.model)
+        sofie_core::survey(&self.model, &self.options.custom_ops)
+    }
+
+    pub fn custom_source(mut self, rust: String, path: &Path) -> Self {
+        self.options.custom_source = Some(rust);
+        self.files.push(path.to_owned());
+        self
     }
 
     pub fn files(&self) -> &[PathBuf] {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sofie_core::{Error, Result};
+use sofie_core::{CustomOp, Error, Result};
 
 /// A program's code and constants must lie within 2 GiB of each other, and rustc holds several copies of them.
 const MOST_EMBEDDED: usize = 1 << 30;
@@ -23,6 +23,10 @@ pub struct Options {
     pub compact: bool,
     /// Where the weights go.
     pub weights: Storage,
+    /// The operators that the user supplies.
+    pub custom_ops: Vec<CustomOp>,
+    /// Rust that becomes the generated module's private module `custom`.
+    pub custom_source: Option<String>,
     /// The path by which generated code names the runtime.
     pub runtime: String,
 }
@@ -61,6 +65,8 @@ impl Default for Options {
             profile: false,
             compact: false,
             weights: Storage::Embedded,
+            custom_ops: Vec::new(),
+            custom_source: None,
             runtime,
         }
     }

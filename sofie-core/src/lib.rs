@@ -4,6 +4,7 @@
 
 #[doc(hidden)]
 pub mod builder;
+mod custom;
 #[doc(hidden)]
 pub mod dim;
 mod error;
@@ -19,6 +20,9 @@ pub mod passes;
 #[doc(hidden)]
 pub mod program;
 
+#[doc(hidden)]
+pub use custom::CustomOp;
+pub use custom::{CustomNode, TensorType};
 pub use dim::Dim;
 pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]

@@ -115,7 +115,8 @@ impl GraphNetwork {
 
     /// For each node, `start` combined with the rows of the edges into it.
     fn scattered(&mut self, start: f32, reduction: &str, edges: &str) -> String {
-        let (rows, width) = (self.add_with("Shape", &["nodes"], "end", 1), self.add_with("Shape", &[edges], "start", 1));
+        let (rows, width) =
+            (self.add_with("Shape", &["nodes"], "end", 1), self.add_with("Shape", &[edges], "start", 1));
         let (start, shape) = (self.float(start), self.add_with("Concat", &[&rows, &width], "axis", 0));
         let (starts, axis) = (self.add("Expand", &[&start, &shape]), self.int(1));
         let places = self.add("Unsqueeze", &["receivers", &axis]);

@@ -79,10 +79,10 @@ fn node_tensors<'a>(nodes: &'a mut [NodeProto], tensors: &mut Vec<&'a mut Tensor
 }
 
 fn write_model(model: &RModel) -> Result<ModelProto> {
-    sofie_core::survey(model)?;
+    sofie_core::survey(model, &[])?;
     let mut graph = write_graph(&model.graph, if model.name.is_empty() { "model" } else { &model.name })?;
     if graph.output.iter().any(|output| output.r#type.is_none()) {
-        let program = lower(model, &BTreeMap::new())?;
+        let program = lower(model, &Default::default())?;
         for (output, port) in
             graph.output.iter_mut().zip(&program.outputs).filter(|(output, _)| output.r#type.is_none())
         {

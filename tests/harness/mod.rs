@@ -90,6 +90,21 @@ pub fn archive(path: &Path) -> Vec<(String, AnyTensor)> {
     sofie_runtime::npy::read_archive(fs::File::open(path).unwrap()).unwrap()
 }
 
+/// Asserts that two npz files have the same arrays, with floats within 0.0001.
+pub fn assert_close(actual: &Path, expected: &Path) {
+    let (actual, expected) = (archive(actual), archive(expected));
+    assert_eq!(actual.len(), expected.len());
+    for ((name, got), (key, wanted)) in actual.iter().zip(&expected) {
+        assert_eq!((name, got.element_type(), got.shape()), (key, wanted.element_type(), wanted.shape()));
+        match got.view().as_slice::<f32>().zip(wanted.view().as_slice::<f32>()) {
+            Some((got, wanted)) => {
+                assert!(got.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-4), "{got:?} {wanted:?}")
+            }
+            None => assert_eq!(got.view().as_bytes(), wanted.view().as_bytes()),
+        }
+    }
+}
+
 pub fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> AnyTensor {
     AnyTensor::new(elements, shape).unwrap()
 }

@@ -1,4 +1,4 @@
-"""Has NumPy write the files that tests/numpy.rs reads, or checks the ones that it writes: make.py [FOLDER]."""
+"""Has NumPy write the files that tests/usage/numpy.rs reads, or checks the ones that it writes: make.py [FOLDER]."""
 
 import sys
 import zipfile

@@ -1,26 +1,11 @@
 //! `sofie build`, `run` and `bench`, and the executables that they make.
 
 use std::fs::{self, File};
-use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Desk, archive, reports, succeeds, tensor};
+use crate::harness::{Desk, archive, assert_close, reports, succeeds, tensor};
 use serde_json::Value;
 use sofie_runtime::{AnyTensor, npy};
-
-fn assert_close(actual: &Path, expected: &Path) {
-    let (actual, expected) = (archive(actual), archive(expected));
-    assert_eq!(actual.len(), expected.len());
-    for ((name, got), (key, wanted)) in actual.iter().zip(&expected) {
-        assert_eq!((name, got.element_type(), got.shape()), (key, wanted.element_type(), wanted.shape()));
-        match got.view().as_slice::<f32>().zip(wanted.view().as_slice::<f32>()) {
-            Some((got, wanted)) => {
-                assert!(got.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-4), "{got:?} {wanted:?}")
-            }
-            None => assert_eq!(got.view().as_bytes(), wanted.view().as_bytes()),
-        }
-    }
-}
 
 fn save(desk: &Desk, name: &str, array: &AnyTensor) {
     npy::write(File::create(desk.path(name)).unwrap(), array.view()).unwrap();

@@ -3,12 +3,17 @@
 mod bad_files;
 mod cache;
 mod cli;
+mod custom_ops;
 #[cfg(unix)]
 mod docs;
+mod graph_networks;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod inspect;
 mod models_in_code;
 mod numpy;
 mod outside;
+mod snapshots;
+mod tensors;
 mod verify;
+mod weights;

@@ -66,7 +66,7 @@ fn kernel_name(call: &Call) -> String {
     let mut paths = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':');
     let path = paths.find_map(|path| path.strip_prefix("kernels::").or(path.strip_prefix("ops::"))).unwrap_or("call");
     let mut words: Vec<String> = path.split("::").map(str::to_ascii_lowercase).collect();
-    words.retain(|word| !["", "run", "new"].contains(&word.as_str()));
+    words.retain(|word| !["", "run", "new", "finish"].contains(&word.as_str()));
     words.dedup_by(|later, earlier| later.contains(&*earlier).then(|| *earlier = later.clone()).is_some());
     words.join("_")
 }

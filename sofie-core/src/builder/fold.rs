@@ -19,6 +19,7 @@ impl Builder {
         let is_ready = !node.has_effect() && node.inputs.iter().all(|x| self.values.is_constant(x));
         let Some(data) = is_ready.then(|| evaluate(&self.values, node, y)).flatten() else { return false };
         self.values[y.value].data = Some(data);
+        self.values[y.value].is_literal = node.inputs.iter().all(|x| self.values.is_settled(x));
         if let Some(source) = node.inputs.iter().max_by_key(|x| self.values[x.value].len.estimate()) {
             self.values[y.value].name = self.values[y.value].name.take().or(self.values[source.value].name.clone());
         }

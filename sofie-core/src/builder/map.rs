@@ -55,7 +55,7 @@ impl Builder {
     /// The same map with uniform constants inside the expression, and with no input that is unused or given twice.
     pub fn tidied(&self, expr: &Expr, inputs: &[Tensor]) -> (Expr, Vec<Tensor>) {
         let inlined = expr.substituted(|input, ty| {
-            Expr::leaf(self.values.uniform(&inputs[input]).map_or(Op::Input(input), Op::Const), ty)
+            Expr::leaf(self.values.literal(&inputs[input]).map_or(Op::Input(input), Op::Const), ty)
         });
         let mut used = indexmap::IndexSet::new();
         let expr = inlined.substituted(|input, ty| Expr::leaf(Op::Input(used.insert_full(&inputs[input]).0), ty));

@@ -144,7 +144,14 @@ impl Builder {
 
     /// A constant without axes.
     pub fn scalar(&mut self, ty: ElementType, number: impl Into<Scalar>) -> Tensor {
-        self.numbers(ty, [number]).indexed(0, 0)
+        let x = self.numbers(ty, [number]).indexed(0, 0);
+        self.literal(x)
+    }
+
+    /// Marks `x` as a number of the architecture, which training does not change.
+    pub fn literal(&mut self, x: Tensor) -> Tensor {
+        self.values[x.value].is_literal = true;
+        x
     }
 
     /// A constant that has one number everywhere, and takes the memory of one.

@@ -1,6 +1,7 @@
 //! Turns an [`RModel`] into a [`Program`].
 
 mod branch;
+mod custom;
 mod form;
 mod item;
 mod lowering;
@@ -21,21 +22,33 @@ pub use survey::{MOST_NESTING, Survey, Unsupported, survey};
 
 use crate::builder::Builder;
 use crate::program::Program;
-use crate::{Graph, Operator, RModel, Result, ValueInfo, ensure};
+use crate::{CustomOp, Graph, Operator, RModel, Result, ValueInfo, ensure};
 
-/// The program of `model`, with the parameters in `dims` fixed.
-pub fn lower(model: &RModel, dims: &BTreeMap<String, usize>) -> Result<Program> {
-    survey(model)?.check()?;
+/// What a program depends on besides its model.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Parameters that are fixed.
+    pub dims: BTreeMap<String, usize>,
+    pub custom_ops: Vec<CustomOp>,
+    /// Whether the program must serve other values of its weights too.
+    pub replaceable_weights: bool,
+}
+
+/// The program of `model`.
+pub fn lower(model: &RModel, settings: &Settings) -> Result<Program> {
+    survey(model, &settings.custom_ops)?.check()?;
     ensure!(!model.graph.outputs.is_empty(), "the graph has no outputs");
     let mut walker = walk::Walker {
         builder: Builder::default(),
         functions: survey::Functions::of(model),
+        custom_ops: &settings.custom_ops,
         work: 0,
         nesting: 0,
         unsettled: 0,
     };
+    walker.builder.values.replaceable_weights = settings.replaceable_weights;
     let mut scope = walk::Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
-    let (inputs, items) = ports::inputs(&mut walker.builder, &model.graph, dims)?;
+    let (inputs, items) = ports::inputs(&mut walker.builder, &model.graph, &settings.dims)?;
     let items = walker.graph(&mut scope, &model.graph, items)?.settled()?;
     let (outputs, results) = ports::outputs(&mut walker.builder, &model.graph, items)?;
     Ok(walker.builder.finish(inputs, outputs, results))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::order::subgraphs;
-use crate::{Error, Function, Operator, RModel, Result, ops};
+use crate::{CustomOp, Error, Function, Operator, RModel, Result, ops};
 
 /// How deep subgraphs and functions may be inside each other.
 pub const MOST_NESTING: usize = 30;
@@ -73,9 +73,10 @@ impl<'m> Functions<'m> {
 }
 
 /// Counts the operators of `model`. Fails if it is past a limit, or if a function calls itself.
-pub fn survey(model: &RModel) -> Result<Survey> {
+pub fn survey(model: &RModel, custom_ops: &[CustomOp]) -> Result<Survey> {
     let mut surveyor = Surveyor {
         functions: Functions::of(model),
+        custom_ops,
         sizes: HashMap::new(),
         counts: BTreeMap::new(),
         firsts: BTreeMap::new(),
@@ -99,6 +100,7 @@ type Size = (usize, usize);
 
 struct Surveyor<'m> {
     functions: Functions<'m>,
+    custom_ops: &'m [CustomOp],
     /// `None` while the function is being visited.
     sizes: HashMap<*const Function, Option<Size>>,
     counts: BTreeMap<String, usize>,
@@ -114,7 +116,7 @@ impl<'m> Surveyor<'m> {
         for node in operators {
             let mut inner: Vec<Size> =
                 subgraphs(node).map(|graph| self.visit(&graph.operators, nesting + 1)).collect::<Result<_>>()?;
-            match self.functions.called_by(node) {
+            match self.functions.called_by(node).filter(|_| !self.is_custom(node)) {
                 Some(function) => inner.push(self.function(function, nesting + 1)?),
                 None => self.count(node),
             }
@@ -141,12 +143,16 @@ impl<'m> Surveyor<'m> {
         Ok(size)
     }
 
+    fn is_custom(&self, node: &Operator) -> bool {
+        CustomOp::find(self.custom_ops, node).is_some()
+    }
+
     fn count(&mut self, node: &Operator) {
         let name = match ops::canonical(&node.domain) {
             "" => node.op_type.clone(),
             domain => format!("{domain}.{}", node.op_type),
         };
-        if ops::find(node).is_none() {
+        if ops::find(node).is_none() && !self.is_custom(node) {
             self.firsts.entry(name.clone()).or_insert_with(|| super::node_name(node).to_owned());
         }
         *self.counts.entry(name).or_default() += 1;

@@ -7,7 +7,7 @@ use super::order::Schedule;
 use super::survey::{Functions, MOST_NESTING, MOST_NODES};
 use super::{Item, Lowering, label};
 use crate::builder::Builder;
-use crate::{Attribute, Error, Function, Graph, Operator, Result, bail, ensure, ops};
+use crate::{Attribute, CustomOp, Error, Function, Graph, Operator, Result, bail, ensure, ops};
 
 pub(super) type Named<'m> = (&'m str, Item);
 pub(super) type Names<'m> = HashMap<&'m str, Item>;
@@ -15,6 +15,7 @@ pub(super) type Names<'m> = HashMap<&'m str, Item>;
 pub(super) struct Walker<'m> {
     pub builder: Builder,
     pub functions: Functions<'m>,
+    pub custom_ops: &'m [CustomOp],
     /// The nodes lowered so far. Branches and loops lower some more than once.
     pub work: usize,
     pub nesting: usize,
@@ -150,7 +151,7 @@ impl<'m> Walker<'m> {
         let place = label(node);
         self.builder.origins = vec![format!("{place}{}", scope.caller).into()];
         let within = |error: Error| error.within(&place);
-        let outputs = match self.functions.called_by(node) {
+        let outputs = match self.functions.called_by(node).filter(|_| CustomOp::find(self.custom_ops, node).is_none()) {
             Some(function) => self.call(scope, node, function).map_err(within)?,
             None => match self.operator(scope, node).map_err(within)? {
                 (_, Some(fork)) => return self.fork(scope, schedule, at, fork),
@@ -161,6 +162,9 @@ impl<'m> Walker<'m> {
     }
 
     fn operator(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<(Vec<Item>, Option<Fork<'m>>)> {
+        if let Some(custom) = CustomOp::find(self.custom_ops, node) {
+            return Ok((Lowering::new(self, scope, node, 0)?.custom(custom)?.0, None));
+        }
         let Some(entry) = ops::find(node) else { bail!("the operator is not supported") };
         let opset = ops::version(entry.domain, scope.opsets.get(entry.domain).copied())?;
         let mut lowering = Lowering::new(self, scope, node, opset)?;

@@ -74,6 +74,12 @@ impl InitializedTensor {
         }
     }
 
+    /// The same tensor under another name.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
     /// The tensor's name.
     pub fn name(&self) -> &str {
         &self.name

@@ -65,6 +65,7 @@ fn clip(op: &mut Lowering) -> Result<Tensor> {
             _ => op.optional(input)?.map(|bound| op.single(&bound)).transpose()?,
         };
         if let Some(bound) = bound {
+            let bound = op.literal(bound);
             y = op.map([&y, &bound], |[y, bound]| y.binary(operation, bound))?;
         }
     }

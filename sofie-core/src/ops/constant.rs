@@ -26,7 +26,7 @@ fn constant(op: &mut Lowering) -> Result<Tensor> {
     given.extend(op.get::<&str>("value_string")?.map(|text| op.texts(&[text]).indexed(0, 0)));
     given.extend(op.get::<&[String]>("value_strings")?.map(|texts| op.texts(texts)));
     ensure!(given.len() == 1, "exactly one attribute must give the value, but {} do", given.len());
-    Ok(given.remove(0))
+    Ok(op.literal(given.remove(0)))
 }
 
 fn constant_of_shape(op: &mut Lowering) -> Result<Tensor> {
@@ -35,6 +35,7 @@ fn constant_of_shape(op: &mut Lowering) -> Result<Tensor> {
         Some(value) => op.initialized(value),
         None => op.scalar(F32, 0),
     };
+    let value = op.literal(value);
     Ok(op.single(&value)?.stretched(&shape))
 }
 

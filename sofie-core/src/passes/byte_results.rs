@@ -67,7 +67,7 @@ fn with_scales(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
 
 fn with_rounding(b: &mut Builder, map: &Node) -> Result<Option<(usize, Node)>> {
     let Some((grid, seen)) = Grid::written_by(b, map) else { return Ok(None) };
-    let step = b.values.uniform(&grid.scale).map(|step| step.to_f64()).filter(|step| step.is_normal() && *step > 0.0);
+    let step = b.values.literal(&grid.scale).map(|step| step.to_f64()).filter(|step| step.is_normal() && *step > 0.0);
     let found = product_of(b, map, &seen).filter(|_| grid.zero.is_uniform());
     let input = map.inputs.iter().position(|x| *x == seen);
     let (Some(step), Some(mut node), Some(input)) = (step, found, input) else { return Ok(None) };

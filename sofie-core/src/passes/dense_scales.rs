@@ -15,6 +15,10 @@ const LEAST_SLOPE: f64 = 1e-12;
 const MOST_COPIED: i64 = 1 << 14;
 
 pub fn fold_dense_scales(program: &mut Program) -> Result<()> {
+    // Whether a fold is safe depends on the values.
+    if program.values.replaceable_weights {
+        return Ok(());
+    }
     program.rewrite(|b, node| {
         let folded = match node.primitive {
             Primitive::Map(_) => (0..node.inputs.len()).find_map(|input| fold_result(b, &node, input)),

@@ -36,22 +36,28 @@ pub struct Value {
     pub name: Option<Arc<str>>,
     /// The elements of a constant.
     pub data: Option<Bytes>,
+    /// Whether it is a number of the architecture, which training does not change.
+    pub is_literal: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Values(Vec<Value>);
+pub struct Values {
+    all: Vec<Value>,
+    /// Whether the code must serve other values of the weights too, so that none should become part of it.
+    pub replaceable_weights: bool,
+}
 
 impl Index<ValueId> for Values {
     type Output = Value;
 
     fn index(&self, id: ValueId) -> &Value {
-        &self.0[id.index()]
+        &self.all[id.index()]
     }
 }
 
 impl IndexMut<ValueId> for Values {
     fn index_mut(&mut self, id: ValueId) -> &mut Value {
-        &mut self.0[id.index()]
+        &mut self.all[id.index()]
     }
 }
 
@@ -65,13 +71,13 @@ impl<T: Pod> AsRef<[u8]> for Owner<T> {
 
 impl Values {
     pub fn ids(&self) -> impl ExactSizeIterator<Item = ValueId> + use<> {
-        (0..self.0.len() as u32).map(ValueId)
+        (0..self.all.len() as u32).map(ValueId)
     }
 
     /// A new value, seen whole.
     pub fn add(&mut self, ty: ElementType, shape: &[Dim], data: Option<Bytes>) -> Tensor {
-        let id = ValueId(self.0.len() as u32);
-        self.0.push(Value { ty, len: shape.iter().product(), name: None, data });
+        let id = ValueId(self.all.len() as u32);
+        self.all.push(Value { ty, len: shape.iter().product(), name: None, data, is_literal: false });
         Tensor::dense(id, ty, shape)
     }
 
@@ -151,6 +157,17 @@ impl Values {
     /// The elements of a constant of numbers, booleans or string handles.
     pub fn scalars(&self, x: &Tensor) -> Option<Vec<Scalar>> {
         self.bytes(x)?.chunks(x.ty.size()).map(|bytes| Scalar::read(x.ty, bytes)).collect()
+    }
+
+    /// Whether the elements of a constant may become part of the code. The wide integers are sizes and indices.
+    pub fn is_settled(&self, x: &Tensor) -> bool {
+        use ElementType::{Bool, I32, I64};
+        !self.replaceable_weights || self[x.value].is_literal || matches!(x.ty, Bool | I32 | I64)
+    }
+
+    /// [`Values::uniform`] for a use that can also read the number at run time.
+    pub fn literal(&self, x: &Tensor) -> Option<Scalar> {
+        self.uniform(x).filter(|_| self.is_settled(x))
     }
 
     /// The number that a tensor repeats, whatever its shape.

@@ -53,7 +53,7 @@ impl Build {
             let folder = self.output.as_deref().unwrap_or(Path::new("."));
             return self.libraries.build(&self.model.embedding_generator()?, &self.model.model, target, folder);
         }
-        let generator = self.model.generator()?.profile(self.profile);
+        let generator = self.model.standalone_generator()?.profile(self.profile);
         let beside = || Path::new(self.model.model.file_name().unwrap_or_default()).with_extension(EXE_EXTENSION);
         let output = self.output.unwrap_or_else(beside);
         let weights = weights_beside(&output);

@@ -2,6 +2,7 @@
 
 mod build;
 mod cache;
+mod custom;
 mod generate;
 mod inspect;
 mod model;

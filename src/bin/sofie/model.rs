@@ -1,14 +1,16 @@
 //! The arguments that name a model and say how to compile it.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use sofie::Generator;
 use sofie_codegen::{Compiled, Storage};
 use sofie_runtime::exe::parse_size;
 
+use crate::custom::CustomOperator;
 use crate::progress;
 
 #[derive(Args)]
@@ -52,13 +54,28 @@ pub struct CompileOptions {
     /// Store weights without padding, which saves memory on a small device and may cost speed
     #[arg(long)]
     compact: bool,
+    /// Supply an operator by a Rust function, as in 'com.acme.Top=top -> f32[x0[0], k]'. Repeatable
+    ///
+    /// After `->` come the outputs: x0 for one like input 0, or an element type with sizes made of numbers, integer
+    /// attributes, the inputs' axes and + - * /. Without it, every output is like input 0.
+    #[arg(long, value_name = "OPERATOR=FUNCTION")]
+    custom_op: Vec<CustomOperator>,
+    /// The Rust file that has those functions. Without it, FUNCTION is a path such as crate::operators::top
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "custom_op")]
+    custom_source: Option<PathBuf>,
 }
 
 impl ModelArguments {
     /// A generator for a library or a crate, whose callers have no way to pass a weights file.
     pub fn embedding_generator(&self) -> Result<Generator> {
         ensure!(self.weights != Some(Weights::File), "--weights file is for Rust source and executables only");
-        Ok(self.generator()?.storage(Storage::Embedded))
+        Ok(self.standalone_generator()?.storage(Storage::Embedded))
+    }
+
+    /// A generator for code that sofie compiles itself.
+    pub fn standalone_generator(&self) -> Result<Generator> {
+        self.options.check_standalone()?;
+        self.generator()
     }
 
     pub fn generator(&self) -> Result<Generator> {
@@ -73,6 +90,15 @@ impl ModelArguments {
         } else if !self.keep.is_empty() {
             generator.model_mut().keep(self.keep.iter().map(String::as_str))?;
         }
+        if let Some(path) = &options.custom_source {
+            let rust = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            generator = generator.custom_source(rust, path);
+        }
+        for op in options.custom_op.iter().cloned() {
+            let module = if options.custom_source.is_some() { "self::custom::" } else { "" };
+            let (domain, name, function) = (op.domain.clone(), op.name.clone(), format!("{module}{}", op.function));
+            generator = generator.custom_op(domain, name, function, move |node| op.output_types(node));
+        }
         let generator =
             generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact);
         Ok(options.dim.iter().fold(generator, |generator, (name, size)| generator.dim(name, *size)))
@@ -80,12 +106,24 @@ impl ModelArguments {
 }
 
 impl CompileOptions {
+    /// Refuses functions that only a crate of the user's could have.
+    pub fn check_standalone(&self) -> Result<()> {
+        ensure!(
+            self.custom_op.is_empty() || self.custom_source.is_some(),
+            "the functions of the custom operators are missing\n  help: name their Rust file with --custom-source"
+        );
+        Ok(())
+    }
+
     /// These options as they would be typed.
-    pub fn to_arguments(&self) -> Vec<String> {
+    pub fn to_arguments(&self) -> Vec<OsString> {
         let flags =
             [(self.no_optimize, "--no-optimize"), (self.no_winograd, "--no-winograd"), (self.compact, "--compact")];
         let flags = flags.into_iter().filter(|(set, _)| *set).map(|(_, flag)| flag.to_owned());
-        self.dim.iter().map(|(name, size)| format!("--dim={name}={size}")).chain(flags).collect()
+        let dims = self.dim.iter().map(|(name, size)| format!("--dim={name}={size}"));
+        let operators = self.custom_op.iter().map(|op| format!("--custom-op={}", op.text));
+        let source = self.custom_source.iter().flat_map(|path| ["--custom-source".into(), path.into()]);
+        dims.chain(flags).chain(operators).map(OsString::from).chain(source).collect()
     }
 }
 

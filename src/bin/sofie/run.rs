@@ -76,7 +76,7 @@ struct Feed {
 
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
-        let generator = self.model.generator()?;
+        let generator = self.model.standalone_generator()?;
         self.output.iter().try_for_each(|output| model::check_output(&generator, output))?;
         self.feed.launch(generator, self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]))
     }
@@ -87,7 +87,8 @@ impl Bench {
         let mut arguments = vec![format!("--bench={}", self.seconds.as_secs_f64())];
         arguments.extend(self.size.iter().map(|(name, size)| format!("--size={name}={size}")));
         arguments.extend(self.json.then(|| "--json".to_owned()));
-        self.feed.launch(self.model.generator()?.profile(self.profile), arguments.into_iter().map(OsString::from))
+        self.feed
+            .launch(self.model.standalone_generator()?.profile(self.profile), arguments.into_iter().map(OsString::from))
     }
 }
 

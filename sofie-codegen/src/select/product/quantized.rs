@@ -49,7 +49,7 @@ impl Products<'_> {
 
 /// The one element of `x`.
 pub fn element(b: &Builder, x: &Tensor) -> Code {
-    b.values.uniform(x).map_or_else(|| code!("({})[0]", x), |value| number(value, x.ty))
+    b.values.literal(x).map_or_else(|| code!("({})[0]", x), |value| number(value, x.ty))
 }
 
 fn pack_bytes<T: Byte>(b: &mut Builder, weights: &Tensor, zeros: &Tensor) -> Option<Tensor> {

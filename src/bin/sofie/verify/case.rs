@@ -84,7 +84,7 @@ impl<'a> Generated<'a> {
         let kept = || inner.iter().flat_map(Inner::names);
         model.keep(kept())?;
         let mut generate = Command::new(env::current_exe()?);
-        generate.args(["generate", "--print-features", "--output"]).arg(&source);
+        generate.args(["generate", "--print-features", "--weights=embedded", "--output"]).arg(&source);
         generate.args(kept().map(|name| format!("--keep={name}")));
         generate.args(settings.options.to_arguments()).arg("--").arg(&path);
         let features = child::output_of(&mut generate, &source, settings.timeout)?.lines().map(str::to_owned).collect();

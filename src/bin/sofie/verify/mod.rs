@@ -78,6 +78,7 @@ pub struct Verify {
 
 impl Verify {
     pub fn execute(self) -> Result<ExitCode> {
+        self.options.check_standalone()?;
         let cases = case::find(&self.cases)?;
         ensure!(self.inner.is_none() || cases.len() == 1, "--inner is for one case, but there are {}", cases.len());
         let mut names = BTreeSet::new();
