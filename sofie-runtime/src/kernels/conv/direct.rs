@@ -9,8 +9,8 @@ use super::window::product;
 use super::{Conv, panels};
 use crate::engine::{Context, Fault};
 use crate::kernels::gemm::block::{Block, Finish, Rows};
-use crate::kernels::gemm::{Epilogue, PANEL};
 use crate::kernels::gemm::tile::{Sums, opaque};
+use crate::kernels::gemm::{Epilogue, PANEL};
 use crate::simd::{Isa, Kernel, Simd};
 
 /// Floats in a box of inputs, which shares the nearest cache with a strip of weights.
@@ -96,7 +96,8 @@ impl Staged<'_> {
         for (z, y) in (0..piece.size[0]).flat_map(|z| (0..piece.size[1]).map(move |y| (z, y))) {
             let at = [piece.origin[0] + z, piece.origin[1] + y, piece.origin[2]];
             let offset = conv.result_pixel(piece.image, at) * filters + filter;
-            let first = staged[(z * depth.stride * extent[1] + y * height.stride) * extent[2] * conv.channels..].as_ptr();
+            let first =
+                staged[(z * depth.stride * extent[1] + y * height.stride) * extent[2] * conv.channels..].as_ptr();
             let block = Block {
                 rows: piece.size[2],
                 columns: conv.filters,

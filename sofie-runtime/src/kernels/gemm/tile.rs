@@ -213,7 +213,9 @@ pub(crate) unsafe fn starts<T, const R: usize>(a: Rows<T>, row: usize, tap: usiz
                 Rows::Table { pointers, stride, offset } => {
                     (*pointers.add((row + r) * stride + tap)).wrapping_add(offset)
                 }
-                Rows::Shifted { first, stride, shifts, apart } => first.wrapping_add((row + r) * stride + *shifts.add(tap * apart) as usize),
+                Rows::Shifted { first, stride, shifts, apart } => {
+                    first.wrapping_add((row + r) * stride + *shifts.add(tap * apart) as usize)
+                }
             }
         };
     }
