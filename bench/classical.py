@@ -25,7 +25,9 @@ TYPES = [("x", FloatTensorType([None, FEATURES]))]
 FORESTS: dict[str, tuple[Any, Callable[[Any], onnx.ModelProto]]] = {
     "random_forest": (
         RandomForestRegressor(300, max_depth=6, max_features=0.2, random_state=0),
-        lambda forest: skl2onnx.to_onnx(forest, initial_types=[("x", skl2onnx.common.data_types.FloatTensorType([None, FEATURES]))]),
+        lambda forest: skl2onnx.to_onnx(
+            forest, initial_types=[("x", skl2onnx.common.data_types.FloatTensorType([None, FEATURES]))]
+        ),
     ),
     "xgboost": (
         xgboost.XGBRegressor(n_estimators=300, max_depth=6, n_jobs=1),

@@ -62,7 +62,10 @@ def t5() -> Family:
     from transformers import T5Model
 
     repo = "google-t5/t5-small"
-    net = OfTwo(T5Model.from_pretrained(repo), lambda net, x, y: net(x, decoder_input_ids=y, use_cache=False)[0])
+    net = OfTwo(
+        T5Model.from_pretrained(repo, attn_implementation="eager"),
+        lambda net, x, y: net(x, decoder_input_ids=y, use_cache=False)[0],
+    )
     feeds = [{"source": tokens(repo, 1, a), "target": tokens(repo, 1, b)} for a, b in ((48, 16), (7, 9))]
     return net, feeds, {"source": {1: "read"}, "target": {1: "written"}}
 
@@ -84,7 +87,11 @@ def llama() -> Family:
     sizes = {"hidden_size": 256, "intermediate_size": 704, "num_attention_heads": 8, "num_key_value_heads": 2}
     net = LlamaModel(LlamaConfig(vocab_size=1000, num_hidden_layers=4, **sizes))
     feeds = [{"ids": np.random.randint(0, 1000, (1, length))} for length in (96, 5)]
-    return OfOne(net, lambda net, ids: net(ids, use_cache=False)[0]), feeds, {"ids": {1: "length"}}
+    return (
+        OfOne(net, lambda net, ids: net(ids, torch.ones_like(ids), use_cache=False)[0]),
+        feeds,
+        {"ids": {1: "length"}},
+    )
 
 
 @family
@@ -142,7 +149,9 @@ def resnet18_int8(path: Path) -> list[Tensors]:
 
     floats = path.with_name("floats.onnx")
     feeds = zoo.resnet18(floats)
-    quantization.quantize_static(floats, path, Photos(), per_channel=True, activation_type=quantization.QuantType.QUInt8)
+    quantization.quantize_static(
+        floats, path, Photos(), per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
     floats.unlink()
     return feeds
 

@@ -76,22 +76,33 @@ pub struct Port {
     sequence: bool,
     /// For an optional: the size that is 1 if the value is there, and else 0.
     pub(crate) presence: Option<Extent>,
+    labels: &'static [&'static str],
 }
 
 impl Port {
     #[doc(hidden)]
     pub const fn tensor(name: &'static str, element_type: ElementType, shape: &'static [Extent]) -> Self {
-        Self { name, element_type, extents: shape, sequence: false, presence: None }
+        Self { name, element_type, extents: shape, sequence: false, presence: None, labels: &[] }
     }
 
     #[doc(hidden)]
     pub const fn sequence(name: &'static str, element_type: ElementType, counts: &'static [Extent; 2]) -> Self {
-        Self { name, element_type, extents: counts, sequence: true, presence: None }
+        Self { name, element_type, extents: counts, sequence: true, presence: None, labels: &[] }
     }
 
     #[doc(hidden)]
     pub const fn optional(self, presence: Extent) -> Self {
         Self { presence: Some(presence), ..self }
+    }
+
+    #[doc(hidden)]
+    pub const fn labelled(self, labels: &'static [&'static str]) -> Self {
+        Self { labels, ..self }
+    }
+
+    /// The class of each column, for the probabilities that a `ZipMap` gives. Otherwise empty.
+    pub const fn labels(&self) -> &'static [&'static str] {
+        self.labels
     }
 
     /// The name in the ONNX file.

@@ -19,7 +19,10 @@ pub fn read(path: &Path, declared: Option<&ValueType>) -> Result<OwnedValue> {
     let bytes = Bytes::from(fs::read(path).map_err(|error| io_error("read", path, &error))?);
     let external = &mut ExternalData::beside(path);
     let value = match declared {
-        Some(ValueType::Sequence(_)) => decode(bytes).and_then(|sequence| read_sequence(sequence, external)),
+        // A sequence of maps is the output of a `ZipMap`, which stays a tensor.
+        Some(ValueType::Sequence(inner)) if !matches!(**inner, ValueType::Map(..)) => {
+            decode(bytes).and_then(|sequence| read_sequence(sequence, external))
+        }
         Some(ValueType::Optional(_)) => decode(bytes).and_then(|optional| match optional {
             OptionalProto { tensor_value: Some(tensor), .. } => read_tensor(tensor, external).map(OwnedValue::Tensor),
             OptionalProto { sequence_value: Some(sequence), .. } => read_sequence(sequence, external),

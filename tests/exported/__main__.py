@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import classical
+import control
 import microsoft
 import numpy as np
 import onnx
@@ -41,7 +42,7 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.keep or Path(temporary)
-        for name, model, feeds in [*microsoft.cases(), *classical.cases()]:
+        for name, model, feeds in [*microsoft.cases(), *classical.cases(), *control.cases()]:
             write_case(folder / name, model, feeds)
         sys.exit(subprocess.run([arguments.sofie, "verify", folder, "--atol=1e-4"]).returncode)
 

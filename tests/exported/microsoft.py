@@ -33,7 +33,9 @@ def node(name, operands, outputs="y", domain="com.microsoft", **attributes):
     given = dict(zip(names, operands, strict=True))
     feed = {key: value for key, value in given.items() if isinstance(value, np.ndarray)}
     weights = [numpy_helper.from_array(value.array, key) for key, value in given.items() if isinstance(value, Weight)]
-    inputs = [helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in feed.items()]
+    inputs = [
+        helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in feed.items()
+    ]
     results = ["" if output == "_" else output for output in outputs.split()]
     operator = helper.make_node(name.split("_")[0], names, results, domain=domain, **attributes)
     graph = helper.make_graph([operator], name, inputs, [ValueInfoProto(name=y) for y in results if y], weights)

@@ -12,6 +12,7 @@ mod harness;
 mod inspect;
 mod models_in_code;
 mod numpy;
+mod operators;
 mod outside;
 mod snapshots;
 mod tensors;

@@ -78,7 +78,14 @@ impl<'p> Api<'p> {
                 (format!(" The shape of `{name}`."), format_ident!("{}_SHAPE", name.to_string().to_uppercase()));
             Some(quote! { #[doc = #doc] pub const #name: [usize; #rank] = [#(#sizes),*]; })
         };
-        let shapes: Vec<TokenStream> = fields.iter().filter_map(shape).collect();
+        let labels = |Field { port, name, .. }: &Field| {
+            let (labels, doc) = (&port.labels, format!(" The class of each column of `{name}`."));
+            let name = format_ident!("{}_LABELS", name.to_string().to_uppercase());
+            (!labels.is_empty())
+                .then(|| quote! { #[doc = #doc] pub const #name: &'static [&'static str] = &[#(#labels),*]; })
+        };
+        let shapes: Vec<TokenStream> =
+            fields.iter().filter_map(shape).chain(fields.iter().filter_map(labels)).collect();
         let shapes = (!shapes.is_empty()).then(|| quote! { #[allow(dead_code)] impl #name<'_> { #(#shapes)* } });
         let lifetime = (!fields.is_empty()).then(|| quote!(<'a>));
         quote! {

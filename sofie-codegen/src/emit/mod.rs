@@ -178,7 +178,8 @@ fn port_constant(emitter: &mut Emitter, port: &Port) -> String {
         port.presence.as_ref().map(|presence| format!(".optional({})", extent(presence))).unwrap_or_default();
     let (kind, ty) = (if port.is_sequence() { "sequence" } else { "tensor" }, port.parts[0].ty);
     emitter.uses_type(ty);
-    format!("Port::{kind}({:?}, ElementType::{ty:?}, &[{shape}]){optional}", port.name)
+    let labels = if port.labels.is_empty() { String::new() } else { format!(".labelled(&{:?})", port.labels) };
+    format!("Port::{kind}({:?}, ElementType::{ty:?}, &[{shape}]){optional}{labels}", port.name)
 }
 
 /// How errors and profiles name a step.

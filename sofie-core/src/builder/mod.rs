@@ -38,6 +38,8 @@ pub struct Builder {
     pub(crate) strings: IndexSet<String>,
     /// The model's nodes that new nodes stand for.
     pub(crate) origins: Vec<Arc<str>>,
+    /// The class of each column of some tensors, for the outputs that they may become.
+    pub(crate) labels: HashMap<Tensor, Vec<String>>,
     block: OpenBlock,
     outer: Vec<OpenBlock>,
     /// What is known of the elements of small integer values that are not constant.

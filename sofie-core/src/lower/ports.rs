@@ -21,7 +21,7 @@ pub(super) fn inputs<'m>(
     let mut declarer = Declarer { b, dims, names: BTreeSet::new() };
     let (mut ports, mut items) = (Vec::new(), Vec::new());
     for input in fed_inputs(graph) {
-        let mut port = Port { name: input.name.clone(), parts: Vec::new(), presence: None };
+        let mut port = Port { name: input.name.clone(), parts: Vec::new(), presence: None, labels: Vec::new() };
         let item = declarer.item(&mut port, input.value_type.as_ref());
         items.push((input.name.as_str(), item.map_err(|error| error.within(format_args!("input {:?}", input.name)))?));
         ports.push(port);
@@ -101,7 +101,8 @@ pub(super) fn outputs(b: &mut Builder, graph: &Graph, items: Vec<Item>) -> Resul
             Item::Sequence(sequence) => b.packed(&sequence).map(|packed| vec![packed.data, packed.table])?,
             item => vec![item.tensor()?.clone()],
         };
-        ports.push(Port { name: output.name.clone(), parts, presence });
+        let labels = b.labels.get(&parts[0]).cloned().unwrap_or_default();
+        ports.push(Port { name: output.name.clone(), parts, presence, labels });
     }
     let results = ports.iter().flat_map(|port| port.parts.clone()).collect();
     Ok((ports, results))

@@ -50,6 +50,8 @@ pub struct Port {
     pub parts: Vec<Tensor>,
     /// For an optional: 1 if the value is there, and else 0.
     pub presence: Option<Dim>,
+    /// The class of each column, if the model names them.
+    pub labels: Vec<String>,
 }
 
 impl Port {

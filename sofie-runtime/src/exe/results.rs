@@ -73,6 +73,14 @@ pub fn print(out: &mut impl Write, model: &dyn Model) -> io::Result<()> {
                 continue;
             };
             writeln!(out, "{}: {}{:?}", name.escape_debug(), tensor.element_type(), tensor.shape())?;
+            if let labels @ [_, ..] = port.labels() {
+                let label = |at: Option<usize>| at.map_or("…".to_owned(), |at| labels[at].escape_debug().to_string());
+                writeln!(
+                    out,
+                    "  columns: {}",
+                    abridged(labels.len()).into_iter().map(label).collect::<Vec<_>>().join(", ")
+                )?;
+            }
             print_rows(out, tensor)?;
         }
     }

@@ -84,5 +84,11 @@ pub fn either(op: &mut Lowering, labels: &Tensor, scores: &Tensor, threshold: f6
 pub fn zip_map(op: &mut Lowering) -> Result<Tensor> {
     let (scores, labels) = (super::rows(op, 0)?, labels(op, "classlabels_int64s")?);
     op.same(&scores.shape[1], &labels.count(), "the input has {} columns, but there are {} labels")?;
+    let text = |label: Scalar| match labels.ty {
+        ElementType::String => op.text(label).to_owned(),
+        _ => label.to_i128().to_string(),
+    };
+    let texts = op.values.scalars(&labels).unwrap_or_default().into_iter().map(text).collect();
+    op.labels.insert(scores.clone(), texts);
     Ok(scores)
 }

@@ -37,6 +37,36 @@ fn network(widths: &[usize], rows: usize, mut x: Vec<f32>) -> (Vec<Layer>, Vec<f
 }
 
 #[test]
+fn a_tiny_chain_matches_naive_layers_and_their_softmax() {
+    struct Three<const SOFTMAX: bool>;
+
+    impl<const SOFTMAX: bool> tiny::Tiny for Three<SOFTMAX> {
+        const CHAIN: Chain<'static> = Chain::new(&[
+            Layer::new(7, 128).clamp(0.0, 40.0),
+            Layer::new(128, 9).clamp(0.0, 40.0).then::<Negate>(),
+            Layer::new(9, 37).clamp(0.0, 40.0),
+        ]);
+        const SOFTMAX: bool = SOFTMAX;
+    }
+
+    for (isa, rows) in Isa::available().flat_map(|isa| [0, 1, 5].map(|rows| (isa, rows))) {
+        let x = integers(rows * 7, 9);
+        let (_, weights, logits) = network(&[7, 128, 9, 37], rows, x.clone());
+        let (mut buffer, mut y) = (Buffer::default(), vec![f32::NAN; logits.len()]);
+        let (cx, x) = (&mut Context::new(Cpu::new(isa, 1), &mut buffer), Strided::new(&x, 0, &[7, 1]));
+        tiny::run::<Three<false>>(cx, rows, x, &weights, &mut y).unwrap();
+        assert_eq!(y, logits, "{isa:?} {rows}");
+        tiny::run::<Three<true>>(cx, rows, x, &weights, &mut y).unwrap();
+        for (got, logits) in y.chunks(37).zip(logits.chunks(37)) {
+            let total: f64 = logits.iter().map(|&logit| f64::from(logit).exp()).sum();
+            let is_close =
+                |(&got, &logit): (&f32, &f32)| (f64::from(got) * total / f64::from(logit).exp() - 1.0).abs() < 1e-5;
+            assert!(got.iter().zip(logits).all(is_close), "{isa:?} {got:?}");
+        }
+    }
+}
+
+#[test]
 fn every_width_and_height_matches_naive_layers() {
     let networks: [&[usize]; 6] =
         [&[7, 100, 50, 1], &[16, 64, 32, 5], &[1, 2, 24, 40, 16], &[3, 131, 12], &[9, 48, 80, 96, 20, 28], &[5, 8]];

@@ -57,6 +57,10 @@ fn every_tile_and_block_matches_the_naive_product() {
             assert_eq!(run(Epilogue::NONE).unwrap(), plain, "{isa:?} {m} {k} {n}");
             let epilogue = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-9.0, 20.0);
             assert_eq!(run(epilogue).unwrap(), finished, "{isa:?} {m} {k} {n}");
+            let (mut y, mut buffer) = (residual.clone(), Buffer::default());
+            let (cx, a) = (&mut Context::new(Cpu::new(isa, 3), &mut buffer), Strided::new(&a, 0, &strides));
+            gemm_onto(cx, [m, k, n], a, &b, (epilogue, None), &mut y).unwrap();
+            assert_eq!(y, finished, "{isa:?} {m} {k} {n} in place");
         }
     }
 }
