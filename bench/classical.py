@@ -21,13 +21,11 @@ from sklearn.datasets import make_regression
 from sklearn.ensemble import RandomForestRegressor
 
 FEATURES = 28
-TYPES = [("x", FloatTensorType([None, FEATURES]))]
+TYPES = [("X", FloatTensorType([None, FEATURES]))]
 FORESTS: dict[str, tuple[Any, Callable[[Any], onnx.ModelProto]]] = {
     "random_forest": (
         RandomForestRegressor(300, max_depth=6, max_features=0.2, random_state=0),
-        lambda forest: skl2onnx.to_onnx(
-            forest, initial_types=[("x", skl2onnx.common.data_types.FloatTensorType([None, FEATURES]))]
-        ),
+        partial(skl2onnx.to_onnx, X=np.zeros((1, FEATURES), np.float32)),
     ),
     "xgboost": (
         xgboost.XGBRegressor(n_estimators=300, max_depth=6, n_jobs=1),
@@ -44,7 +42,7 @@ def forest(name: str, rows: int, path: Path) -> list[Tensors]:
     x, y = make_regression(3000, FEATURES, n_informative=20, noise=5, random_state=0)
     learner, convert = FORESTS[name]
     onnx.save(convert(learner.fit(x[1000:].astype(np.float32), y[1000:])), path)
-    return [{"x": x[:count].astype(np.float32)} for count in (rows, 37)]
+    return [{"X": x[:count].astype(np.float32)} for count in (rows, 37)]
 
 
 if __name__ == "__main__":

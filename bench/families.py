@@ -16,9 +16,8 @@ from cases import Tensors
 from torch import nn
 from zoo import calibrated, normal, photo, tokens
 
-Open = dict[str, dict[int, str]]
-Family = tuple[nn.Module, list[Tensors], Open | None]
-MODELS: dict[str, Callable[[Path], list[Tensors]]] = {}
+Family = tuple[nn.Module, list[Tensors], zoo.OpenSizes]
+MODELS: dict[str, zoo.Build] = {}
 
 
 def family(build: Callable[[], Family]) -> Callable[[], Family]:
