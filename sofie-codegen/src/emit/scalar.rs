@@ -2,7 +2,7 @@
 
 use sofie_core::expr::{Binary, Expr, Op, Scalar, Unary};
 use sofie_core::program::Category;
-use sofie_runtime::ElementType::{self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, U8, U16, U32};
+use sofie_runtime::ElementType::{self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, I32, U8, U16, U32};
 
 /// The type of an element for the user. `runtime` is the path of the runtime.
 pub fn public_type(ty: ElementType, runtime: &str) -> String {
@@ -58,7 +58,9 @@ fn converted(x: &str, from: ElementType, to: ElementType, saturate: bool) -> Str
         (_, F16 | Bf16) => format!("{name}::from_f64({x} as f64)"),
         _ if to.is_float() && to.widened() != to => format!("{name}::from_f64({x} as f64, {saturate})"),
         _ if to.widened() != to => format!("{name}::wrapping({})", converted(x, from, to.widened(), saturate)),
-        (F32 | F64, I8 | U8 | I16 | U16) => format!("{x} as i32 as {name}"),
+        (F32, I32) => format!("runtime::simd::truncated({x})"),
+        (F32, I8 | U8 | I16 | U16) => format!("runtime::simd::truncated({x}) as {name}"),
+        (F64, I8 | U8 | I16 | U16) => format!("{x} as i32 as {name}"),
         (F32 | F64, U32) => format!("{x} as i64 as u32"),
         _ => format!("{x} as {name}"),
     }

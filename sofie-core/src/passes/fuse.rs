@@ -14,7 +14,7 @@ pub fn fuse_maps(program: &mut Program) -> Result<()> {
         if let Primitive::Map(expr) = &node.primitive {
             let (mut expr, mut inputs) = b.tidied(expr, &node.inputs);
             while let Some((input, fused)) =
-                (0..inputs.len()).find_map(|input| Some((input, fused(b, &expr, &inputs, input)?)))
+                (0..inputs.len()).find_map(|input| Some((input, fused(b, &expr, &inputs, input, &node.outputs[0])?)))
             {
                 b.take_producer(&inputs[input]);
                 (expr, inputs) = fused;
@@ -27,7 +27,7 @@ pub fn fuse_maps(program: &mut Program) -> Result<()> {
 }
 
 /// The map with the producer of one input inside it, if that can be and pays.
-fn fused(b: &Builder, outer: &Expr, inputs: &[Tensor], input: usize) -> Option<(Expr, Vec<Tensor>)> {
+fn fused(b: &Builder, outer: &Expr, inputs: &[Tensor], input: usize, output: &Tensor) -> Option<(Expr, Vec<Tensor>)> {
     let seen = &inputs[input];
     let producer = b.sole_producer(seen).filter(|_| inputs.iter().filter(|x| x.value == seen.value).count() == 1)?;
     let inner =
@@ -39,7 +39,9 @@ fn fused(b: &Builder, outer: &Expr, inputs: &[Tensor], input: usize) -> Option<(
     let moved = inner.substituted(|i, ty| Expr::leaf(Op::Input(inputs.len() + i), ty));
     let expr = outer.substituted(|i, ty| if i == input { moved.clone() } else { Expr::leaf(Op::Input(i), ty) });
     let (expr, all) = b.tidied(&expr, &all);
-    let pays = expr.is_vector() || !needs_vectors(inner) && !needs_vectors(outer);
+    // The copy's own kernel transposes far faster than a loop over single elements.
+    let transposes = outer.is_identity() && !seen.is_laid_out_like(output);
+    let pays = expr.is_vector() || !(needs_vectors(inner) || needs_vectors(outer) || transposes);
     (pays && all.len() <= MOST_INPUTS).then_some((expr, all))
 }
 

@@ -166,6 +166,29 @@ macro_rules! reals {
         {
             $(fn $name(self $(, $other: Self)?) -> Self;)*
 
+            /// From this on, every number is an integer.
+            const WHOLE: Self;
+
+            fn copysign(self, sign: Self) -> Self;
+
+            /// Ties go to the even integer. Unlike libm's, this and the next two let a loop run on vectors.
+            #[inline(always)]
+            fn round(self) -> Self {
+                let size = self.copysign(Self::ONE);
+                if size < Self::WHOLE { (size + Self::WHOLE - Self::WHOLE).copysign(self) } else { self }
+            }
+
+            #[inline(always)]
+            fn floor(self) -> Self {
+                let nearest = self.round();
+                if nearest > self { nearest - Self::ONE } else { nearest }
+            }
+
+            #[inline(always)]
+            fn ceil(self) -> Self {
+                -(-self).floor()
+            }
+
             #[inline]
             fn sigmoid(self) -> Self {
                 let small = (-self.magnitude()).exp();
@@ -181,10 +204,24 @@ macro_rules! reals {
         }
 
         impl Real for f32 {
+            const WHOLE: Self = 1.0 / Self::EPSILON;
+
+            #[inline(always)]
+            fn copysign(self, sign: Self) -> Self {
+                Self::copysign(self, sign)
+            }
+
             $(#[inline] fn $name(self $(, $other: Self)?) -> Self { libm::$single(self $(, $other)?) })*
         }
 
         impl Real for f64 {
+            const WHOLE: Self = 1.0 / Self::EPSILON;
+
+            #[inline(always)]
+            fn copysign(self, sign: Self) -> Self {
+                Self::copysign(self, sign)
+            }
+
             $(#[inline] fn $name(self $(, $other: Self)?) -> Self { libm::$double(self $(, $other)?) })*
         }
     };
@@ -192,9 +229,6 @@ macro_rules! reals {
 
 reals! {
     sqrt() = sqrtf sqrt;
-    floor() = floorf floor;
-    ceil() = ceilf ceil;
-    round() = rintf rint;
     exp() = expf exp;
     ln() = logf log;
     tanh() = tanhf tanh;
@@ -214,5 +248,27 @@ reals! {
     atanh() = atanhf atanh;
     power(exponent) = powf pow;
     remainder(divisor) = fmodf fmod;
-    copysign(sign) = copysignf copysign;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Real;
+
+    #[test]
+    fn rounding_is_that_of_the_standard_library() {
+        let edges =
+            [0.0, 0.3, 0.5, 1.5, 2.5, 8_388_607.5, 8_388_609.0, 2_147_483_520.0, 2_147_483_648.0, f32::INFINITY];
+        let spread = (0..u32::MAX).step_by(65_521).map(f32::from_bits);
+        for x in edges.into_iter().flat_map(|x| [x, -x]).chain(spread) {
+            assert_eq!(crate::simd::truncated(x), x as i32, "{x}");
+            let (ours, theirs) =
+                ([Real::round(x), Real::floor(x), Real::ceil(x)], [x.round_ties_even(), x.floor(), x.ceil()]);
+            assert!(
+                x.is_nan() && ours.iter().all(|y| y.is_nan()) || ours.map(f32::to_bits) == theirs.map(f32::to_bits),
+                "{x}"
+            );
+            let wide = f64::from(x) * 1.000_000_1;
+            assert!(x.is_nan() || Real::round(wide).to_bits() == wide.round_ties_even().to_bits(), "{wide}");
+        }
+    }
 }

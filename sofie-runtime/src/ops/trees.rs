@@ -141,7 +141,7 @@ impl<T: Real> Forest<'_, T> {
         for &[root, depth, target] in self.trees.as_chunks().0 {
             for (keys, scores) in keys.chunks_exact(WALKS * width).zip(scores.chunks_exact_mut(WALKS * targets)) {
                 let leaves =
-                    self.descend([root as usize; WALKS], depth, |walk, key| keys[walk * width..][..width][key]);
+                    self.descend([root as usize; WALKS], depth, |walk, key| keys[(walk * width + key).min(keys.len() - 1)]);
                 for (leaf, scores) in leaves.into_iter().zip(scores.chunks_exact_mut(targets)) {
                     self.vote(leaf, target, scores);
                 }
@@ -151,26 +151,46 @@ impl<T: Real> Forest<'_, T> {
 
     /// Takes one row through several trees at a time.
     fn by_trees(&self, keys: &[T], scores: &mut [T]) {
-        for trees in self.trees.as_chunks::<3>().0.chunks(WALKS) {
-            let roots = core::array::from_fn(|walk| trees.get(walk).unwrap_or(&trees[0])[0] as usize);
-            let depth = trees.iter().fold(0, |deepest, tree| deepest.max(tree[1]));
-            let leaves = self.descend(roots, depth, |_, key| keys[key]);
-            leaves.into_iter().zip(trees).for_each(|(leaf, &[_, _, target])| self.vote(leaf, target, scores));
+        let (groups, rest) = self.trees.as_chunks::<3>().0.as_chunks::<WALKS>();
+        if let ([score], None, Aggregate::Sum) = (&mut *scores, self.votes, self.aggregate) {
+            // A lone sum stays in a register.
+            let add = |sum: T, trees| self.leaves(trees, keys).iter().fold(sum, |sum, &leaf| sum + self.values[leaf]);
+            *score = groups.iter().fold(*score, add);
+        } else {
+            groups.iter().for_each(|trees| self.vote_all(trees, self.leaves(trees, keys), scores));
         }
+        if let Some(first) = rest.first() {
+            let trees = core::array::from_fn(|walk| *rest.get(walk).unwrap_or(first));
+            self.vote_all(rest, self.leaves(&trees, keys), scores);
+        }
+    }
+
+    #[inline(always)]
+    fn leaves(&self, trees: &[[u32; 3]; WALKS], keys: &[T]) -> [usize; WALKS] {
+        let depth = trees.iter().fold(0, |deepest, tree| deepest.max(tree[1]));
+        let keys = &keys[..=keys.len() - 1];
+        self.descend(trees.map(|tree| tree[0] as usize), depth, |_, key| keys[key.min(keys.len() - 1)])
+    }
+
+    #[inline(always)]
+    fn vote_all(&self, trees: &[[u32; 3]], leaves: [usize; WALKS], scores: &mut [T]) {
+        leaves.into_iter().zip(trees).for_each(|(leaf, &[_, _, target])| self.vote(leaf, target, scores));
     }
 
     #[inline(always)]
     fn descend(&self, mut nodes: [usize; WALKS], depth: u32, key: impl Fn(usize, usize) -> T) -> [usize; WALKS] {
         let links = self.links.as_chunks::<2>().0;
-        let values = &self.values[..links.len()];
+        // The tables are sound, so a clamp changes no index. It is cheaper than a check, whose panic holds registers.
+        let last = links.len() - 1;
+        let (links, values) = (&links[..=last], &self.values[..=last]);
         for level in 0..depth {
             // Deep trees are seldom full, so their walks tend to end early.
             if level >= 8 && level % 2 == 0 && nodes.iter().all(|&node| links[node][0] == 0) {
                 break;
             }
             for (walk, node) in nodes.iter_mut().enumerate() {
-                let [tested, first] = links[*node];
-                *node = first as usize + usize::from(key(walk, tested as usize) > values[*node]);
+                let at = last.min(*node);
+                *node = links[at][1] as usize + usize::from(key(walk, links[at][0] as usize) > values[at]);
             }
         }
         nodes

@@ -142,6 +142,17 @@ pub trait Simd: Copy + Send + Sync + 'static {
     }
 }
 
+/// `x as i32`, in a form that lets a loop run on vectors.
+#[inline(always)]
+pub fn truncated(x: f32) -> i32 {
+    const LIMIT: f32 = -(i32::MIN as f32);
+    let within = if x.abs() < LIMIT { x } else { 0.0 };
+    // SAFETY: it is finite, and its integer part is an `i32`.
+    let integer = unsafe { within.to_int_unchecked() };
+    let integer = if x >= LIMIT { i32::MAX } else { integer };
+    if x <= -LIMIT { i32::MIN } else { integer }
+}
+
 /// Defines methods of [`Simd`] whose bodies are intrinsics that touch no memory of the caller's.
 #[allow(unused_macros)]
 macro_rules! intrinsics {
