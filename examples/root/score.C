@@ -2,7 +2,8 @@
 #include <ROOT/RDataFrame.hxx>
 #include <TROOT.h>
 
-#include "lib/iris.h"
+R__ADD_INCLUDE_PATH(lib)
+#include "iris.h"
 R__LOAD_LIBRARY(lib/libiris.so)
 
 void score() {

@@ -13,7 +13,6 @@ use sofie_runtime::{AnyTensor, AnyView, ElementType, Port, Value};
 
 use crate::{exception, names};
 
-
 /// The dtype of each element type by its number in ONNX, looked up when first needed.
 static DTYPES: [PyOnceLock<Py<PyArrayDescr>>; 64] = [const { PyOnceLock::new() }; 64];
 
@@ -37,7 +36,11 @@ fn stored_as(element_type: ElementType) -> ElementType {
 /// What keeps an input alive during a run.
 pub enum Input<'py> {
     /// The array is aligned and in row-major order. The shape is a copy, since another thread may set the array's.
-    InPlace { element_type: ElementType, array: Bound<'py, PyUntypedArray>, shape: Vec<usize> },
+    InPlace {
+        element_type: ElementType,
+        array: Bound<'py, PyUntypedArray>,
+        shape: Vec<usize>,
+    },
     Strings(AnyTensor),
     Sequence(Vec<AnyTensor>),
     Absent,
@@ -124,7 +127,7 @@ fn bytes<'a>(array: &'a Bound<'_, PyUntypedArray>) -> &'a [u8] {
     match array.len() * array.dtype().itemsize() {
         0 => &[],
         // SAFETY: a contiguous array has this many bytes, and keeps them while it is referred to.
-        len => unsafe { slice::from_raw_parts((*array.as_array_ptr()).data.cast(), len) },
+        len => unsafe { slice::from_raw_parts((*array.as_array_ptr()).fields.data.cast(), len) },
     }
 }
 
@@ -154,8 +157,12 @@ fn to_array<'py>(py: Python<'py>, view: AnyView<'_>) -> PyResult<Bound<'py, PyAn
         let (rank, sizes) = (shape.len() as c_int, shape.as_ptr().cast_mut().cast());
         let array = PY_ARRAY_API.PyArray_Empty(py, rank, sizes, stored.clone().into_dtype_ptr(), 0);
         let array = Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked::<PyUntypedArray>();
-        ptr::copy_nonoverlapping(bytes.as_ptr(), (*array.as_array_ptr()).data.cast(), bytes.len());
+        ptr::copy_nonoverlapping(bytes.as_ptr(), (*array.as_array_ptr()).fields.data.cast(), bytes.len());
         array.into_any()
     };
-    if stored_as(element_type) == element_type { Ok(array) } else { array.call_method1("astype", (dtype(py, element_type)?,)) }
+    if stored_as(element_type) == element_type {
+        Ok(array)
+    } else {
+        array.call_method1("astype", (dtype(py, element_type)?,))
+    }
 }
