@@ -52,8 +52,31 @@ pub struct AnyView<'a> {
     pub(crate) element_type: ElementType,
     pub(crate) data: Data<'a>,
     pub(crate) shape: &'a [usize],
-    /// The offset and the strides, unless the data is exactly the elements in row-major order.
-    pub(crate) strides: Option<(usize, &'a [isize])>,
+    /// `None` if the data is exactly the elements in row-major order.
+    pub(crate) strides: Option<Strides<'a>>,
+}
+
+/// Where the elements of an [`AnyView`] are in its data.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Strides<'a> {
+    pub offset: usize,
+    pub steps: &'a [isize],
+    /// The view brings this with it, so that a program whose inputs are all dense does not link the kernels.
+    #[cfg(feature = "alloc")]
+    pub gather: crate::engine::Gather,
+}
+
+impl<'a> Strides<'a> {
+    #[inline]
+    #[allow(clippy::extra_unused_type_parameters, reason = "only `alloc` has a use for it")]
+    pub fn of<T: Element>(offset: usize, steps: &'a [isize]) -> Self {
+        Self {
+            offset,
+            steps,
+            #[cfg(feature = "alloc")]
+            gather: const { crate::engine::gather_for(size_of::<T>()) },
+        }
+    }
 }
 
 impl<'a> AnyView<'a> {
@@ -97,7 +120,8 @@ impl<'a> AnyView<'a> {
             let len = crate::view::element_count(shape).unwrap_or(0);
             return Self::new(&data[offset.min(data.len())..][..len], shape);
         }
-        Ok(Self { element_type: T::TYPE, data: T::erase(data), shape, strides: Some((offset, strides)) })
+        let strides = Some(Strides::of::<T>(offset, strides));
+        Ok(Self { element_type: T::TYPE, data: T::erase(data), shape, strides })
     }
 
     /// The type of the elements.
@@ -129,7 +153,7 @@ impl<'a> AnyView<'a> {
         let shape = self.shape.try_into().ok()?;
         Some(match self.strides {
             None => View::row_major(data, shape),
-            Some((offset, strides)) => View { data, offset, shape, strides: strides.try_into().ok()? },
+            Some(Strides { offset, steps, .. }) => View { data, offset, shape, strides: steps.try_into().ok()? },
         })
     }
 }

@@ -3,6 +3,7 @@
 use core::ops::Index;
 
 use crate::kernels::Strided;
+use crate::value::Strides;
 use crate::{AnyView, Element, Error, Value};
 
 /// Borrowed elements of type `T`, seen as a tensor of `N` axes.
@@ -185,10 +186,16 @@ impl<'a, T, const COLUMNS: usize> From<&'a [[T; COLUMNS]]> for View<'a, T, 2> {
 impl<'a, T: Element, const N: usize> From<&'a View<'_, T, N>> for Value<'a> {
     #[inline]
     fn from(view: &'a View<'_, T, N>) -> Self {
-        let (data, strides) = match view.as_slice() {
-            Some(dense) => (dense, None),
-            None => (view.data, Some((view.offset, &view.strides[..]))),
-        };
-        Value::Tensor(AnyView { element_type: T::TYPE, data: T::erase(data), shape: &view.shape, strides })
+        /// Kept apart, so that no mention of its kernels is left where a view is known to be dense.
+        #[inline(never)]
+        fn strided<'a, T: Element, const N: usize>(view: &'a View<'_, T, N>) -> AnyView<'a> {
+            let strides = Some(Strides::of::<T>(view.offset, &view.strides));
+            AnyView { element_type: T::TYPE, data: T::erase(view.data), shape: &view.shape, strides }
+        }
+
+        Value::Tensor(match view.as_slice() {
+            Some(dense) => AnyView { element_type: T::TYPE, data: T::erase(dense), shape: &view.shape, strides: None },
+            None => strided(view),
+        })
     }
 }

@@ -202,7 +202,7 @@ impl<'p> Api<'p> {
             /// This sets up a [`Session`] for each call. Keep one to save that.
             #[allow(dead_code)]
             pub fn infer(#parameter) -> Result<#rt::Tensor<#element, #rank>, #rt::Error> {
-                Session::new().infer(input)?.to_layout(#rt::tensors::Layout::RowMajor)
+                #rt::engine::owned(Session::new().infer(input)?)
             }
         };
         Some([method, if self.embeds_weights { function } else { quote!() }])

@@ -108,7 +108,9 @@ fn misfit(graph: &'static Graph, values: &[Value<'_>], port: &'static Port, axis
 }
 
 /// `data` in the shape of `port`, of which at most one size varies.
-#[inline]
+///
+/// Inlining shows the compiler that the view is dense, so the kernels for strided inputs are not linked.
+#[inline(always)]
 pub fn shaped<'a, T, const N: usize>(port: &'static Port, data: &'a [T]) -> Result<View<'a, T, N>, Error> {
     let fixed = |extent: &Extent| if let Extent::Fixed(size) = extent { Some(*size) } else { None };
     let rest = port.extents.iter().filter_map(fixed).fold(1, usize::saturating_mul);

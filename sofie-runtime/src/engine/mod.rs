@@ -35,10 +35,14 @@ pub use frame::{Frame, Lent, view};
 pub use graph::{Aligned, Graph, Place};
 pub use inputs::shaped;
 pub use machine::{Machine, Stop, run_in};
+#[cfg(feature = "alloc")]
+pub use results::owned;
 pub use results::{Output, Results};
 #[cfg(feature = "alloc")]
 pub use runner::{Generated, Runner};
 pub use sizes::{Int, Size, Sizes};
+#[cfg(feature = "alloc")]
+pub(crate) use staging::{Gather, gather_for};
 #[cfg(feature = "strings")]
 pub use strings::Strings;
 pub use version::{has_feature, is_version};

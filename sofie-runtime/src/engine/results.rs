@@ -54,6 +54,15 @@ impl<'a> Results<'a> {
     }
 }
 
+/// A copy of an output, which like all outputs is dense.
+#[cfg(feature = "alloc")]
+pub fn owned<T: Element, const N: usize>(output: View<'_, T, N>) -> Result<crate::Tensor<T, N>, Error> {
+    let elements = output.as_slice().ok_or(Error::refused(Fault::MISPLACED))?;
+    let mut data = crate::fallible::room_for(elements.len()).map_err(Error::refused)?;
+    data.extend_from_slice(elements);
+    Ok(crate::Tensor { data, shape: output.shape, layout: crate::tensors::Layout::RowMajor })
+}
+
 /// The type of a field of a generated `Outputs`.
 pub trait Output<'a>: Sized {
     fn of(value: Value<'a>) -> Option<Self>;

@@ -10,6 +10,8 @@ use crate::error::Cause;
 use crate::value::Data;
 use crate::{AnyView, Error, Model, Port, StepTime, Value, Weights};
 
+type CopyOut = fn(&Stage, &Graph, usize, &mut Held) -> Result<(), Error>;
+
 /// What a generated `Session` holds. It allocates in its first run, where a failure can be reported.
 #[derive(Debug)]
 pub struct Runner {
@@ -24,6 +26,8 @@ pub struct Runner {
     stage: Stage,
     sizes: Vec<i64>,
     outputs: Vec<Held>,
+    /// Present if any output needs it. Else the compiler sees that it is never called, and does not link it.
+    copy_out: Option<CopyOut>,
     /// Whether `outputs` are those of the last run.
     has_outputs: bool,
     stream: Option<u64>,
@@ -32,6 +36,7 @@ pub struct Runner {
 
 impl Runner {
     /// A session on the weights that are embedded beside `graph`.
+    #[inline(always)]
     pub fn new(graph: &'static Graph, weights: &'static [u8]) -> Self {
         Self {
             graph,
@@ -44,6 +49,7 @@ impl Runner {
             stage: Stage::default(),
             sizes: Vec::new(),
             outputs: Vec::new(),
+            copy_out: graph.outputs.iter().any(Held::is_copied).then_some(Stage::copy_out),
             has_outputs: false,
             stream: None,
             times: Vec::new(),
@@ -100,8 +106,8 @@ impl Runner {
             for (size, &extent) in held.shape.iter_mut().zip(port.extents) {
                 *size = size_of(extent, &self.sizes).ok_or(Error(Cause::Argument(Fault::OVERFLOW)))?;
             }
-            if Held::is_copied(port) {
-                self.stage.copy_out(self.graph, output, held)?;
+            if let Some(copy_out) = self.copy_out.filter(|_| Held::is_copied(port)) {
+                copy_out(&self.stage, self.graph, output, held)?;
             }
         }
         self.has_outputs = lent.is_empty();

@@ -7,7 +7,7 @@ use super::results::size_of;
 use super::{Buffer, Cpu, Fault, Graph, Place, TABLE_WIDTH};
 use crate::error::Cause;
 use crate::kernels::{Strided, copy};
-use crate::value::Data;
+use crate::value::{Data, Strides};
 use crate::view::element_count;
 use crate::{AnyTensor, AnyView, ElementType, Error, MAX_RANK, Port, Value};
 
@@ -90,21 +90,13 @@ impl Stage {
         match (view.data, view.strides) {
             _ if count == 0 => {}
             (Data::Bytes(bytes), None) => to.copy_from_slice(bytes),
-            (Data::Bytes(bytes), Some((offset, strides))) => {
-                let gather = match size {
-                    1 => gather::<u8>,
-                    2 => gather::<u16>,
-                    4 => gather::<u32>,
-                    8 => gather::<[u32; 2]>,
-                    _ => gather::<[u32; 4]>,
-                };
-                gather(cpu, view.shape, Strided::new(bytes, offset, strides), to);
+            (Data::Bytes(bytes), Some(Strides { offset, steps, gather })) => {
+                gather(cpu, view.shape, Strided::new(bytes, offset, steps), to);
             }
             #[cfg(feature = "strings")]
             (Data::Strings(texts), strides) => {
                 for (at, handle) in bytemuck::cast_slice_mut(to).iter_mut().enumerate() {
-                    let at =
-                        strides.map_or(at, |(offset, strides)| crate::view::locate(at, offset, view.shape, strides));
+                    let at = strides.map_or(at, |from| crate::view::locate(at, from.offset, view.shape, from.steps));
                     *handle = self.strings.intern(&texts[at])?;
                 }
             }
@@ -159,7 +151,20 @@ fn room(buffer: &mut Buffer, start: usize, count: usize, size: usize) -> Result<
     Ok(&mut buffer.grown(end)?[start * size..])
 }
 
-/// Copies elements of the size of `T` into row-major order. The offset and the strides of `from` count elements.
+/// Copies the elements of a shape into row-major order. The offset and the strides count elements.
+pub(crate) type Gather = fn(Cpu, &[usize], Strided<'_, u8>, &mut [u8]);
+
+/// The [`Gather`] for elements of this many bytes.
+pub(crate) const fn gather_for(size: usize) -> Gather {
+    match size {
+        1 => gather::<u8>,
+        2 => gather::<u16>,
+        4 => gather::<u32>,
+        8 => gather::<[u32; 2]>,
+        _ => gather::<[u32; 4]>,
+    }
+}
+
 fn gather<T: bytemuck::Pod>(cpu: Cpu, shape: &[usize], from: Strided<'_, u8>, to: &mut [u8]) {
     let (mut dense, mut stride) = ([0; MAX_RANK], 1);
     for (slot, &size) in dense.iter_mut().zip(shape).rev() {

@@ -147,7 +147,7 @@ pub fn write(writer: impl Write, array: AnyView<'_>) -> io::Result<()> {
         let shape: Vec<u64> = array.shape().iter().map(|&size| size as u64).collect();
         WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(&mut writer).write_header_only().map(drop)
     };
-    let places = array.strides.map(|(offset, strides)| places(array.shape, offset, strides));
+    let places = array.strides.map(|strides| places(array.shape, strides.offset, strides.steps));
     match array.data {
         Data::Strings(all) => {
             let strings: Vec<_> =

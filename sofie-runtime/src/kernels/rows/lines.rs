@@ -191,6 +191,27 @@ pub(super) fn apply<O: Operation>(cpu: Cpu, operation: &O, shape: [usize; 3], x:
     });
 }
 
+/// [`apply`] for the shape `[1, length, 1]`, in a small part of its code.
+#[inline(always)]
+pub(super) fn apply_to_row<O: Operation>(isa: Isa, operation: &O, length: usize, x: Option<&[f32]>, y: &mut [f32]) {
+    struct OneRow<'a, O>(Rows<'a, O>);
+
+    impl<O: Operation> Kernel for OneRow<'_, O> {
+        type Output = ();
+
+        #[inline(always)]
+        fn run<S: Simd>(self, s: S) {
+            self.0.by::<S, 1>(s, 0);
+        }
+    }
+
+    let y = y[..length].as_mut_ptr();
+    let x = x.map_or(y.cast_const(), |x| x[..length].as_ptr());
+    if length > 0 {
+        isa.run(OneRow(Rows { operation, x, y, size: [1, length] }));
+    }
+}
+
 /// # Safety
 /// As for [`Operation::apply`], on a dense matrix of at most [`BAND`] rows that are shorter than [`SHORT`].
 unsafe fn transposed<O: Operation>(isa: Isa, operation: &O, x: *const f32, y: *mut f32, [rows, length]: [usize; 2]) {

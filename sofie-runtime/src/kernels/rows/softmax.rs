@@ -7,9 +7,23 @@ use crate::simd::Simd;
 
 /// The softmax along the middle axis of `x`, or of `y` itself if there is no `x`. Both are dense.
 ///
+/// This is inlined so that a classifier of one sample links only the kernel for one row.
+///
 /// # Panics
 /// If a slice is too short for the shape.
+#[inline(always)]
 pub fn softmax(cpu: Cpu, shape: [usize; 3], x: Option<&[f32]>, y: &mut [f32]) {
+    match shape {
+        [1, length, 1] => softmax_of_row(cpu, length, x, y),
+        _ => softmax_of_lines(cpu, shape, x, y),
+    }
+}
+
+fn softmax_of_row(cpu: Cpu, length: usize, x: Option<&[f32]>, y: &mut [f32]) {
+    lines::apply_to_row(cpu.isa, &Softmax, length, x, y);
+}
+
+fn softmax_of_lines(cpu: Cpu, shape: [usize; 3], x: Option<&[f32]>, y: &mut [f32]) {
     lines::apply(cpu, &Softmax, shape, x, y);
 }
 
