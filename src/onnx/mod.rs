@@ -25,7 +25,7 @@ use crate::io_error;
 
 #[allow(clippy::enum_variant_names)]
 mod proto {
-    include!(concat!(env!("OUT_DIR"), "/onnx.rs"));
+    include!("../../proto/onnx.rs");
 }
 
 /// Reads a model, and returns it with the files that it came from: its own, then those of its external data.

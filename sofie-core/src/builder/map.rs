@@ -3,9 +3,13 @@
 use sofie_runtime::ElementType;
 
 use super::Builder;
-use crate::expr::{Elem, Expr, Op};
+use crate::expr::{Elem, Expr, Op, Writer};
 use crate::program::{Primitive, Tensor};
 use crate::{Dim, Result};
+
+fn first<'a, const N: usize>(elements: &[Elem<'a>]) -> [Elem<'a>; N] {
+    std::array::from_fn(|i| elements[i])
+}
 
 impl Builder {
     /// Applies `write` to each element of `inputs`, which broadcast against each other.
@@ -14,7 +18,7 @@ impl Builder {
         inputs: [&Tensor; N],
         write: impl for<'a> FnOnce([Elem<'a>; N]) -> Elem<'a>,
     ) -> Result<Tensor> {
-        self.map_all(&inputs.map(Tensor::clone), |elements| write(std::array::from_fn(|i| elements[i])))
+        self.map_with(&inputs.map(Tensor::clone), Box::new(|elements| write(first(elements))))
     }
 
     /// [`Builder::map`] for any number of inputs but none.
@@ -23,7 +27,11 @@ impl Builder {
         inputs: &[Tensor],
         write: impl for<'a> FnOnce(&[Elem<'a>]) -> Elem<'a>,
     ) -> Result<Tensor> {
-        let expr = Expr::build(&inputs.iter().map(|x| x.ty).collect::<Vec<_>>(), write)?;
+        self.map_with(inputs, Box::new(write))
+    }
+
+    fn map_with(&mut self, inputs: &[Tensor], write: Writer<'_>) -> Result<Tensor> {
+        let expr = Expr::written_by(&inputs.iter().map(|x| x.ty).collect::<Vec<_>>(), write)?;
         self.map_expr(&expr, inputs)
     }
 

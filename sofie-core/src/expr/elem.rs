@@ -24,6 +24,9 @@ pub struct Elem<'a> {
     ty: ElementType,
 }
 
+/// Writes an expression. Hundreds of closures do, and boxing them lets the code that calls them be compiled once.
+pub(crate) type Writer<'w> = Box<dyn for<'a> FnOnce(&[Elem<'a>]) -> Elem<'a> + 'w>;
+
 /// An [`Elem`], or a number that takes the type of the element beside it.
 pub trait Operand<'a> {
     fn beside(self, other: Elem<'a>) -> Elem<'a>;
@@ -44,6 +47,10 @@ impl<'a, T: Into<Scalar>> Operand<'a> for T {
 impl Expr {
     /// The expression that `write` makes of inputs of these types, of which there is at least one.
     pub fn build(types: &[ElementType], write: impl for<'a> FnOnce(&[Elem<'a>]) -> Elem<'a>) -> Result<Self> {
+        Self::written_by(types, Box::new(write))
+    }
+
+    pub(crate) fn written_by(types: &[ElementType], write: Writer<'_>) -> Result<Self> {
         let expr = Expr(types.iter().enumerate().map(|(i, &ty)| (Op::Input(i), ty)).collect());
         let draft = RefCell::new(Draft { expr, fault: None });
         let inputs: Vec<Elem> = types.iter().enumerate().map(|(at, &ty)| Elem { draft: &draft, at, ty }).collect();

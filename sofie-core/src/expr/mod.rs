@@ -6,6 +6,7 @@ mod scalar;
 
 use std::collections::HashMap;
 
+pub(crate) use elem::Writer;
 pub use elem::{Elem, Operand};
 pub use scalar::Scalar;
 use sofie_runtime::ElementType::{self, Bool, F32};
