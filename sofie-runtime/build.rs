@@ -9,8 +9,9 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     let mut files = Vec::new();
-    // The manifest names targets in the last three folders, and cargo refuses it if their files are missing.
-    for entry in ["Cargo.toml", "build.rs", "src", "benches", "examples", "tests"].map(Path::new) {
+    let package = ["Cargo.toml", "LICENSE-APACHE", "LICENSE-MIT", "README.md", "build.rs", "src"];
+    // The manifest names targets in these folders, and cargo refuses it if their files are missing.
+    for entry in package.into_iter().chain(["benches", "examples", "tests"]).map(Path::new) {
         if entry.exists() {
             println!("cargo::rerun-if-changed={}", entry.display());
             collect(entry, &mut files)?;
