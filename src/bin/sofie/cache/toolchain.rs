@@ -64,12 +64,25 @@ impl Toolchain {
     pub fn rustc(&self) -> Command {
         let mut command = self.tool("RUSTC", "rustc");
         command.args(["--target", &self.target]).args(&self.flags);
-        let variable = format!("CARGO_TARGET_{}_LINKER", self.target.to_uppercase().replace(['-', '.'], "_"));
-        if let Some(linker) = env::var_os(variable) {
+        if let Some(linker) = env::var_os(variable_of(&self.target, "LINKER")) {
             command.arg("-C").arg(OsString::from_iter(["linker=".into(), linker]));
         }
         command
     }
+}
+
+/// The name of the variable in which cargo looks for this setting of a target.
+fn variable_of(target: &str, setting: &str) -> String {
+    format!("CARGO_TARGET_{}_{setting}", target.to_uppercase().replace(['-', '.'], "_"))
+}
+
+/// The command that starts a program for `target`, or else for this machine. As with cargo, a runner may come first.
+pub fn command_for(program: &Path, target: Option<&str>) -> Command {
+    let runner = target.and_then(|target| env::var(variable_of(target, "RUNNER")).ok()).unwrap_or_default();
+    let mut words = runner.split_whitespace().map(Path::new).chain([program]);
+    let mut command = Command::new(words.next().unwrap_or(program));
+    command.args(words);
+    command
 }
 
 /// What a tool prints on stdout. If it fails, the error has what it printed on stderr.

@@ -16,6 +16,7 @@ use walkdir::WalkDir;
 use super::batch::Program;
 use super::inner::Inner;
 use super::{Verify, child};
+use crate::cache;
 
 const MODEL: &str = "model.onnx";
 
@@ -115,7 +116,7 @@ impl<'a> Generated<'a> {
     /// Runs every data set through one session, saves the outputs if asked to, and compares them.
     fn judge_on(&self, isa: Option<Isa>, program: Program, data_sets: &[String], settings: &Verify) -> Result<Outcome> {
         let run = |threads: NonZeroUsize| {
-            let mut command = Command::new(program.path);
+            let mut command = cache::command_for(program.path, settings.target.as_deref());
             command.args([program.index.to_string(), threads.to_string()]);
             command.envs(isa.map(|isa| ("SOFIE_ISA", isa.name())));
             command.args(data_sets.iter().flat_map(|set| [self.file(set, "inputs"), self.file(set, "outputs")]));

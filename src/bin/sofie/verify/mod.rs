@@ -63,6 +63,9 @@ pub struct Verify {
     /// Run each case on every instruction set that this CPU has
     #[arg(long, conflicts_with = "save")]
     every_isa: bool,
+    /// Compile for another machine, and run through the emulator that CARGO_TARGET_<TRIPLE>_RUNNER names
+    #[arg(long, value_name = "TRIPLE", conflicts_with = "every_isa")]
+    target: Option<String>,
     /// How many cases to work on at once [default: the number of CPUs]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -111,7 +114,8 @@ impl Verify {
             return Ok(());
         }
 
-        let runtime = cache.runtime(generated.iter().flat_map(|case| &case.features).map(String::as_str))?;
+        let features = generated.iter().flat_map(|case| &case.features).map(String::as_str);
+        let runtime = cache.runtime_for(self.target.as_deref(), features)?;
         let effort = if self.release { Effort::FastCode } else { Effort::FastBuild };
         let bar = progress::bar("Compiling and running", generated.len());
         batch::split(&generated, rayon::current_num_threads()).into_iter().par_bridge().for_each(|cases| {
