@@ -20,7 +20,11 @@ peer = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProv
 session = importlib.import_module(module).Session()
 
 (port,) = session.get_inputs()
-x = np.random.default_rng(0).normal(size=[size if isinstance(size, int) else 1 for size in port.shape]).astype("float32")
+x = (
+    np.random.default_rng(0)
+    .normal(size=[size if isinstance(size, int) else 1 for size in port.shape])
+    .astype("float32")
+)
 feed = {port.name: x}
 for ours, theirs in zip(session.run(None, feed), peer.run(None, feed), strict=True):
     np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("user")
+pytest.register_assert_rewrite("cases", "user")
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
-// Sends every kind of value through the wrapper of the model `ports`, and compares whole models with onnxruntime-web.
+// Sends every kind of value and error through the wrapper of the model `ports`.
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import * as ort from "onnxruntime-web";
 
 import { ModelError, load } from "./web/ports.mjs";
 
@@ -38,22 +37,3 @@ for (const [change, kind, message] of [
 const many = session.run({ ...feed, [ids]: vector(new BigInt64Array(2_000_000).fill(1n)) });
 assert.deepEqual(many.rows.data.slice(-3), Float32Array.of(0.75, 1, 1.25));
 assert.deepEqual([first, session.run(feed)], [expected, expected]);
-
-ort.env.wasm.numThreads = 1;
-const wave = (shape, Kind, value) => ({ data: Kind.from({ length: shape.reduce((a, b) => a * b) }, value), shape });
-const feeds = {
-  digits: { images: wave([13, 1, 8, 8], Float32Array, (_, i) => 8 + 8 * Math.sin(i * i)) },
-  encoder: {
-    tokens: wave([3, 19], BigInt64Array, (_, i) => BigInt((7 * i) % 50)),
-    mask: wave([3, 19], Float32Array, (_, i) => Number(i % 5 > 0)),
-  },
-};
-for (const [name, inputs] of Object.entries(feeds)) {
-  const ours = (await (await import(`./web/${name}.mjs`)).load()).run(inputs);
-  const tensors = Object.entries(inputs).map(([key, { data, shape }]) => [key, new ort.Tensor(data, shape)]);
-  const peer = await ort.InferenceSession.create(await readFile(`models/${name}.onnx`));
-  for (const [key, { data, dims }] of Object.entries(await peer.run(Object.fromEntries(tensors)))) {
-    assert.deepEqual(ours[key].shape, dims);
-    data.forEach((value, i) => assert.ok(Math.abs(Number(value) - Number(ours[key].data[i])) < 1e-4, `${key}[${i}]`));
-  }
-}

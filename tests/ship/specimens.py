@@ -17,7 +17,7 @@ def save(path, nodes, inputs, outputs, weights):
 
 
 def ports(path):
-    """Looks up rows, doubles strings, repeats a sequence's first tensor at its end, and tells if an optional is there."""
+    """Looks up rows, doubles strings, appends a sequence's first tensor, and tells if an optional is there."""
     tensor, node = helper.make_tensor_value_info, helper.make_node
     optional = helper.make_optional_type_proto(helper.make_tensor_type_proto(TensorProto.DOUBLE, [2]))
     inputs = [
@@ -51,6 +51,22 @@ def narrow(path):
     nodes += [node("Cast", ["sum"], [f"sum_{name}"], to=type_) for name, type_ in types.items()]
     inputs = [tensor(name, type_, ["n"]) for name, type_ in types.items()]
     return save(path, nodes, inputs, [tensor(f"sum_{name}", type_, ["n"]) for name, type_ in types.items()], {})
+
+
+def integers(path):
+    """A convolution and a product of unsigned bytes with signed ones, whose sums are exact."""
+    tensor, node, random = helper.make_tensor_value_info, helper.make_node, np.random.default_rng(0)
+    weights = {
+        "filters": random.integers(-128, 128, (19, 5, 3, 3), np.int8),
+        "matrix": random.integers(-128, 128, (37, 41), np.int8),
+        "zero": np.array(7, np.uint8),
+    }
+    nodes = [
+        node("ConvInteger", ["bytes", "filters", "zero"], ["filtered"], pads=[1] * 4),
+        node("MatMulInteger", ["bytes", "matrix", "zero"], ["product"]),
+    ]
+    outputs = [tensor(name, TensorProto.INT32, None) for name in ("filtered", "product")]
+    return save(path, nodes, [tensor("bytes", TensorProto.UINT8, ["n", 5, 9, 37])], outputs, weights)
 
 
 def tagger(path):

@@ -1,5 +1,8 @@
 """aarch64 with NEON, under qemu-user."""
 
+import shutil
+
+import cases
 import numpy as np
 import pytest
 from user import MODELS, REPOSITORY, assert_close
@@ -20,13 +23,27 @@ def arm(user):
 @pytest.mark.parametrize(("cpu", "tests"), [("max", ""), ("neoverse-n1", "integer"), ("cortex-a53", "integer")])
 def test_the_kernels(arm, cpu, tests):
     cargo = f"cargo test --quiet -p sofie-runtime --lib --features half --target {TARGET} --target-dir target/arm"
-    assert " 0 passed" not in arm.shell(f"cd {REPOSITORY} && QEMU_CPU={cpu} {cargo} {tests}")
+    summary = arm.shell(f"cd {REPOSITORY} && QEMU_CPU={cpu} {cargo} {tests}").strip().splitlines()[-1]
+    print(summary)
+    assert " 0 passed" not in summary
 
 
-def test_executables(arm):
+def test_the_page(arm):
     arm.follow("arm.md")
-    arm.shell(f"sofie build models/encoder.onnx --target {TARGET} -o encoder")
-    for name, inputs in [("digits", "digits.npy"), ("encoder", "encoder.npz")]:
-        arm.shell(f"SOFIE_ISA=neon {QEMU} ./{name} --input models/{inputs} --output out.npz")
-        for key, expected in np.load(MODELS / f"{name}.expected.npz").items():
-            assert_close(np.load(arm.folder / "out.npz")[key], expected)
+    arm.shell(f"SOFIE_ISA=neon {QEMU} ./digits --input models/digits.npy --output out.npz")
+    for key, expected in np.load(MODELS / "digits.expected.npz").items():
+        assert_close(np.load(arm.folder / "out.npz")[key], expected)
+
+
+def test_whole_models(arm):
+    all_cases = cases.gather(arm.folder / "cases")
+    # The outputs are compared here, each by its own scale.
+    for case in all_cases:
+        shutil.copytree(case, arm.folder / "inputs" / case.name, ignore=shutil.ignore_patterns("output_*.pb"))
+    arm.shell(f"SOFIE_ISA=neon sofie verify inputs --target {TARGET} --save saved")
+    for case in all_cases:
+        saved = cases.data_sets(arm.folder / "saved" / case.name, "output")
+        for got, expected in zip(saved, cases.data_sets(case, "output"), strict=True):
+            for pair in zip(got, expected, strict=True):
+                cases.assert_agree(*pair, case)
+    print(f"{len(all_cases)} cases agree")

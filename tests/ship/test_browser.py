@@ -11,7 +11,9 @@ def test_drawn_digits_are_read(user):
     user.use_rust_for("wasm32")
     (user.folder / "node_modules").symlink_to(TOOLS / "node/node_modules")
     user.follow("wasm.md")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=user.folder / "web")) as server:
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=user.folder / "web")
+    ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address, screenshot = f"http://127.0.0.1:{server.server_port}/", user.folder / "page.png"
         try:

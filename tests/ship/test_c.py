@@ -20,7 +20,10 @@ def test_the_examples_agree_with_onnx_runtime(printed):
 
 def test_two_shared_libraries_serve_one_program(user, printed):
     link = "-Llib -liris -ldigits -Wl,-rpath,$PWD/lib"
-    assert user.shell(f"c++ -std=c++17 {STRICT} examples/c/two_models.cpp {link} -o shared && cd / && $OLDPWD/shared") in printed
+    assert (
+        user.shell(f"c++ -std=c++17 {STRICT} examples/c/two_models.cpp {link} -o shared && cd / && $OLDPWD/shared")
+        in printed
+    )
 
 
 def test_a_shared_library_exports_only_its_own_functions(user, printed):

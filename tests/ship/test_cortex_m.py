@@ -9,7 +9,11 @@ from user import MODELS
 
 def test_the_firmware_reads_each_digit(user):
     if source := os.environ.get("SOFIE_RUST_SOURCE"):
-        from_source = {"CARGO_UNSTABLE_BUILD_STD": "core", "__CARGO_TESTS_ONLY_SRC_ROOT": source, "RUSTC_BOOTSTRAP": "1"}
+        from_source = {
+            "CARGO_UNSTABLE_BUILD_STD": "core",
+            "__CARGO_TESTS_ONLY_SRC_ROOT": source,
+            "RUSTC_BOOTSTRAP": "1",
+        }
         user.variables |= from_source
     printed = user.follow("microcontrollers.md")
 
@@ -20,6 +24,9 @@ def test_the_firmware_reads_each_digit(user):
 
     sizes = user.shell("size examples/cortex-m/target/thumbv7em-none-eabihf/release/digits-firmware")
     flash, data, zeroed = map(int, sizes.splitlines()[1].split()[:3])
-    (arena,) = re.findall(r"ARENA_BYTES: usize = (\d+)", (user.folder / "examples/cortex-m/digits/src/model.rs").read_text())
+    (arena,) = re.findall(
+        r"ARENA_BYTES: usize = (\d+)", (user.folder / "examples/cortex-m/digits/src/model.rs").read_text()
+    )
+    assert arena in printed
     print(f"flash: {flash} bytes; static RAM: {data + zeroed} bytes, of which the arena is {arena}")
     assert int(arena) <= data + zeroed <= int(arena) + 64

@@ -15,6 +15,7 @@ def test_two_crates_serve_one_program(user):
 def test_a_crate_stands_alone(user):
     user.shell("sofie generate models/digits.onnx --crate made --name Reader && mv made moved")
     user.shell(f"! grep -r --fixed-strings {REPOSITORY} moved")
+    assert len(list((user.folder / "moved/runtime").glob("LICENSE-*"))) == 2
     assert user.shell("cd moved && cargo check --features threads && cargo tree --depth 0").startswith("reader v0.1.0")
 
 

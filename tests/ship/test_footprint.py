@@ -18,7 +18,9 @@ def package(user):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     user.shell(f"cd {folder} && cargo build --release")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"a cold release build: {after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime:.0f} CPU seconds")
+    print(
+        f"a cold release build: {after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime:.0f} CPU seconds"
+    )
     return folder
 
 
@@ -35,7 +37,7 @@ def test_a_small_model_adds_at_most_150_kb(user, package):
         return (package / "stripped").stat().st_size
 
     specimens.tagger(user.folder / "models/iris.onnx")
-    call = 'println!("{}", tagger::infer(&[0.5; 16]).unwrap().as_slice()[0]);'
+    call = 'println!("{:?}", tagger::infer(&[0.5; 16]).unwrap().as_slice());'
     with_model = stripped_size(f'mod tagger {{ sofie_runtime::include_model!("iris"); }} fn main() {{ {call} }}')
     added = with_model - stripped_size("fn main() {}")
     print(f"the model adds {added} bytes")

@@ -32,13 +32,16 @@ def test_the_packages_are_complete_and_install(user, clone):
         for key in ("description", "license", "readme", "keywords", "categories", "rust_version"):
             assert package[key], f"{package['name']} has no {key}"
         folder = f"{package['name']}-{package['version']}"
-        user.shell(f"tar xf target/package/{folder}.crate -C unpacked && mv unpacked/{folder} unpacked/{package['name']}")
+        user.shell(
+            f"tar xf target/package/{folder}.crate -C unpacked && mv unpacked/{folder} unpacked/{package['name']}"
+        )
         assert len(list((user.folder / "unpacked" / package["name"]).glob("LICENSE-*"))) == 2
 
     libraries = (name for name in PACKAGES if name != "sofie-onnx")
     patches = " ".join(f"""--config 'patch.crates-io.{name}.path="unpacked/{name}"'""" for name in libraries)
     user.shell(f"cargo install --debug --path unpacked/sofie-onnx --root from_packages {patches} && rm -rf unpacked")
     assert_runs_a_model(user, "from_packages")
+    user.shell("from_packages/bin/sofie generate models/iris.onnx --crate iris && cd iris && cargo check")
 
 
 def test_a_git_url_serves_the_command_and_build_scripts(user, clone):

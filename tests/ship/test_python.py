@@ -27,7 +27,9 @@ def imported(user, name):
 def installed(user, make):
     name = make.__name__
     make(user.folder / f"{name}.onnx")
-    user.shell(f"sofie build {name}.onnx --python --wheel-version 1.2 -o dist && pip install dist/{name}-1.2-*-abi3-*.whl")
+    user.shell(
+        f"sofie build {name}.onnx --python --wheel-version 1.2 -o dist && pip install dist/{name}-1.2-*-abi3-*.whl"
+    )
     return imported(user, name)
 
 
@@ -93,7 +95,9 @@ def test_threads_share_a_session(iris):
 
 def test_a_pickle_works_in_another_process(user, iris):
     (user.folder / "job.pickle").write_bytes(pickle.dumps((iris.Session(threads=2), iris.infer, FLOWERS)))
-    script = "import pickle, numpy; s, f, x = pickle.load(open('job.pickle', 'rb')); numpy.save('y', [s.infer(x), f(x)])"
+    script = (
+        "import pickle, numpy; s, f, x = pickle.load(open('job.pickle', 'rb')); numpy.save('y', [s.infer(x), f(x)])"
+    )
     user.shell(f'python -c "{script}"')
     assert_close(np.load(user.folder / "y.npy"), [SPECIES, SPECIES])
 

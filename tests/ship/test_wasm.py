@@ -1,8 +1,28 @@
 """`sofie build --wasm`, in Node."""
 
+import base64
+import json
+
+import cases
+import numpy as np
 import pytest
 import specimens
 from user import HERE, TOOLS
+
+ARRAYS = {"bool": "Uint8Array", "float16": "Uint16Array", "int64": "BigInt64Array", "uint64": "BigUint64Array"}
+
+
+def array_name(dtype):
+    return ARRAYS.get(dtype.name, f"{dtype.name.capitalize()}Array")
+
+
+def encode(array):
+    return {"array": array_name(array.dtype), "shape": array.shape, "bytes": base64.b64encode(array.tobytes()).decode()}
+
+
+def decode(tensor, dtype):
+    assert tensor["array"] == array_name(dtype)
+    return np.frombuffer(base64.b64decode(tensor["bytes"]), dtype).reshape(tensor["shape"])
 
 
 @pytest.fixture(scope="module")
@@ -11,12 +31,25 @@ def web(user):
     (user.folder / "node_modules").symlink_to(TOOLS / "node/node_modules")
     specimens.ports(user.folder / "ports.onnx")
     user.follow("wasm.md")
-    user.shell("sofie build ports.onnx --wasm -o web && sofie build models/encoder.onnx --wasm -o web")
+    user.shell("sofie build ports.onnx --wasm -o web")
     return user.folder / "web"
 
 
-def test_values_errors_and_answers(user, web):
+def test_every_kind_of_value_and_error_crosses(user, web):
     user.shell(f"cp {HERE}/ports.mjs . && node ports.mjs")
+
+
+def test_whole_models(user, web):
+    all_cases = cases.gather(user.folder / "cases")
+    for case in all_cases:
+        inputs = [[encode(array) for array in arrays] for arrays in cases.data_sets(case, "input")]
+        (user.folder / "inputs.json").write_text(json.dumps(inputs))
+        user.shell(f"sofie build {case}/model.onnx --wasm -o replayed")
+        results = json.loads(user.shell(f"node {HERE}/replay.mjs replayed/model.mjs inputs.json"))
+        for got, expected in zip(results, cases.data_sets(case, "output"), strict=True):
+            for tensor, array in zip(got, expected, strict=True):
+                cases.assert_agree(decode(tensor, array.dtype), array, case)
+    print(f"{len(all_cases)} cases agree")
 
 
 def test_the_declarations_catch_a_wrong_call(user, web):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pytest
 
 HERE = Path(__file__).parent
 REPOSITORY = HERE.parents[1]
@@ -42,12 +43,15 @@ class User:
         done = subprocess.run(
             command, cwd=self.folder, env=self.variables, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )
-        assert done.returncode == status, f"{script}\n{done.stdout}\n{done.stderr}"
+        if done.returncode != status:
+            pytest.fail(f"status {done.returncode} from\n{script}\n{done.stdout}\n{done.stderr}")
         return done.stderr if status else done.stdout
 
     def follow(self, page):
         """Runs a page's commands. Its `text` blocks must be what they print, and its code must be from an example."""
-        blocks = re.findall(r"^```(\w+)\n(.*?)^```$", (REPOSITORY / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+        blocks = re.findall(
+            r"^```(\w+)\n(.*?)^```$", (REPOSITORY / "docs" / page).read_text(), re.DOTALL | re.MULTILINE
+        )
         printed = self.shell("".join(text for language, text in blocks if language == "sh"))
         files = [file for file in (REPOSITORY / "examples").rglob("*") if file.is_file() and "target" not in file.parts]
         examples = [squeezed(file.read_text(errors="replace")) for file in files]
@@ -65,7 +69,10 @@ def squeezed(text):
 
 def reference(model, feed):
     """ONNX Runtime's outputs."""
-    return onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"]).run(None, feed)
+    options = onnxruntime.SessionOptions()
+    # Without this, its sums of bytes saturate on some CPUs.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"]).run(None, feed)
 
 
 def assert_close(got, expected):

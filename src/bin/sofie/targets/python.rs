@@ -54,7 +54,7 @@ pub fn build(job: &Job, version: Option<&Version>) -> Result<Vec<PathBuf>> {
     if folder.join("python").exists() {
         fs::remove_dir_all(folder.join("python"))?;
     }
-    write(&folder, &format!("python/{name}/__init__.py"), include_str!("templates/python/init.py"))?;
+    write(&folder, &format!("python/{name}/__init__.py"), include_str!("templates/python/init.py.in"))?;
     write(&folder, &format!("python/{name}/__init__.pyi"), stub(interface))?;
     write(&folder, &format!("python/{name}/py.typed"), "")?;
 
@@ -95,7 +95,7 @@ fn stub(interface: &Interface) -> String {
         several => format!("tuple[{}]", several.iter().map(result).collect::<Vec<_>>().join(", ")),
     };
     let values = [("PORTS", &*interface.comments("#")), ("ARGUMENTS", &arguments), ("RESULT", &result)];
-    interface.fill(include_str!("templates/python/stub.pyi"), &values)
+    interface.fill(include_str!("templates/python/stub.pyi.in"), &values)
 }
 
 fn annotation(port: &Port, sequence: &str, tensor: &str) -> String {
