@@ -21,6 +21,9 @@ pub struct Runner {
     cpu: Option<Cpu>,
     #[cfg(feature = "threads")]
     pool: Option<alloc::sync::Arc<rayon::ThreadPool>>,
+    /// The sum of the input sizes of the last run, if that was too short to repay waking the pool.
+    #[cfg(feature = "threads")]
+    brief: Option<i64>,
     arena: Buffer,
     scratch: Buffer,
     stage: Stage,
@@ -44,6 +47,8 @@ impl Runner {
             cpu: None,
             #[cfg(feature = "threads")]
             pool: None,
+            #[cfg(feature = "threads")]
+            brief: None,
             arena: Buffer::default(),
             scratch: Buffer::default(),
             stage: Stage::default(),
@@ -97,7 +102,7 @@ impl Runner {
         }
         #[cfg(feature = "threads")]
         match self.pool.clone() {
-            Some(pool) => pool.install(|| self.forward(Cpu::new(cpu.isa, pool.current_num_threads()), values, lent))?,
+            Some(pool) => self.forward_with(&pool, cpu, values, lent)?,
             None => self.forward(cpu, values, lent)?,
         }
         #[cfg(not(feature = "threads"))]
@@ -112,6 +117,27 @@ impl Runner {
         }
         self.has_outputs = lent.is_empty();
         Ok(())
+    }
+
+    /// Runs in the pool, unless a run that was no smaller has just been brief. The results are the same either way.
+    #[cfg(feature = "threads")]
+    fn forward_with(
+        &mut self,
+        pool: &rayon::ThreadPool,
+        cpu: Cpu,
+        values: &[Value<'_>],
+        lent: &mut [Lent<'_>],
+    ) -> Result<(), Error> {
+        const BRIEF: core::time::Duration = core::time::Duration::from_micros(100);
+        let size = self.sizes[..self.graph.input_sizes].iter().fold(0, |sum: i64, &size| sum.saturating_add(size));
+        let stays = self.brief.is_some_and(|brief| size <= brief);
+        let mut timed = |threads: usize| {
+            let start = std::time::Instant::now();
+            self.forward(Cpu::new(cpu.isa, threads), values, lent)?;
+            self.brief = (start.elapsed() < BRIEF).then_some(size);
+            Ok(())
+        };
+        if stays { timed(1) } else { pool.install(|| timed(pool.current_num_threads())) }
     }
 
     #[inline]

@@ -140,8 +140,8 @@ impl<T: Real> Forest<'_, T> {
     fn by_rows(&self, [width, targets]: [usize; 2], keys: &[T], scores: &mut [T]) {
         for &[root, depth, target] in self.trees.as_chunks().0 {
             for (keys, scores) in keys.chunks_exact(WALKS * width).zip(scores.chunks_exact_mut(WALKS * targets)) {
-                let leaves =
-                    self.descend([root as usize; WALKS], depth, |walk, key| keys[(walk * width + key).min(keys.len() - 1)]);
+                let leaves = self
+                    .descend([root as usize; WALKS], depth, |walk, key| keys[(walk * width + key).min(keys.len() - 1)]);
                 for (leaf, scores) in leaves.into_iter().zip(scores.chunks_exact_mut(targets)) {
                     self.vote(leaf, target, scores);
                 }
