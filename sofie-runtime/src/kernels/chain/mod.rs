@@ -115,8 +115,8 @@ pub struct Chain<'a> {
     width: usize,
     /// Rows in a block.
     height: usize,
-    /// The sum of the numbers of lanes with which it is faster to have a row in each lane.
-    across: usize,
+    /// The sum of the numbers of lanes with which it is faster to have a row in each lane: for two vectors, and for one.
+    across: [usize; 2],
 }
 
 impl<'a> Chain<'a> {
@@ -130,10 +130,13 @@ impl<'a> Chain<'a> {
             width = if layers[i].n > width { layers[i].n } else { width };
             i += 1;
         }
-        let across = 8 * across::pays(layers, 8) as usize + 16 * across::pays(layers, 16) as usize;
+        const fn lanes(layers: &[Layer], lone: bool) -> usize {
+            8 * across::pays(layers, 8, lone) as usize + 16 * across::pays(layers, 16, lone) as usize
+        }
+        let across = [lanes(layers, false), lanes(layers, true)];
         // A layer's input and output, and a strip of its weights, share the first-level cache.
         let height = match width {
-            _ if across != 0 => 32,
+            _ if across[0] != 0 => 32,
             ..=64 => 48,
             _ => 24,
         };
@@ -251,7 +254,7 @@ impl<'a> Chain<'a> {
         // SAFETY: the caller vouches for the memory. The first layer writes the first buffer, so the second is free.
         unsafe {
             if let [only] = parts
-                && let Some(x_stride) = only.in_order().filter(|_| self.across != 0)
+                && let Some(x_stride) = only.in_order().filter(|_| self.across[0] != 0)
             {
                 let done = across::run(&Pass { x: only.rows::<1>(rows.start)[0], x_stride, ..pass }, rows.len());
                 (rows.start, pass.y) = (rows.start + done, pass.y.add(done * n));
