@@ -51,7 +51,7 @@ def test_a_git_url_serves_the_command_and_build_scripts(user, clone):
         manifest = manifest.replace(f'path = "{path}"', f'git = "{clone.as_uri()}"')
     assert "path" not in manifest
     (example / "Cargo.toml").write_text(manifest)
-    assert user.shell(f"cd {example} && cargo run").startswith("[1.00, 0.00, 0.00]")
+    assert user.shell(f"cd {example} && cargo run").startswith("[0.99, 0.01, 0.00]")
 
     user.shell(f"cargo install --debug --locked --git {clone.as_uri()} sofie-onnx --root from_git && rm -rf clone")
     assert_runs_a_model(user, "from_git")

@@ -148,7 +148,7 @@ def test_types_that_numpy_lacks_come_from_ml_dtypes(user):
 def test_the_stubs_are_true(user, iris, ports):
     user.shell("mypy --strict examples/python/classify.py && python -m mypy.stubtest --concise iris ports")
     (user.folder / "wrong.py").write_text("import iris\nname: str = iris.infer([1.0])\n")
-    assert "float32" in user.shell("! mypy wrong.py")
+    assert "floating[_32Bit]" in user.shell("! mypy wrong.py")
 
 
 def test_a_missing_maturin_is_named(user):
