@@ -3,8 +3,9 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ffi::CStr;
-use core::ptr::null_mut;
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::ptr::{null_mut, with_exposed_provenance_mut};
+use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 #[global_allocator]
@@ -22,7 +23,19 @@ static GUARDS_START: LazyLock<bool> = LazyLock::new(|| unsafe {
 /// Freed regions by their number of pages, which spare most allocations three system calls.
 static SPARE: [[AtomicPtr<u8>; 32]; 64] = [const { [const { AtomicPtr::new(null_mut()) }; _] }; _];
 
+/// A backtrace takes more allocations than a process may have mappings, so a panic gets plain memory, never reused.
+static PLAIN: LazyLock<usize> = LazyLock::new(|| map(PLAIN_BYTES).map_or(0, <*mut u8>::expose_provenance));
+static PLAIN_USED: AtomicUsize = AtomicUsize::new(0);
+const PLAIN_BYTES: usize = 1 << 30;
+
 struct Guarded;
+
+fn plain(layout: Layout) -> *mut u8 {
+    let room = layout.size() + layout.align();
+    let used = PLAIN_USED.fetch_add(room, Ordering::Relaxed);
+    let fits = *PLAIN != 0 && used + room <= PLAIN_BYTES;
+    if fits { with_exposed_provenance_mut((*PLAIN + used).next_multiple_of(layout.align())) } else { null_mut() }
+}
 
 /// The length of the region that holds `layout`, and where in it the allocation starts.
 fn placement(layout: Layout) -> (usize, usize) {
@@ -59,6 +72,8 @@ unsafe impl GlobalAlloc for Guarded {
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         if layout.align() > *PAGE {
             return null_mut();
+        } else if std::thread::panicking() {
+            return plain(layout);
         }
         let (len, start) = placement(layout);
         let used = spare(len).iter().map(|slot| slot.swap(null_mut(), Ordering::AcqRel)).find(|used| !used.is_null());
@@ -71,6 +86,9 @@ unsafe impl GlobalAlloc for Guarded {
     }
 
     unsafe fn dealloc(&self, allocation: *mut u8, layout: Layout) {
+        if allocation.addr().wrapping_sub(*PLAIN) < PLAIN_BYTES {
+            return;
+        }
         let (len, start) = placement(layout);
         let region = allocation.wrapping_sub(start);
         let takes =
@@ -82,21 +100,51 @@ unsafe impl GlobalAlloc for Guarded {
     }
 }
 
-/// Whether a copy of this process is killed for reading the float at `index`.
-fn read_is_fatal(floats: &[f32], index: isize) -> bool {
+#[derive(PartialEq)]
+pub enum Ending {
+    Succeeded,
+    /// It failed, panicked, or was stopped for taking too long.
+    GaveUp,
+    Crashed,
+}
+
+/// Runs `work`, which must start no thread, in a copy of this process.
+pub fn ending_of(work: impl FnOnce() -> bool) -> Ending {
+    let limit = |timer, tv_sec, tv_usec| {
+        let it_interval = libc::timeval { tv_sec: 0, tv_usec: 0 };
+        // SAFETY: the pointers are a reference and null.
+        unsafe {
+            libc::setitimer(
+                timer,
+                &libc::itimerval { it_interval, it_value: libc::timeval { tv_sec, tv_usec } },
+                null_mut(),
+            )
+        };
+    };
     let mut status = 0;
-    // SAFETY: the child only makes system calls and reads, and no Rust code sees what becomes of that read.
+    // SAFETY: the allocator takes no lock. If the child waits for another that a lost thread holds, a timer ends it.
     unsafe {
         let child = libc::fork();
         assert!(child >= 0);
         if child == 0 {
             libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-            floats.as_ptr().wrapping_offset(index).read_volatile();
-            libc::_exit(0);
+            limit(libc::ITIMER_PROF, 0, 50_000);
+            limit(libc::ITIMER_REAL, 10, 0);
+            std::panic::set_hook(std::boxed::Box::new(|_| {}));
+            libc::_exit(i32::from(!catch_unwind(AssertUnwindSafe(work)).unwrap_or(false)));
         }
         libc::waitpid(child, &mut status, 0);
     }
-    libc::WIFSIGNALED(status)
+    match libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)) {
+        None if status == 0 => Ending::Succeeded,
+        None | Some(libc::SIGPROF | libc::SIGALRM) => Ending::GaveUp,
+        Some(_) => Ending::Crashed,
+    }
+}
+
+fn read_is_fatal(floats: &[f32], index: isize) -> bool {
+    // SAFETY: no Rust code sees what becomes of the read.
+    ending_of(|| unsafe { floats.as_ptr().wrapping_offset(index).read_volatile() } == 1.0) == Ending::Crashed
 }
 
 #[test]

@@ -22,7 +22,7 @@ mod sizes;
 mod staging;
 #[cfg(feature = "strings")]
 mod strings;
-#[cfg(test)]
+#[cfg(all(test, feature = "alloc"))]
 mod tests;
 mod version;
 

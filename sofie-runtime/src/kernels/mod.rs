@@ -1,5 +1,7 @@
 //! The kernels where speed counts. They may use `unsafe`, behind safe functions that check every length first.
 
+#[cfg(all(test, unix))]
+mod any_sizes;
 #[cfg(feature = "alloc")]
 pub(crate) mod assemble;
 pub mod attention;

@@ -9,6 +9,8 @@ use super::*;
 use crate::engine::{Buffer, Context, Cpu, Fault};
 use crate::kernels::Strided;
 use crate::kernels::gemm::{self, Epilogue};
+use crate::kernels::integer::Left;
+use crate::ops::scalar::Number;
 use crate::simd::Isa;
 
 /// A seeded source of sizes and operands.
@@ -83,13 +85,13 @@ fn naive(conv: &Conv, transposed: bool, input: &[f32], weights: &[f32], term: fn
             sums[(((image * axes[0].output + z) * axes[1].output + 2 * y + dy) * axes[2].output + 2 * x + dx) * width
                 + filter]
         };
-        f64::max(f64::max(at(0, 0), at(0, 1)), f64::max(at(1, 0), at(1, 1)))
+        at(0, 0).greater(at(0, 1)).greater(at(1, 0)).greater(at(1, 1))
     };
     (0..conv.result_len()).map(|index| if conv.pooled { result(index) } else { sums[index] } as f32).collect()
 }
 
 fn finished(sums: &[f32], epilogue: &Epilogue) -> Vec<f32> {
-    let [low, high] = epilogue.clamp.unwrap_or([f32::MIN, f32::MAX]);
+    let [low, high] = epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
     let operand = |operand: Option<&[f32]>, index: usize| operand.map_or(0.0, |data| data[index % data.len()]);
     let finish = |(i, sum)| f32::clamp(sum + operand(epilogue.bias, i) + operand(epilogue.residual, i), low, high);
     sums.iter().copied().enumerate().map(finish).collect()
@@ -110,16 +112,23 @@ fn on_every_cpu(
         output
     };
     let outputs: Vec<_> = Isa::available().map(|isa| run(isa, 1)).collect();
-    assert_eq!(run(Isa::available().next().unwrap(), 3), outputs[0]);
+    assert!(are_same(&run(Isa::available().next().unwrap(), 3), &outputs[0]));
     outputs
 }
 
-/// Checks one exact method on one layer, with and without an epilogue.
+fn are_same(a: &[f32], b: &[f32]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b || a.is_nan() && b.is_nan())
+}
+
+/// Checks one exact method on one layer, with and without an epilogue. A NaN or an infinity must reach just the outputs
+/// that read it.
 macro_rules! check {
     ($method:ident, $conv:expr, $dice:expr) => {{
         let (conv, dice): (Conv, &mut Dice) = ($conv, $dice);
-        let (input, weights) =
+        let (mut input, weights) =
             (dice.integers(conv.input_len()), dice.integers(conv.terms() * conv.filters * conv.groups));
+        let special = dice.pick(&[0.0, f32::NAN, f32::INFINITY]);
+        input.iter_mut().skip(dice.below(99)).step_by(997).for_each(|x| *x = special);
         let (bias, residual) = (dice.integers(conv.filters * conv.groups), dice.integers(conv.result_len()));
         let full = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-20.0, 30.0);
         let epilogue = dice.pick(&[Epilogue::NONE, Epilogue::NONE.bias(&bias).relu(), full]);
@@ -129,7 +138,7 @@ macro_rules! check {
         $method::pack(&conv, &weights, &mut packed).unwrap();
         let kernel = |cx: &mut Context, output: &mut [f32]| $method::run(cx, &conv, &input, &packed, epilogue, output);
         for output in on_every_cpu(expected.len(), $method::scratch_len(&conv), kernel) {
-            assert!(output == expected, "{conv:?}");
+            assert!(are_same(&output, &expected), "{conv:?}");
         }
     }};
 }
@@ -180,6 +189,77 @@ fn planar_matches_the_naive_sum() {
     }
     check!(planar, Conv::new(1, [Axis::new(70, 70, 3, 1); 2], 1, 2), dice);
     check!(planar, Conv::new(1, [Axis::new(9000, 9000, 3, 1)], 2, 1), dice);
+}
+
+#[test]
+fn dots_match_the_naive_sum() {
+    let dice = &mut Dice(8);
+    for _ in 0..40 {
+        let (channels, filters) = (dice.pick(&[0, 1, 7, 16, 35]), 1 + dice.below(3));
+        check!(dots, Conv { channels, filters, groups: 1, ..any_layer(dice) }, dice);
+    }
+}
+
+/// A layer with ragged sizes and uneven padding. Those that pool take their channels first.
+pub(crate) struct Fixed<const KERNEL: usize, const POOLED: bool, const WINOGRAD: bool>;
+
+impl<const KERNEL: usize, const POOLED: bool, const WINOGRAD: bool> paired::Layer for Fixed<KERNEL, POOLED, WINOGRAD> {
+    const CONV: Conv =
+        Conv { pooled: POOLED, ..Conv::new(2, [Axis::new(6, 7, KERNEL, 2), Axis::new(20, 19, KERNEL, 0)], 3, 19) };
+    const WINOGRAD: bool = WINOGRAD;
+    const CHANNELS_FIRST: bool = POOLED;
+}
+
+fn check_paired<L: paired::Layer>(dice: &mut Dice) {
+    let (conv, bias) = (L::CONV, dice.integers(L::CONV.filters));
+    let (mut input, weights) = (dice.integers(conv.input_len()), dice.integers(conv.terms() * conv.filters));
+    let epilogue = Epilogue::NONE.bias(&bias).relu();
+    let expected = finished(&naive(&conv, false, &input, &weights, |w, x| w * x), &epilogue);
+    if L::CHANNELS_FIRST {
+        let places = input.len() / conv.batch / conv.channels;
+        let last =
+            |(image, [channel, place]): (usize, [usize; 2])| input[(image * places + place) * conv.channels + channel];
+        input = (0..input.len()).map(|at| last(unravel(at, [conv.channels, places]))).collect();
+    }
+    let mut packed = vec![f32::NAN; paired::packed_len(&conv, L::WINOGRAD)];
+    paired::pack(&conv, L::WINOGRAD, &weights, &mut packed).unwrap();
+    let kernel = |cx: &mut Context, y: &mut [f32]| paired::run::<L>(cx, conv.batch, &input, &packed, epilogue, y);
+    for output in on_every_cpu(expected.len(), paired::scratch_len(&conv, L::WINOGRAD), kernel) {
+        assert!(output == expected, "{conv:?}");
+    }
+}
+
+#[test]
+fn paired_matches_the_naive_sum() {
+    let dice = &mut Dice(9);
+    check_paired::<Fixed<3, false, true>>(dice);
+    check_paired::<Fixed<2, true, false>>(dice);
+}
+
+#[test]
+fn bytes_match_the_naive_sum() {
+    let dice = &mut Dice(10);
+    for _ in 0..50 {
+        let (conv, zero, point) = (any_layer(dice), dice.pick(&[0, 7, 255]), dice.pick(&[0, -128, 5]));
+        let input: Vec<u8> = (0..conv.input_len()).map(|_| dice.below(256) as u8).collect();
+        let weights: Vec<i8> = (0..conv.terms() * conv.filters * conv.groups).map(|_| dice.below(256) as i8).collect();
+        // The packed weights have their channels last.
+        let (width, sizes) = (conv.filters * conv.groups, [conv.channels, conv.taps()]);
+        let weight =
+            |(filter, [channel, tap]): (usize, [usize; 2])| weights[(filter * sizes[1] + tap) * sizes[0] + channel];
+        let floats: Vec<f32> =
+            (0..weights.len()).map(|at| f32::from(weight(unravel(at, sizes))) - f32::from(point)).collect();
+        let centred: Vec<f32> = input.iter().map(|&x| f32::from(x) - f32::from(zero)).collect();
+        let expected = naive(&conv, false, &centred, &floats, |w, x| w * x);
+        let (mut packed, ones) = (vec![-1; bytes::packed_len(&conv)], vec![1.0; width]);
+        bytes::pack(&conv, &weights, &vec![point; width], &mut packed).unwrap();
+        let kernel = |cx: &mut Context, y: &mut [f32]| {
+            bytes::scaled(cx, &conv, Left::new(&input, zero), &packed, &ones, Epilogue::NONE, y)
+        };
+        for output in on_every_cpu(expected.len(), bytes::scratch_len(&conv), kernel) {
+            assert!(output == expected, "{conv:?}");
+        }
+    }
 }
 
 #[test]
