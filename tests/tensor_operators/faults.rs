@@ -1,5 +1,7 @@
 //! Arguments that make no sense are refused with their numbers, whether they are constants or are fed.
 
+use sofie::{ElementType, ValueType};
+
 use crate::harness::Cases;
 use crate::table::{Known, Table, floats, ints, of, op, ramp};
 
@@ -35,7 +37,9 @@ fn bad_arguments_are_refused_with_the_facts() {
         let mut table = Table::new(24);
         table.row(node, inputs, [floats(&[])]);
         for known in [Known::Everything, Known::Shapes] {
-            let ((model, fed), name) = (table.model(known), format!("row_{row}_{known:?}"));
+            let ((mut model, fed), name) = (table.model(known), format!("row_{row}_{known:?}"));
+            // Saving would infer a type that is not declared, and so meet the fault first.
+            model.graph.outputs[0].value_type = Some(ValueType::Tensor(ElementType::F32, Some(vec![])));
             cases.add(&name, &model).feed(&fed);
             wanted.push((name, facts));
         }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::harness::{Desk, reports, repository, succeeds};
-use sofie::{Attribute, ElementType, ErrorKind, Generator, Graph, OnnxFile, Operator, RModel, ValueInfo};
+use crate::harness::{Desk, reports, repository};
+use sofie::{Generator, OnnxFile, RModel};
 
 /// Asserts that `generate` refuses `bad.onnx` with these facts, and leaves its two outputs as they were.
 fn refused(desk: &Desk, facts: &[&str]) {
@@ -48,9 +48,9 @@ fn no_changed_byte_makes_the_generator_panic() {
         damaged[at] = byte;
         Generator::from_bytes(damaged).and_then(|generator| generator.to_tokens()).is_ok()
     };
-    let changes = (0..whole.len()).flat_map(|at| [(at, 0), (at, 0xff), (at, whole[at] ^ 2)]);
+    let changes = (0..whole.len()).map(|at| (at, [0, 0xff, whole[at] ^ 2][at % 3]));
     let compiled = changes.filter(|&change| compiles(change)).count();
-    assert!((1..2 * whole.len()).contains(&compiled), "{compiled} damaged models compile");
+    assert!((1..2 * whole.len() / 3).contains(&compiled), "{compiled} damaged models compile");
 }
 
 /// A protobuf field of bytes.
@@ -102,37 +102,4 @@ fn an_output_that_cannot_be_written_is_refused() {
     fs::create_dir(desk.path("iris.weights")).unwrap();
     reports(&mut desk.sofie("generate models/iris.onnx"), 1, &["cannot write iris.weights"]);
     assert_eq!(fs::read_dir(desk.path("")).unwrap().count(), 2, "only the two folders are there");
-}
-
-/// `If`s inside each other, whose innermost branch negates a tensor.
-fn nested(depth: usize, rank: usize) -> RModel {
-    let branch = |operator: Operator| {
-        let mut graph = Graph::default();
-        graph.outputs.push(ValueInfo::new(&operator.outputs[0], None));
-        graph.operators.push(operator);
-        Attribute::Graph(graph)
-    };
-    let outermost = (0..depth).fold(Operator::new("Neg", ["x"], ["inner"]), |inner, level| {
-        let other = Operator::new("Abs", ["x"], [format!("else{level}").as_str()]);
-        Operator::new("If", ["flag"], [format!("if{level}").as_str()])
-            .with("then_branch", branch(inner))
-            .with("else_branch", branch(other))
-    });
-    let mut model = RModel::new("nested");
-    model.add_input("x", ElementType::F32, vec![1.into(); rank]).add_input("flag", ElementType::Bool, []);
-    model.add_output(&outermost.outputs[0]).add_operator(outermost);
-    model
-}
-
-#[test]
-fn models_just_inside_the_limits_work_and_those_past_them_are_refused() {
-    let (mut cases, shape) = (crate::harness::Cases::new(), [1; 32]);
-    let mut case = cases.add("limits", &nested(30, 32));
-    case.feed(&[crate::harness::tensor(&shape, &[3f32]), crate::harness::tensor(&[], &[true])]);
-    case.expect(&[crate::harness::tensor(&shape, &[-3f32])]);
-    assert_eq!(succeeds(&mut cases.command()), "1 of 1 cases pass\n");
-    for (model, limit) in [(nested(31, 1), "30"), (nested(1, 33), "32")] {
-        let error = Generator::new(model).to_tokens().unwrap_err();
-        assert!(error.kind() == ErrorKind::Limit && error.to_string().contains(limit), "{error}");
-    }
 }

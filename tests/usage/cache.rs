@@ -68,3 +68,28 @@ fn a_killed_build_leaves_nothing_that_is_trusted() {
     }
     assert!(!desk.path("iris").exists());
 }
+
+/// A limit on the size of files fails writes as a full disk does.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_leaves_the_old_files_and_no_entry() {
+    let desk = Desk::new();
+    let run = "run models/iris.onnx --dim batch=3 --no-optimize --compact -i models/iris.npy";
+    let with_little_room = |line: &str| {
+        let (sofie, mut shell) = (desk.sofie(line), Command::new("sh"));
+        shell.args(["-c", "trap '' XFSZ; ulimit -f 40; exec \"$@\"", "sh"]).arg(sofie.get_program());
+        shell.args(sofie.get_args()).envs(sofie.get_envs().map(|(name, value)| (name, value.unwrap())));
+        shell.current_dir(desk.path(""));
+        shell
+    };
+    succeeds(&mut desk.sofie("build models/iris.onnx -o out"));
+    succeeds(&mut desk.sofie("generate models/iris.onnx -o out.rs"));
+    let files = || ["out", "out.rs", "out.weights"].map(|name| fs::read(desk.path(name)).unwrap());
+    let before = files();
+    reports(&mut with_little_room("generate models/digits.onnx -o out.rs"), 1, &["cannot write out.", "too large"]);
+    reports(&mut with_little_room("build models/digits.onnx -o out"), 1, &["cannot write", "too large"]);
+    assert!(files() == before && fs::read_dir(desk.path("")).unwrap().count() == 4);
+    // It gets as far as rustc, unless an earlier run of this test has made the entry.
+    with_little_room(run).output().unwrap();
+    assert!(succeeds(&mut desk.sofie(run)).contains("0.9947"));
+}

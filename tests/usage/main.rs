@@ -10,7 +10,9 @@ mod graph_networks;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod inspect;
+mod limits;
 mod models_in_code;
+mod names;
 mod numpy;
 mod operators;
 mod outside;
