@@ -16,6 +16,7 @@ mod names;
 mod numpy;
 mod operators;
 mod outside;
+mod shared_values;
 mod snapshots;
 mod tensors;
 mod verify;

@@ -11,7 +11,8 @@ pub fn merge_projections(program: &mut Program) -> Result<()> {
         if let Primitive::Attention(_) = node.primitive {
             // In attention to another sequence, only the keys and the values share their input.
             for first in [0, 1] {
-                if merge(b, &mut node.inputs[first..3])? {
+                let is_read_once = |x: &Tensor| node.inputs.iter().filter(|other| other.value == x.value).count() == 1;
+                if node.inputs[first..3].iter().all(is_read_once) && merge(b, &mut node.inputs[first..3])? {
                     break;
                 }
             }
@@ -29,12 +30,10 @@ fn projection(b: &Builder, x: &Tensor) -> Option<Node> {
     (is_plain && node.inputs[1].rank() == 2 && node.inputs[1..].iter().all(is_constant)).then(|| node.clone())
 }
 
-/// Makes `operands` views of one product, if they are projections of one input.
+/// Makes `operands` views of one product, if they are projections of one input. Each is a value of its own.
 fn merge(b: &mut Builder, operands: &mut [Tensor]) -> Result<bool> {
     let layers: Option<Vec<Node>> = operands.iter().map(|x| projection(b, x)).collect();
-    let is_apart = operands.iter().enumerate().all(|(at, x)| operands[..at].iter().all(|other| other.value != x.value));
-    let Some(layers) = layers.filter(|all| is_apart && all.iter().all(|layer| layer.inputs[0] == all[0].inputs[0]))
-    else {
+    let Some(layers) = layers.filter(|all| all.iter().all(|layer| layer.inputs[0] == all[0].inputs[0])) else {
         return Ok(false);
     };
     let (x, width) = (&layers[0].inputs[0], layers.iter().map(|layer| &layer.outputs[0].shape[1]).sum::<Dim>());

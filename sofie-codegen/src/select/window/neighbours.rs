@@ -50,9 +50,10 @@ impl Windows<'_> {
         let Some(project) = Layer::of(node).filter(|layer| is_pointwise(layer) && !self.options.compact) else {
             return Ok(false);
         };
-        let middle = producer(b, project.input()).cloned();
+        let is_residual = |x: &Tensor| node.inputs[1..].iter().any(|other| other.value == x.value);
+        let middle = producer(b, project.input()).filter(|_| !is_residual(project.input())).cloned();
         let Some(middle) = middle.as_ref().and_then(Layer::of).filter(is_separable) else { return Ok(false) };
-        let expand = inner_producer(b, middle.input()).cloned();
+        let expand = inner_producer(b, middle.input()).filter(|_| !is_residual(middle.input())).cloned();
         let expand =
             expand.as_ref().and_then(Layer::of).filter(|layer| is_pointwise(layer) && !layer.conv.epilogue.residual);
 
