@@ -13,6 +13,8 @@ import rows
 from draft import MOST_MAGNITUDE, RUNS, Draft, Tensor, least
 from oracle import need
 
+OF_ANY_SHAPE = set("Add Concat Expand Identity Mul Relu Slice Sub Tanh Tile Transpose".split())
+
 
 def subgraph(g: Draft, x: Tensor, own: Sequence[Tensor] = ()) -> tuple[list[onnx.NodeProto], Tensor, list[Tensor]]:
     """The nodes of a few steps on `x`, their result, and what they read from outside, but for `own`."""
@@ -50,7 +52,8 @@ def loop(g: Draft, x: Tensor) -> Tensor:
     g.tensors += [a, b]
     nodes, y, read = subgraph(g, a, [a, b])
     g.tensors[-2:] = []
-    need(y.rank == x.rank)
+    # Other operators may be undefined for the shapes of later turns.
+    need(y.rank == x.rank and (y.shape == x.shape or {node.op_type for node in nodes} <= OF_ANY_SHAPE))
     sources = [goes_on, g.one_of(a, b), y]
     copies = [Tensor(g.name("copy"), source.runs) for source in sources]
     nodes += [helper.make_node("Identity", [old.name], [new.name]) for old, new in zip(sources, copies, strict=True)]
@@ -69,8 +72,11 @@ def scan(g: Draft, x: Tensor) -> Tensor:
     total = g("Add", state, row)
     first = g.nodes.pop()
     nodes, y, read = subgraph(g, total, [total])
+    # ONNX Runtime divides by the size of a row.
+    need(all(map(least, y.shape)))
     g.tensors[:] = [tensor for tensor in g.tensors if tensor is not total]
-    body = helper.make_graph([first, *nodes], "body", [state.declared(), row.declared()], [total.declared(), y.declared()])
+    inputs, outputs = ([z.declared([None] * z.rank) for z in pair] for pair in ([state, row], [total, y]))
+    body = helper.make_graph([first, *nodes], "body", inputs, outputs)
     attributes = {"body": body, "num_scan_inputs": 1, "scan_input_axes": [axis]}
     attributes |= {"scan_input_directions": [g.randint(0, 1)], "scan_output_axes": [g.randint(0, y.rank)]}
     return g.choice(g.node("Scan", [g.noise(state.shape, constant=0.5), x], 2, attributes, read))

@@ -30,7 +30,7 @@ def theme(g: Draft) -> tuple[list[Size], list[Step]]:
     """The shape of the first input, and the steps that suit it."""
     symbolic = g.one_of(0, 0.5, 1)
     batch = some_size(g, symbolic, [0, 1, 1, 1, 2, 3])
-    match g.one_of("any", "any", "any", "rows", "rows", "sequence", "image", "image", "image"):
+    match g.one_of("any", "any", "any", "rows", "rows", "sequence", "image", "image", "features"):
         case "rows":
             count = some_size(g, symbolic, [0, 1, 1, 2, 3, 5, 7, 13, 16, 33, 70, 200])
             return [count, g.one_of(products.some_width(g), 256)], [*products.STEPS * 2, *quantized.STEPS]
@@ -42,6 +42,10 @@ def theme(g: Draft) -> tuple[list[Size], list[Step]]:
             image = [some_size(g, symbolic / 3, sizes) for _ in range(axes)]
             channels = g.one_of(1, 2, 3, 4, 8, 12, 16, 17, 32, 48, 64)
             return [batch, channels, *image], [*windows.STEPS, *[quantized.layer] * 3]
+        case "features":
+            # Large enough for Winograd's convolution, and for the kernels that join layers.
+            image = [some_size(g, symbolic / 3, [13, 14, 16, 22]) for _ in range(2)]
+            return [batch, g.one_of(16, 24, 40, 64), *image], [windows.wide, windows.wide, windows.separable]
     sizes = [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 8, 17, 36]
     return [some_size(g, symbolic / 2, sizes) for _ in range(g.one_of(0, 1, 2, 2, 3, 3, 3, 4, 4))], GENERAL
 

@@ -18,7 +18,9 @@ def some_window(g: Draft, x: Tensor) -> dict[str, Any]:
         kernel, pads = [size] * axes, [g.one_of(size // 2, size // 2, 0)] * 2 * axes
         strides, dilations = [g.one_of(1, 1, 1, 2)] * axes, [1] * axes
     else:
-        kernel, strides, dilations = (g.choices(sizes, k=axes) for sizes in ([1, 2, 3, 3, 4, 5], [1, 1, 2, 3], [1, 1, 2]))
+        kernel, strides, dilations = (
+            g.choices(sizes, k=axes) for sizes in ([1, 2, 3, 3, 4, 5], [1, 1, 2, 3], [1, 1, 2])
+        )
         pads = [g.randrange(size) for size in kernel * 2]
     for axis, size in enumerate(x.shape[2:]):
         need(least(size) + pads[axis] + pads[axis + axes] > (kernel[axis] - 1) * dilations[axis])
@@ -49,8 +51,18 @@ def convolution(g: Draft, x: Tensor) -> Tensor:
         before, after = ([0, 0] + [g.randint(0, 2) for _ in x.shape[2:]] for _ in range(2))
         x = g("Pad", x, before + after)
     window = some_window(g, x)
-    y = finish(g, convolve(g, x, *some_filters(g, x), window))
-    if g.chance(0.2):
+    return maybe_halved(g, finish(g, convolve(g, x, *some_filters(g, x), window)))
+
+
+def wide(g: Draft, x: Tensor) -> Tensor:
+    need(x.rank == 4 and min(map(least, x.shape[1:])) > 4)
+    size = g.one_of(3, 3, 3, 5)
+    window = {"kernel_shape": [size] * 2, "pads": [g.one_of(0, size // 2)] * 4}
+    return maybe_halved(g, finish(g, convolve(g, x, 1, [g.one_of(16, 24, 40, 72), fixed(x.shape[1])], window)))
+
+
+def maybe_halved(g: Draft, y: Tensor) -> Tensor:
+    if g.chance(0.25):
         need(min(map(least, y.shape[2:])) > 1)
         y = finish(g, g("MaxPool", y, kernel_shape=[2] * (y.rank - 2), strides=[2] * (y.rank - 2)))
     return y
@@ -60,10 +72,11 @@ def separable(g: Draft, x: Tensor) -> Tensor:
     """A depthwise layer between pointwise ones."""
     need(x.rank > 2 and all(map(least, x.shape[1:])))
     point, channels = {"kernel_shape": [1] * (x.rank - 2)}, fixed(x.shape[1])
-    wide = g.one_of(channels, 24, 40, 96, 144)
-    y = x if wide == channels else finish(g, convolve(g, x, 1, [wide, channels], point))
-    y = finish(g, convolve(g, y, wide, [wide, 1], some_window(g, y)))
-    return finish(g, convolve(g, y, 1, [g.one_of(channels, 8, 20), wide], point))
+    middle = g.one_of(channels, 24, 136, 144, 200)
+    y = x if middle == channels else finish(g, convolve(g, x, 1, [middle, channels], point))
+    y = convolve(g, y, middle, [middle, 1], some_window(g, y))
+    y = finish(g, y) if g.chance(0.3) else g("Clip", y, 0, 6)
+    return finish(g, convolve(g, y, 1, [g.one_of(channels, 8, 20), middle], point))
 
 
 def transposed(g: Draft, x: Tensor) -> Tensor:

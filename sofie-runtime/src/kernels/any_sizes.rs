@@ -6,7 +6,7 @@
 use std::vec;
 use std::vec::Vec;
 
-use super::chain::{Chain, Columns, Layer};
+use super::chain::{Chain, Columns, Layer, tiny};
 use super::conv::tests::{Dice, Fixed};
 use super::conv::{bytes, depthwise, direct, dots, indirect, paired, planar, separable, transposed, winograd};
 use super::gemm::Epilogue;
@@ -172,7 +172,11 @@ fn in_products() {
         if d.below(2) == 0 {
             gemm::pack(k, n, d.strided(&[k, n]).get(), &mut packed);
         }
-        gemm::gemm(cx, [m, k, n], d.strided(&[m, k]).get(), &packed, d.finish(m, n).get(), &mut d.operand(&[m, n]))
+        let (a, finish, y) = (d.strided(&[m, k]), d.finish(m, n), &mut d.operand(&[m, n]));
+        match d.below(2) {
+            0 => gemm::gemm(cx, [m, k, n], a.get(), &packed, finish.get(), y),
+            _ => gemm::gemm_onto(cx, [m, k, n], a.get(), &packed, (finish.get(), None), y),
+        }
     });
     stays_inside(|d, cx| {
         let [count, m, k, n] = d.sizes();
@@ -206,8 +210,20 @@ fn in_narrow_products() {
     });
 }
 
+struct Small;
+
+impl tiny::Tiny for Small {
+    const CHAIN: Chain<'static> = Chain::new(&[Layer::new(5, 19), Layer::new(19, 3)]);
+    const SOFTMAX: bool = true;
+}
+
 #[test]
 fn in_chains() {
+    stays_inside(|d, cx| {
+        let (rows, weights) =
+            (d.or_any(1), d.operand(&[Layer::new(5, 19).packed_len() + Layer::new(19, 3).packed_len()]));
+        tiny::run::<Small>(cx, rows, d.strided(&[rows, 5]).get(), &weights, &mut d.operand(&[rows, 3]))
+    });
     stays_inside(|d, cx| {
         let [rows, own, left, right, width, n] = d.sizes();
         let layers = [Layer::new(left.wrapping_add(right), width), Layer::new(width, n).skipping_zeros()];
