@@ -127,3 +127,22 @@ fn weights_that_are_too_large_to_embed_are_refused_with_the_way_out() {
     let error = Generator::new(model).to_tokens().unwrap_err();
     assert!(error.kind() == sofie::ErrorKind::Limit && error.to_string().contains("external_weights"), "{error}");
 }
+
+#[test]
+#[ignore = "needs 5 GB of disk and 3 GB of memory"]
+fn weights_past_2_gb_go_from_external_data_to_a_mapped_file() {
+    let (desk, mut model, len) = (Desk::new(), RModel::new("large"), (1 << 31) + 4096);
+    let mut table = vec![0u8; len];
+    (table[5], table[len - 1]) = (7, 9);
+    model.add_weight(InitializedTensor::from_bytes("table", ElementType::U8, &[len], table.into()).unwrap());
+    model.add_input("i", ElementType::I64, [3.into()]);
+    model.add_operator(Operator::new("Gather", ["table", "i"], ["y"])).add_output("y");
+    model.save(desk.path("large.onnx")).unwrap();
+    drop(model);
+    assert!(fs::metadata(desk.path("large.onnx.data")).unwrap().len() >= len as u64);
+    reports(&mut desk.sofie("build large.onnx -o large.exe"), 0, &["large.exe.weights is needed"]);
+
+    npy::write(File::create(desk.path("i.npy")).unwrap(), tensor(&[3], &[5i64, 6, -1]).view()).unwrap();
+    let printed = succeeds(Command::new(desk.path("large.exe")).arg("--input").arg(desk.path("i.npy")));
+    assert_eq!(Vec::from_iter(printed.split_whitespace()), ["y:", "u8[3]", "7", "0", "9"]);
+}
