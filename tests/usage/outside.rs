@@ -120,7 +120,8 @@ fn generated_code_passes_clippy() {
 #[test]
 #[ignore = "downloads ndarray, and compiles the runtime once more"]
 fn arrays_of_ndarray_convert() {
-    let mut test = Package::copy("tests/generated-api").cargo("test");
+    let package = Package::copy("tests/generated-api");
+    let mut test = package.cargo("test");
     let log = succeeds(test.env_remove("CARGO_NET_OFFLINE").args(["--features=ndarray", "--test=ndarray"]));
     assert!(log.contains("2 passed"), "{log}");
 }
