@@ -19,7 +19,7 @@ const HEIGHT: usize = 216;
 /// Multiply-adds that take about a millisecond.
 const LONG_TASK: usize = 60_000_000;
 
-/// `y = epilogue(a × b)`, where `a` is `m × k`, `b` is `k × n` and [packed](super::pack), and `y` is row-major.
+/// `y = epilogue(a × b)`, where `a` is `m × k`, `b` is `k × n` and packed by `pack`, and `y` is row-major.
 ///
 /// If the elements of a row of `a` are not adjacent, this takes `m × k` floats of scratch memory.
 pub fn gemm(

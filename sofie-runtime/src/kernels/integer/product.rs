@@ -41,7 +41,7 @@ impl<'a> Left<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Scales<'a>(pub f32, pub &'a [f32]);
 
-/// `y = a × b`, where `a` is `m × k`, `b` is `k × n` and [packed](super::pack), and each has lost its zero points.
+/// `y = a × b`, where `a` is `m × k`, `b` is `k × n` and packed by `pack`, and each has lost its zero points.
 pub fn sums(cx: &mut Context, sizes: [usize; 3], a: Left, packed: &[i32], y: &mut [i32]) -> Result<(), Fault> {
     let target = Target::Sums(y.as_mut_ptr());
     // SAFETY: `y` is borrowed exclusively.

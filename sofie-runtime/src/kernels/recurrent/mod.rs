@@ -12,7 +12,7 @@ use crate::engine::{Context, Cpu, Fault};
 use crate::ops::recurrent::{Activation, Arithmetic, Operands, Recurrence, Run, recurrent_scratch};
 use crate::simd::{Kernel, Simd};
 
-/// Writes `[all steps, last hidden state, last cell state]`. The weights are [packed](super::gemm::pack).
+/// Writes `[all steps, last hidden state, last cell state]`. The weights are packed by `gemm::pack`.
 pub fn recurrent(
     cx: &mut Context,
     how: &Recurrence,

@@ -1,6 +1,6 @@
 //! One direction of an RNN, a GRU or an LSTM, whose input has already been multiplied by its weights.
 //!
-//! The cells are written once, over [`Arithmetic`]: here for single numbers, and in the kernels for vectors.
+//! The cells are written once, over `Arithmetic`: here for single numbers, and in the kernels for vectors.
 
 mod cells;
 mod plain;
