@@ -7,12 +7,13 @@ import tempfile
 from pathlib import Path
 
 import classical
-import control
 import microsoft
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import numpy_helper
+
+import control
 
 
 def as_tensor(value):

@@ -20,7 +20,9 @@ def arm(user):
 
 
 # The three CPUs multiply bytes in three ways: with `usdot`, with `sdot`, and with neither.
-@pytest.mark.parametrize(("cpu", "tests"), [("max", "kernels::"), ("neoverse-n1", "integer"), ("cortex-a53", "integer")])
+@pytest.mark.parametrize(
+    ("cpu", "tests"), [("max", "kernels::"), ("neoverse-n1", "integer"), ("cortex-a53", "integer")]
+)
 def test_the_kernels(arm, cpu, tests):
     cargo = f"cargo test --quiet -p sofie-runtime --lib --features half --target {TARGET} --target-dir target/arm"
     summary = arm.shell(f"cd {REPOSITORY} && QEMU_CPU={cpu} {cargo} {tests}").strip().splitlines()[-1]
