@@ -85,7 +85,7 @@ def export(name: str, network: nn.Module, inputs: Arrays, outputs: list[str], ax
     model.graph.name = name
     onnx.save(model, FOLDER / f"{name}.onnx")
     if len(inputs) == 1:
-        np.save(FOLDER / f"{name}.npy", *inputs.values())
+        np.save(FOLDER / f"{name}.npy", next(iter(inputs.values())))
     else:
         np.savez(FOLDER / f"{name}.npz", allow_pickle=False, **inputs)
     results = onnxruntime.InferenceSession(model.SerializeToString()).run(outputs, inputs)
