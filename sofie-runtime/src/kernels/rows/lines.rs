@@ -86,6 +86,25 @@ impl<const ROWS: bool, const N: usize> Lines<ROWS, N> {
         }
     }
 
+    /// The first element along the axis of each line.
+    ///
+    /// # Safety
+    /// The lines are readable, and not empty.
+    #[inline(always)]
+    pub unsafe fn firsts<S: Simd>(&self, s: S) -> [S::F32; N] {
+        // SAFETY: the caller vouches for the lines.
+        unsafe {
+            if !ROWS {
+                return self.read(s, self.x, 0);
+            }
+            let mut firsts = [s.zero(); N];
+            for (line, first) in firsts.iter_mut().enumerate() {
+                *first = s.splat(*self.x.add(self.offset::<S>(line, 0)));
+            }
+            firsts
+        }
+    }
+
     /// Vector `i`, with `fill` in the lanes past the end of a row.
     #[inline(always)]
     pub fn padded<S: Simd>(&self, s: S, i: usize, vector: S::F32, fill: f32) -> S::F32 {

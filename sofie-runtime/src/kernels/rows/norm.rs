@@ -38,10 +38,12 @@ impl Operation for Checked<'_> {
         unsafe {
             let mut means = [s.zero(); N];
             if centred {
-                means = sums!(s, lines, |i, line, x| x);
-                // A true division, so that a constant line has no deviation for a tiny epsilon to magnify.
-                for mean in &mut means {
-                    *mean = s.div(*mean, s.splat(length));
+                // Summing the distances from the first element gives a constant line its exact mean, and so no deviation
+                // for a tiny epsilon to magnify.
+                let firsts = lines.firsts(s);
+                means = sums!(s, lines, |i, line, x| s.sub(x, firsts[line]));
+                for line in 0..N {
+                    means[line] = s.mul_add(means[line], s.splat(1.0 / length), firsts[line]);
                 }
             }
             // A second pass keeps a variance that is small beside the mean.

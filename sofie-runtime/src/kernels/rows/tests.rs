@@ -6,6 +6,7 @@ use super::*;
 use crate::engine::Cpu;
 use crate::kernels::layouts::{Random, assert_alike};
 use crate::ops::reduce::{self as plain, Reduction};
+use crate::simd::Isa;
 
 type AlongAxis<'a> = &'a dyn Fn(Cpu, [usize; 3], Option<&[f32]>, &mut [f32]);
 
@@ -120,5 +121,17 @@ fn long_sums_keep_their_precision() {
         [([1, 240_030], [1, 1]), ([80_010, 3], [1, 3]), ([80_010, 3], [80_010, 1]), ([630, 381], [1, 381])]
     {
         check_reduce(Reduction::Sum, &x, &shape, &kept, 1e-6);
+    }
+}
+
+#[test]
+fn the_norm_of_a_constant_line_is_exactly_zero() {
+    let how = super::Norm { centred: true, epsilon: 1e-12, scale: None, bias: None };
+    for (isa, shape) in
+        Isa::available().flat_map(|isa| [[5, 306, 1], [2, 17, 19], [40, 3, 1]].map(|shape| (isa, shape)))
+    {
+        let mut y = std::vec![-1.006_307_7; shape.iter().product()];
+        super::norm(Cpu::new(isa, 1), shape, how, None, &mut y);
+        assert!(y.iter().all(|&y| y == 0.0), "{isa:?} {shape:?}");
     }
 }
