@@ -38,6 +38,15 @@ fn one_bad_case_does_not_stop_the_rest() {
 }
 
 #[test]
+fn the_data_sets_after_a_refused_one_still_run() {
+    let (mut cases, x) = (Cases::new(), [tensor(&[2, 2], &[1f32; 4])]);
+    let mut case = cases.add("mixed", &negation());
+    case.feed(&[tensor(&[1], &[1f32])]).feed(&x).expect(&[tensor(&[2, 2], &[-1f32; 4])]).feed(&x).expect(&x);
+    let facts = ["FAIL mixed: test_data_set_0: input \"x\"", "\n  test_data_set_2: output \"y\": at [0, 0] got -1.0"];
+    reports(&mut cases.command(), 1, &facts);
+}
+
+#[test]
 fn outputs_are_saved_without_expected_ones() {
     let mut cases = Cases::new();
     cases.add("blind", &negation()).feed(&[tensor(&[2, 2], &[0.5f32; 4])]).feed(&[tensor(&[2, 2], &[2f32; 4])]);

@@ -89,7 +89,9 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
     Ok(stdout.flush()?)
 }
 
-/// The command line of several models: `INDEX THREADS [INPUTS OUTPUTS]...`, with files in the [`wire`] format.
+/// The command line of several models: `INDEX THREADS [INPUTS OUTPUTS REFUSAL]...`, with values in the [`wire`] format.
+///
+/// Each run writes its outputs or else why it is refused, and the next one takes the same session.
 pub fn main_of_many(constructors: &'static [Constructor]) -> ExitCode {
     // Unoptimised code gives every temporary of an inlined kernel a stack slot of its own.
     const STACK_BYTES: usize = 256 << 20;
@@ -104,10 +106,12 @@ fn serve_one_of(constructors: &[Constructor]) -> Result<()> {
     let [index, threads, files @ ..] = arguments.as_slice() else { return Err("too few arguments".into()) };
     let mut model = constructors.get(index.to_string_lossy().parse::<usize>()?).ok_or("no such model")?();
     model.set_threads(threads.to_string_lossy().parse()?)?;
-    for [inputs, outputs] in files.as_chunks().0 {
+    for [inputs, outputs, refusal] in files.as_chunks().0 {
         let inputs = wire::decode(&fs::read(inputs)?)?;
-        model.run_values(&inputs.iter().map(OwnedValue::borrow).collect::<Vec<_>>())?;
-        fs::write(outputs, wire::encode(results::outputs(&*model).map(|(_, value)| value)))?;
+        match model.run_values(&inputs.iter().map(OwnedValue::borrow).collect::<Vec<_>>()) {
+            Ok(()) => fs::write(outputs, wire::encode(results::outputs(&*model).map(|(_, value)| value)))?,
+            Err(error) => fs::write(refusal, error.to_string())?,
+        }
     }
     Ok(())
 }

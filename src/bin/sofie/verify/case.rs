@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use sofie::ValueInfo;
 use sofie::onnx::{self, values};
 use sofie_runtime::exe::wire::{self, OwnedValue};
@@ -119,15 +119,22 @@ impl<'a> Generated<'a> {
             let mut command = cache::command_for(program.path, settings.target.as_deref());
             command.args([program.index.to_string(), threads.to_string()]);
             command.envs(isa.map(|isa| ("SOFIE_ISA", isa.name())));
-            command.args(data_sets.iter().flat_map(|set| [self.file(set, "inputs"), self.file(set, "outputs")]));
+            command.args(
+                data_sets.iter().flat_map(|set| ["inputs", "outputs", "refusal"].map(|role| self.file(set, role))),
+            );
             let ran = child::output_of(&mut command, &self.source, settings.timeout);
             let taken = |file: PathBuf| fs::read(&file).and_then(|bytes| fs::remove_file(file).map(|()| bytes)).ok();
-            (ran, data_sets.iter().map(|set| taken(self.file(set, "outputs"))).collect::<Vec<_>>())
+            let result = |set: &String| ["outputs", "refusal"].map(|role| taken(self.file(set, role)));
+            (ran, data_sets.iter().map(result).collect::<Vec<_>>())
         };
         let (ran, written) = run(settings.threads[0]);
 
         let mut comparisons = Vec::new();
-        for (data_set, encoded) in data_sets.iter().zip(&written) {
+        for (data_set, [encoded, refusal]) in data_sets.iter().zip(&written) {
+            if let Some(refusal) = refusal {
+                comparisons.push(Err(anyhow!("{data_set}: {}", String::from_utf8_lossy(refusal))));
+                continue;
+            }
             let Some(encoded) = encoded else {
                 ran.with_context(|| data_set.clone())?;
                 bail!("{data_set}: the model wrote no outputs");
@@ -145,7 +152,10 @@ impl<'a> Generated<'a> {
             }
             comparisons.push(self.compare(&outputs, data_set, settings).with_context(|| data_set.clone()));
         }
-        let compared: usize = comparisons.into_iter().sum::<Result<_>>()?;
+        let failures = comparisons.iter().filter_map(|comparison| Some(format!("{:#}", comparison.as_ref().err()?)));
+        let failures: Vec<String> = failures.collect();
+        ensure!(failures.is_empty(), "{}", failures.join("\n  "));
+        let compared: usize = comparisons.into_iter().flatten().sum();
         ran?;
         for &threads in &settings.threads[1..] {
             let (ran, again) = run(threads);
