@@ -177,12 +177,17 @@ impl<'a> Chain<'a> {
         }
     }
 
-    #[inline]
-    fn run_one(&self, cx: &mut Context, x: Strided<f32>, weights: &[f32], y: &mut [f32]) -> Result<(), Fault> {
+    /// The only row of `x`, if it and the other operands are long enough.
+    #[inline(always)]
+    fn checked_row<'x>(&self, x: Strided<'x, f32>, weights: &[f32], y: &[f32]) -> Result<&'x [f32], Fault> {
         let sizes @ [_, k, n] = self.sizes(1);
         let row = x.data.get(x.offset..).filter(|row| row.len() >= k && (k == 1 || matches!(x.strides, [_, 1])));
-        let row = row.filter(|_| weights.len() >= self.len && y.len() >= n).ok_or_else(|| misfit(sizes))?;
-        let isa = cx.cpu.isa;
+        row.filter(|_| weights.len() >= self.len && y.len() >= n).ok_or_else(|| misfit(sizes))
+    }
+
+    #[inline]
+    fn run_one(&self, cx: &mut Context, x: Strided<f32>, weights: &[f32], y: &mut [f32]) -> Result<(), Fault> {
+        let (row, isa) = (self.checked_row(x, weights, y)?, cx.cpu.isa);
         let buffers = cx.scratch::<f32>(2 * self.width)?.as_mut_ptr();
         let buffers = [buffers, buffers.wrapping_add(self.width)];
         let pass = Pass {

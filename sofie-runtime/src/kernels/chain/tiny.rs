@@ -7,7 +7,6 @@ use core::mem::MaybeUninit;
 use super::one_row::{Strip, VECTORS};
 use super::{Chain, Layer, copy_padded};
 use crate::engine::{Aligned, Context, Fault};
-use crate::kernels::gemm::misfit;
 use crate::kernels::math::{decay, first_lanes};
 use crate::kernels::{Strided, rows};
 use crate::simd::{Isa, Kernel, Simd};
@@ -38,16 +37,14 @@ pub fn run<T: Tiny>(
     y: &mut [f32],
 ) -> Result<(), Fault> {
     const { assert!(suits(&T::CHAIN)) };
-    let sizes @ [_, k, n] = T::CHAIN.sizes(rows);
     if rows != 1 {
         T::CHAIN.run(cx, rows, x, weights, y)?;
         if T::SOFTMAX {
-            rows::softmax(cx.cpu, [rows, n, 1], None, y);
+            rows::softmax(cx.cpu, [rows, T::CHAIN.sizes(rows)[2], 1], None, y);
         }
         return Ok(());
     }
-    let row = x.data.get(x.offset..).filter(|row| row.len() >= k && (k == 1 || matches!(x.strides, [_, 1])));
-    let x = row.filter(|_| weights.len() >= T::CHAIN.len && y.len() >= n).ok_or_else(|| misfit(sizes))?.as_ptr();
+    let x = T::CHAIN.checked_row(x, weights, y)?.as_ptr();
     let (isa, weights, y) = (cx.cpu.isa, weights.as_ptr(), y.as_mut_ptr());
     isa.run(Row::<T> { isa, x, weights, y, chain: PhantomData });
     Ok(())
@@ -128,6 +125,8 @@ impl<T: Tiny> Row<T> {
     }
 }
 
+/// Unlike [`rows::softmax`], this knows its length when it is compiled, so the row stays in registers.
+///
 /// # Safety
 /// As for [`copy_padded`], with `len` from 1 to [`MOST_WIDTH`].
 #[inline(always)]
