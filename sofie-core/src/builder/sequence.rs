@@ -17,18 +17,23 @@ impl Shapes {
     pub fn joined(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Empty, shapes) | (shapes, Self::Empty) => shapes.clone(),
-            (Self::Ranked(a), Self::Ranked(b)) if a.len() == b.len() => {
-                Self::Ranked(a.iter().zip(b).map(|(a, b)| a.clone().filter(|_| a == b)).collect())
-            }
+            (Self::Ranked(a), Self::Ranked(b)) if a.len() == b.len() => Self::Ranked(Self::common_sizes(a, b)),
             _ => Self::Unranked,
         }
+    }
+
+    /// The sizes on which two shapes of one rank agree.
+    pub fn common_sizes(a: &[Option<Dim>], b: &[Option<Dim>]) -> Vec<Option<Dim>> {
+        a.iter().zip(b).map(|(a, b)| a.clone().filter(|_| a == b)).collect()
     }
 }
 
 impl Sequence {
     pub fn shapes(&self) -> Shapes {
         match self {
-            Self::Listed(_, tensors) => tensors.iter().fold(Shapes::Empty, |shapes, x| shapes.joined(&Shapes::of(x))),
+            Self::Listed(_, tensors) => {
+                tensors.to_vec().iter().fold(Shapes::Empty, |shapes, x| shapes.joined(&Shapes::of(x)))
+            }
             Self::Packed(packed) => packed.shapes.clone(),
         }
     }
@@ -38,7 +43,7 @@ impl Builder {
     /// The tensor at `position`, which is in range.
     pub fn nth(&mut self, sequence: &Sequence, position: &Dim) -> Result<Tensor> {
         match (sequence, position.to_usize()) {
-            (Sequence::Listed(_, tensors), Some(at)) => Ok(tensors[at].clone()),
+            (Sequence::Listed(_, tensors), Some(at)) => Ok(tensors.get(at)),
             _ => self.packed(sequence).and_then(|packed| self.element(&packed, position)),
         }
     }
@@ -64,7 +69,7 @@ impl Builder {
             Sequence::Packed(packed) => Ok(packed.clone()),
             Sequence::Listed(ty, tensors) => {
                 let empty = self.no_tensors(*ty);
-                self.inserted(&empty, &Dim::ZERO, tensors)
+                self.inserted(&empty, &Dim::ZERO, &tensors.to_vec())
             }
         }
     }

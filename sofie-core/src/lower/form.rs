@@ -43,7 +43,7 @@ impl Form {
                 Self::Optional(inner.joined(form.content())?.into())
             }
             (Self::Tensor(ty, a), Self::Tensor(other, b)) if ty == other && a.len() == b.len() => {
-                Self::Tensor(*ty, a.iter().zip(b).map(|(a, b)| a.clone().filter(|_| a == b)).collect())
+                Self::Tensor(*ty, Shapes::common_sizes(a, b))
             }
             (Self::Sequence(ty, a), Self::Sequence(other, b)) if ty == other => Self::Sequence(*ty, a.joined(b)),
             _ => return None,
@@ -91,7 +91,7 @@ impl Form {
                 let shape: Vec<Dim> = sizes.iter().map(|size| size.clone().unwrap_or(Dim::ZERO)).collect();
                 b.filled(*ty, &shape, 0).into()
             }
-            Self::Sequence(ty, _) => Sequence::Listed(*ty, Vec::new()).into(),
+            Self::Sequence(ty, _) => Sequence::empty(*ty).into(),
             Self::Optional(inner) | Self::Absent(inner) => inner.placeholder(b),
         }
     }

@@ -2,6 +2,7 @@
 
 use sofie_runtime::ElementType;
 
+use super::List;
 use crate::program::Tensor;
 use crate::{Dim, Error, Result};
 
@@ -17,7 +18,7 @@ pub enum Item {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sequence {
     /// Its tensors are known one by one, so it costs nothing.
-    Listed(ElementType, Vec<Tensor>),
+    Listed(ElementType, List),
     Packed(Packed),
 }
 
@@ -61,6 +62,10 @@ impl Item {
 }
 
 impl Sequence {
+    pub fn empty(ty: ElementType) -> Self {
+        Self::Listed(ty, List::default())
+    }
+
     pub fn ty(&self) -> ElementType {
         match self {
             Self::Listed(ty, _) => *ty,

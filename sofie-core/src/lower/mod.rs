@@ -4,6 +4,7 @@ mod branch;
 mod custom;
 mod form;
 mod item;
+mod list;
 mod lowering;
 mod order;
 mod ports;
@@ -14,6 +15,7 @@ mod walk;
 use std::collections::{BTreeMap, HashSet};
 
 pub use item::{Item, Items, Packed, Sequence, Shapes};
+pub use list::List;
 pub use lowering::{Lowering, checked_axis};
 pub use order::in_order;
 pub(crate) use order::reads;

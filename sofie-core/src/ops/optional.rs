@@ -21,7 +21,7 @@ fn optional(op: &mut Lowering) -> Result<Item> {
             op.filled(*ty, &vec![Dim::ZERO; shape.as_ref().map_or(1, Vec::len)], 0).into()
         }
         Some(ValueType::Sequence(inner)) => match **inner {
-            ValueType::Tensor(ty, _) => Sequence::Listed(ty, Vec::new()).into(),
+            ValueType::Tensor(ty, _) => Sequence::empty(ty).into(),
             _ => return Err(Error::unsupported("only sequences of tensors are supported")),
         },
         _ => bail!("without an input it needs the type of a tensor or a sequence in \"type\""),

@@ -33,14 +33,14 @@ fn position(op: &mut Lowering, input: usize, default: Dim, len: &Dim, slack: i64
 }
 
 fn empty(op: &mut Lowering) -> Result<Sequence> {
-    Ok(Sequence::Listed(op.get_or("dtype", F32)?, Vec::new()))
+    Ok(Sequence::empty(op.get_or("dtype", F32)?))
 }
 
 fn construct(op: &mut Lowering) -> Result<Sequence> {
     let tensors = op.all_inputs()?;
     let ty = tensors[0].ty;
     tensors.iter().find(|x| x.ty != ty).map_or(Ok(()), |x| bail!("a sequence of {ty} cannot hold {x}"))?;
-    Ok(Sequence::Listed(ty, tensors))
+    Ok(Sequence::Listed(ty, tensors.into()))
 }
 
 fn length(op: &mut Lowering) -> Result<Tensor> {
@@ -84,7 +84,7 @@ fn concat(op: &mut Lowering) -> Result<Tensor> {
         Ok((if stacks { x.unsqueezed(axis) } else { x.clone() }, axis))
     };
     if let Sequence::Listed(_, tensors) = &sequence {
-        let (parts, axes): (Vec<Tensor>, Vec<usize>) = tensors.iter().map(part).collect::<Result<_>>()?;
+        let (parts, axes): (Vec<Tensor>, Vec<usize>) = tensors.to_vec().iter().map(part).collect::<Result<_>>()?;
         return op.concat(&parts, axes[0]);
     }
     let end = op.repeat(sequence.len(), Vec::new(), |op, turn, _| {
@@ -124,7 +124,7 @@ fn split_by_lengths(op: &mut Lowering, x: &Tensor, axis: usize, lengths: &Tensor
         op.require(end.at_most(size), &message, &[&end, size])?;
         Ok::<_, Error>((op.with_tensor(parts, &last, x.sliced(axis, start, length))?, end))
     };
-    let (mut parts, mut end) = (Sequence::Listed(x.ty, Vec::new()), Dim::ZERO);
+    let (mut parts, mut end) = (Sequence::empty(x.ty), Dim::ZERO);
     if lengths.shape[0].to_usize().is_some_and(|count| count <= MOST_LISTED) {
         for length in op.ints(lengths)? {
             (parts, end) = cut(op, parts, &end, &length)?;
@@ -170,7 +170,7 @@ fn tabulated<'w, 'm>(
         let pairs = make(op, at)?.into_iter().zip(sequences.into_iter().map(|all| (all.len(), all)));
         pairs.map(|(x, (last, all))| op.with_tensor(all, &last, x)).collect()
     };
-    let empty: Vec<Sequence> = types.iter().map(|&ty| Sequence::Listed(ty, Vec::new())).collect();
+    let empty: Vec<Sequence> = types.iter().map(|&ty| Sequence::empty(ty)).collect();
     if let Some(count) = count.to_usize().filter(|&count| count <= MOST_LISTED) {
         return (0..count).try_fold(empty, |sequences, at| append(op, &at.into(), sequences));
     }
