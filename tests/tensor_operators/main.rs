@@ -6,4 +6,5 @@ mod faults;
 mod harness;
 mod movement;
 mod rows;
+mod sampling;
 mod table;

@@ -244,7 +244,8 @@ macro_rules! attribute_types {
 attribute_types! {
     i64, "an integer": Int(value) => Some(*value);
     usize, "an integer that is not negative": Int(value) => (*value).try_into().ok();
-    bool, "an integer": Int(value) => Some(*value != 0);
+    // Runtimes disagree on what other integers mean.
+    bool, "0 or 1": Int(value) => (0..=1).contains(value).then_some(*value == 1);
     ElementType, "an element type": Int(code) => ElementType::from_onnx(*code);
     f32, "a float": Float(value) => Some(*value);
     f64, "a float": Float(value) => Some((*value).into());

@@ -45,7 +45,7 @@ fn fused_matmul(op: &mut Lowering) -> Result<Tensor> {
 }
 
 fn transposed_if(op: &mut Lowering, flag: &str, x: Tensor) -> Result<Tensor> {
-    Ok(if op.get_or(flag, false)? && x.rank() > 1 { x.transposed() } else { x })
+    Ok(if op.get_or(flag, 0i64)? != 0 && x.rank() > 1 { x.transposed() } else { x })
 }
 
 fn scaled(op: &mut Lowering, x: &Tensor, factor: f64) -> Result<Tensor> {

@@ -12,7 +12,7 @@ operators! {
 }
 
 fn gru(op: &mut Lowering) -> Result<Vec<Tensor>> {
-    let linear_before_reset = op.get_or("linear_before_reset", false)?;
+    let linear_before_reset = op.get_or("linear_before_reset", 0i64)? != 0;
     recurrent(op, Cell::Gru { linear_before_reset })
 }
 

@@ -29,6 +29,7 @@ struct Target {
     crop: Option<[Tensor; 2]>,
 }
 
+const CORNERS: &str = "AlignCorners";
 const CROP: &str = "Crop";
 
 fn resize(op: &mut Lowering) -> Result<Tensor> {
@@ -36,7 +37,7 @@ fn resize(op: &mut Lowering) -> Result<Tensor> {
         return upsample(op);
     }
     let x = op.input(0)?;
-    let (method, coordinates) = (method(op)?, coordinates(op)?);
+    let (method, mut coordinates) = (method(op)?, coordinates(op)?);
     let axes: Vec<usize> = match op.get::<Vec<i64>>("axes")? {
         Some(axes) => axes.iter().map(|&axis| checked_axis(axis, x.rank())).collect::<Result<_>>()?,
         None => (0..x.rank()).collect(),
@@ -47,6 +48,11 @@ fn resize(op: &mut Lowering) -> Result<Tensor> {
     // Opset 11 has an empty tensor in place of an input that is left out.
     let mut given = |at| op.optional(at).map(|input| input.filter(|input| !input.is_empty()));
     let (roi, scales, sizes) = (given(1)?, given(2)?, given(3)?);
+    // From opset 19 on, ONNX's suite takes the resized length before it is rounded down, and feeds the scales.
+    // Exporters make them constants, and mean the rounded length.
+    if coordinates == CORNERS && op.opset >= 19 && scales.as_ref().is_some_and(|scales| !op.settle(scales)) {
+        coordinates = "AlignUnroundedCorners";
+    }
     let mut targets = match (scales, sizes) {
         (Some(scales), None) => by_scales(op, &x, &axes, &scales)?,
         (None, Some(sizes)) => by_sizes(op, &x, &axes, &sizes, policy)?,
@@ -99,8 +105,7 @@ fn coordinates(op: &mut Lowering) -> Result<&'static str> {
         ("half_pixel_symmetric", "HalfPixelSymmetric"),
         ("pytorch_half_pixel", "PytorchHalfPixel"),
         ("tf_half_pixel_for_nn", "TfHalfPixel"),
-        // From opset 19 on, ONNX's own cases take the resized length before it is rounded down.
-        ("align_corners", if op.opset < 19 { "AlignCorners" } else { "AlignUnroundedCorners" }),
+        ("align_corners", CORNERS),
         ("asymmetric", "Asymmetric"),
         ("tf_crop_and_resize", CROP),
     ];
