@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use proc_macro2::TokenStream;
 use sofie_codegen::{Compiled, Embed, Options, Storage};
-use sofie_core::{CustomNode, CustomOp, Error, RModel, Result, TensorType, ensure};
+use sofie_core::{CustomNode, CustomOp, Error, RModel, Result, TensorType, ensure, fallible};
 use sofie_runtime::staged::StagedFile;
 
 use crate::{io_error, onnx};
@@ -160,13 +160,14 @@ impl Generator {
         if self.options.weights == Storage::File {
             return Err(Error::invalid("tokens alone have no place for external weights").with_help("use to_parts"));
         }
-        Ok(self.compile()?.tokens(&Embed::Literal))
+        let compiled = self.compile()?;
+        Ok(compiled.tokens(&Embed::Literal(&fallible::joined(&compiled.weight_pieces())?)))
     }
 
     /// The module's items, and the weights that they expect `include_bytes!(weights_path)` to give.
     pub fn to_parts(&self, weights_path: &str) -> Result<(TokenStream, Vec<u8>)> {
         let compiled = self.compile()?;
-        Ok((compiled.tokens(&Embed::File(weights_path.to_owned())), compiled.weight_pieces().concat()))
+        Ok((compiled.tokens(&Embed::File(weights_path)), fallible::joined(&compiled.weight_pieces())?))
     }
 }
 
@@ -201,7 +202,7 @@ impl Generator {
         let weights_name = weights_name.ok_or_else(|| {
             Error::invalid(format!("{path:?} cannot name the source")).with_help("give a UTF-8 name that ends in .rs")
         })?;
-        let source = compiled.source(&Embed::File(weights_name.to_owned()));
+        let source = compiled.source(&Embed::File(weights_name));
         // Both drafts are complete before either replaces a file, so a full disk leaves the old pair.
         let mut drafts = Vec::new();
         for (path, pieces) in [(path, vec![source.as_bytes()]), (&weights_path, compiled.weight_pieces())] {

@@ -8,8 +8,6 @@ mod schedule;
 mod select;
 mod summary;
 
-use std::sync::OnceLock;
-
 pub use options::{Options, Storage};
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
@@ -20,11 +18,11 @@ pub use summary::{BlockSummary, Source, StepSummary, Summary};
 
 /// How the weights get into the generated code.
 #[derive(Clone, Debug)]
-pub enum Embed {
+pub enum Embed<'a> {
     /// By `include_bytes!` of this path, which is relative to the source file.
-    File(String),
-    /// As a byte string.
-    Literal,
+    File(&'a str),
+    /// As a byte string, given the pieces end to end.
+    Literal(&'a [u8]),
 }
 
 /// A model as Rust and weights.
@@ -33,8 +31,6 @@ pub struct Compiled {
     module: emit::Module,
     header: [u8; HEADER_BYTES],
     weights: plan::WeightsFile,
-    /// The whole weights file, once it has been asked for.
-    joined: OnceLock<Vec<u8>>,
     summary: Summary,
     ports: (Vec<Port>, Vec<Port>),
 }
@@ -59,7 +55,7 @@ pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
     let summary = Summary::of(&program, &schedule, &plan, &module);
     let (header, ports) = (header(module.layout, plan.weights.bytes()), (program.inputs, program.outputs));
-    Ok(Compiled { module, header, weights: plan.weights, joined: OnceLock::new(), summary, ports })
+    Ok(Compiled { module, header, weights: plan.weights, summary, ports })
 }
 
 impl Compiled {
@@ -77,7 +73,7 @@ impl Compiled {
     fn embedded(&self, embed: &Embed) -> Option<TokenStream> {
         let bytes = || match embed {
             Embed::File(path) => quote!(include_bytes!(#path)),
-            Embed::Literal => Literal::byte_string(self.weights()).into_token_stream(),
+            Embed::Literal(bytes) => Literal::byte_string(bytes).into_token_stream(),
         };
         self.embeds_weights().then(|| emit::weights_item(self.weights.bytes(), &bytes()))
     }
@@ -87,12 +83,7 @@ impl Compiled {
         self.module.embeds_weights
     }
 
-    /// The contents of the weights file.
-    pub fn weights(&self) -> &[u8] {
-        self.joined.get_or_init(|| self.weight_pieces().concat())
-    }
-
-    /// The same in pieces, which costs no copy.
+    /// The contents of the weights file, in pieces that cost no copy.
     pub fn weight_pieces(&self) -> Vec<&[u8]> {
         self.weights.pieces(&self.header)
     }

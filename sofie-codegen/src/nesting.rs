@@ -34,8 +34,11 @@ pub fn nest_concatenations(schedule: &mut Schedule, values: &Values) {
     let (steps, mut moved) = (&mut schedule.steps, HashSet::new());
     for at in (0..steps.len()).rev() {
         let Step { work: Work::Copy, reads, writes, .. } = &steps[at] else { continue };
+        let Touches { writers, readers } = &touches[&reads[0].value];
+        if writers.len() < 2 {
+            continue;
+        }
         let (x, y, len) = (reads[0].clone(), writes[0].tensor.clone(), writes[0].len.clone());
-        let Touches { writers, readers } = &touches[&x.value];
         let is_assembled = |&writer: &usize| {
             matches!(steps[writer].work, Work::Copy) && stretches[at].is_some() && stretches[writer] == stretches[at]
         };
@@ -48,7 +51,7 @@ pub fn nest_concatenations(schedule: &mut Schedule, values: &Values) {
         // A check of the sizes may come after the first write, which must stay in bounds without it.
         let fits = y.offset.is_at_least(0) && (&y.offset + x.count()).is_at_most(&len);
         let is_free = || writers.iter().all(is_assembled) && writers.iter().all(is_fed) && readers.iter().all(is_apart);
-        if !(writers.len() > 1 && is_same && pays && fits && is_free() && moved.insert(x.value)) {
+        if !(is_same && pays && fits && is_free() && moved.insert(x.value)) {
             continue;
         }
         for &touch in writers.iter().chain(readers).collect::<HashSet<_>>() {

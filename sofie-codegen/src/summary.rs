@@ -120,6 +120,8 @@ impl Summary {
 
 /// The steps that run, each with its sources. A copy that the plan has saved passes its own on.
 fn linked_steps(schedule: &Schedule, module: &Module) -> Vec<StepSummary> {
+    /// Of one operand's sources only the latest count, or there could be a link between any two steps.
+    const MOST_SOURCES: usize = 64;
     let mut writers: HashMap<ValueId, BTreeSet<Source>> = HashMap::new();
     for &(value, place) in &schedule.ports {
         if let Place::Input(input) | Place::InputTable(input) = place {
@@ -128,8 +130,8 @@ fn linked_steps(schedule: &Schedule, module: &Module) -> Vec<StepSummary> {
     }
     let mut steps = Vec::new();
     for (at, step) in schedule.steps.iter().enumerate() {
-        let mut sources: BTreeSet<Source> =
-            step.reads.iter().filter_map(|x| writers.get(&x.value)).flatten().copied().collect();
+        let all = step.reads.iter().filter_map(|x| writers.get(&x.value));
+        let mut sources: BTreeSet<Source> = all.flat_map(|all| all.iter().rev().take(MOST_SOURCES)).copied().collect();
         if let Some((_, summary)) = module.steps.get(steps.len()).filter(|(position, _)| *position == at) {
             steps.push(StepSummary { sources: sources.into_iter().collect(), ..summary.clone() });
             sources = [Source::Step(steps.len() - 1)].into();

@@ -53,10 +53,6 @@ impl Error {
         Self::new(ErrorKind::Limit, message)
     }
 
-    pub fn no_memory(bytes: usize) -> Self {
-        Self::limit(format!("cannot allocate {bytes} bytes: the model is too large for the memory to be had"))
-    }
-
     /// Adds the way out.
     #[must_use]
     pub fn with_help(self, help: impl Into<String>) -> Self {

@@ -11,6 +11,8 @@ mod error;
 #[doc(hidden)]
 pub mod expr;
 #[doc(hidden)]
+pub mod fallible;
+#[doc(hidden)]
 pub mod lower;
 mod model;
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! Types under 8 bits: a file packs them from the low bits up, and memory gives each element a byte.
 
+use sofie_core::{Result, fallible};
 use sofie_runtime::ElementType;
 
 /// The bits of an element that shares its byte in a file.
@@ -17,7 +18,7 @@ pub fn stored_len(element_type: ElementType, count: usize) -> usize {
 }
 
 /// The first `count` elements of `bits` each, with signed ones extended.
-pub fn unpack(packed: &[u8], element_type: ElementType, bits: usize, count: usize) -> Vec<u8> {
+pub fn unpack(packed: &[u8], element_type: ElementType, bits: usize, count: usize) -> Result<Vec<u8>> {
     let signed = matches!(element_type, ElementType::I4 | ElementType::I2);
     let element = |byte: u8, place: usize| {
         let top = byte << (8 - bits * (place + 1));
@@ -25,12 +26,12 @@ pub fn unpack(packed: &[u8], element_type: ElementType, bits: usize, count: usiz
     };
     // A table keeps the work for each byte small in a build script, which runs unoptimised.
     let table: Vec<Vec<u8>> = (0..=255).map(|byte| (0..8 / bits).map(|place| element(byte, place)).collect()).collect();
-    let mut elements = Vec::with_capacity(packed.len() * 8 / bits);
+    let mut elements = fallible::room_for(packed.len() * 8 / bits)?;
     for &byte in packed {
         elements.extend_from_slice(&table[usize::from(byte)]);
     }
     elements.truncate(count);
-    elements
+    Ok(elements)
 }
 
 /// The inverse of [`unpack`].

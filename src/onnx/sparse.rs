@@ -1,6 +1,6 @@
 //! Sparse tensors, which are read as the dense tensors that they stand for.
 
-use sofie_core::{Error, InitializedTensor, Result, bail, ensure};
+use sofie_core::{Error, InitializedTensor, Result, bail, ensure, fallible};
 use sofie_runtime::ElementType;
 
 use super::external::ExternalData;
@@ -33,13 +33,12 @@ fn densify(
     })?;
     let places = places(indices, &shape, values.shape().iter().product())?;
     if element_type == ElementType::String {
-        let mut dense = Vec::new();
-        dense.try_reserve_exact(count).map_err(|_| Error::no_memory(count * size))?;
+        let mut dense = fallible::room_for(count)?;
         dense.resize(count, String::new());
         places.iter().zip(values.strings()).for_each(|(&place, value)| dense[place].clone_from(value));
         return InitializedTensor::new(name, &shape, &dense);
     }
-    let mut dense = bytemuck::try_zeroed_vec(count * size).map_err(|()| Error::no_memory(count * size))?;
+    let mut dense = fallible::zeros(count * size)?;
     for (&place, value) in places.iter().zip(values.bytes().chunks_exact(size)) {
         dense[place * size..][..size].copy_from_slice(value);
     }

@@ -1,8 +1,9 @@
 //! `TensorProto` to and from [`InitializedTensor`].
 
-use bytemuck::cast_slice;
+use std::mem::take;
+
 use bytes::Bytes;
-use sofie_core::{Error, InitializedTensor, Result, bail, ensure};
+use sofie_core::{Error, InitializedTensor, Result, bail, ensure, fallible};
 use sofie_runtime::ElementType;
 
 use super::external::ExternalData;
@@ -13,7 +14,7 @@ use super::types::element_type;
 
 const _: () = assert!(cfg!(target_endian = "little"), "weights are used as ONNX stores them, little-endian");
 
-pub fn read(proto: TensorProto, external: &mut ExternalData) -> Result<InitializedTensor> {
+pub fn read(mut proto: TensorProto, external: &mut ExternalData) -> Result<InitializedTensor> {
     let name = proto.name().to_owned();
     let within = |error: Error| error.within(format_args!("tensor {name:?}"));
     let element_type = element_type(proto.data_type()).map_err(within)?;
@@ -30,7 +31,7 @@ pub fn read(proto: TensorProto, external: &mut ExternalData) -> Result<Initializ
     let stored = match &proto.raw_data {
         _ if proto.data_location() == DataLocation::External => external.read(&proto.external_data, needed),
         Some(raw) if !raw.is_empty() => Ok(raw.clone()),
-        _ => typed_field(&proto, element_type),
+        _ => typed_field(&mut proto, element_type),
     };
     let (stored, type_text) = (stored.map_err(within)?, format_args!("{element_type}{shape:?}"));
     ensure!(
@@ -39,7 +40,7 @@ pub fn read(proto: TensorProto, external: &mut ExternalData) -> Result<Initializ
         stored.len()
     );
     let bytes = match packing::narrow_bits(element_type) {
-        Some(bits) => packing::unpack(&stored, element_type, bits, count).into(),
+        Some(bits) => packing::unpack(&stored, element_type, bits, count).map_err(within)?.into(),
         None => stored,
     };
     InitializedTensor::from_bytes(name, element_type, &shape, bytes)
@@ -55,23 +56,24 @@ pub fn text(bytes: &Bytes) -> Result<String> {
 }
 
 /// The elements from the field that the format assigns to their type, as `raw_data` would hold them.
-fn typed_field(proto: &TensorProto, element_type: ElementType) -> Result<Bytes> {
+fn typed_field(proto: &mut TensorProto, element_type: ElementType) -> Result<Bytes> {
     use ElementType::*;
     Ok(match element_type {
-        F32 | Complex64 => Bytes::copy_from_slice(cast_slice(&proto.float_data)),
-        F64 | Complex128 => Bytes::copy_from_slice(cast_slice(&proto.double_data)),
-        I64 => Bytes::copy_from_slice(cast_slice(&proto.int64_data)),
-        U64 => Bytes::copy_from_slice(cast_slice(&proto.uint64_data)),
-        I32 => Bytes::copy_from_slice(cast_slice(&proto.int32_data)),
+        F32 | Complex64 => fallible::into_bytes(take(&mut proto.float_data)),
+        F64 | Complex128 => fallible::into_bytes(take(&mut proto.double_data)),
+        I64 => fallible::into_bytes(take(&mut proto.int64_data)),
+        U64 => fallible::into_bytes(take(&mut proto.uint64_data)),
+        I32 => fallible::into_bytes(take(&mut proto.int32_data)),
         U32 => low_bytes(proto.uint64_data.iter().map(|&value| value.into()), element_type)?,
-        Bool => proto.int32_data.iter().map(|&value| u8::from(value != 0)).collect(),
+        Bool => low_bytes(proto.int32_data.iter().map(|&value| (value != 0).into()), element_type)?,
         _ => low_bytes(proto.int32_data.iter().map(|&value| value.into()), element_type)?,
     })
 }
 
 /// Narrows the values of a wide field. Exporters differ on whether a bit pattern is signed, so both are taken.
-fn low_bytes(values: impl Iterator<Item = i128>, element_type: ElementType) -> Result<Bytes> {
-    let (size, mut bytes) = (element_type.size(), Vec::new());
+fn low_bytes(values: impl ExactSizeIterator<Item = i128>, element_type: ElementType) -> Result<Bytes> {
+    let size = element_type.size();
+    let mut bytes = fallible::room_for(values.len() * size)?;
     for value in values {
         if !(-1 << (8 * size - 1)..1 << (8 * size)).contains(&value) {
             bail!("its value {value} does not fit in {element_type}");

@@ -10,6 +10,7 @@ mod graph_networks;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod inspect;
+mod large_graphs;
 mod limits;
 mod models_in_code;
 mod names;

@@ -1,6 +1,6 @@
 //! Writes the functions that run a schedule: one for each distinct step, and `forward`, which calls them in order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -12,7 +12,7 @@ use sofie_runtime::ElementType;
 use super::format::comment;
 use super::names::Namer;
 use super::sizes::Sizes;
-use super::step;
+use super::{arguments, step};
 use crate::plan::Plan;
 use crate::schedule::{Action, Schedule, Step, Work};
 use crate::{Options, StepSummary};
@@ -26,6 +26,8 @@ pub struct Emitter<'p> {
     pub options: &'p Options,
     schedule: &'p Schedule,
     plan: &'p Plan,
+    /// The values whose offsets are arguments.
+    pub divided: HashSet<ValueId>,
     pub sizes: Sizes,
     function_names: Namer,
     /// The name of each step function, by its body.
@@ -49,6 +51,7 @@ impl<'p> Emitter<'p> {
             options,
             schedule,
             plan,
+            divided: arguments::divided_values(schedule),
             sizes: Sizes::new(Namer::without(&["graph", "weights", "inputs", "outputs", "s", "t"])),
             function_names: Namer::without(&["forward", "view", "f", "cx", "m", "row", "strides", "y", "i"]),
             functions: IndexMap::new(),
@@ -88,7 +91,7 @@ impl<'p> Emitter<'p> {
         for dim in extents {
             self.sizes.derive(dim, &mut statements)?;
             if dim.formula().is_none() {
-                statements.push(format!("m.set({}, {});", self.sizes.slot(dim), self.sizes.int(dim, "m")?));
+                statements.push(format!("m.set({}, {});", self.sizes.slot(dim), self.sizes.int(dim)?));
             }
         }
         Ok(self.joined(statements))
@@ -152,7 +155,7 @@ impl<'p> Emitter<'p> {
     /// An `Int` in `forward`, after the statements that it needs.
     fn int(&mut self, dim: &Dim, statements: &mut Vec<String>) -> Result<String> {
         self.sizes.derive(dim, statements)?;
-        self.sizes.int(dim, "m")
+        self.sizes.int(dim)
     }
 
     /// Counts a step among those that run. Gives its comment and its number.
@@ -186,8 +189,13 @@ impl<'p> Emitter<'p> {
                 format!("{heading} m.check({number}, {condition}, {message:?}, &[{}])?;", facts.join(", "))
             }
             _ => {
-                let step::Function { kernel, body, operands, sizes, flops } = step::function(self, step, reused)?;
+                let step::Function { kernel, body, operands, sizes, arguments, flops } =
+                    step::function(self, step, reused)?;
                 sizes.iter().try_for_each(|dim| self.sizes.derive(dim, statements))?;
+                for (parameter, size) in arguments.into_pairs() {
+                    let size = self.int(&size, statements)?;
+                    statements.push(format!("m.set({}, {size});", self.sizes.slot(&parameter)));
+                }
                 let function = self.functions.entry(body);
                 let name = function.or_insert_with(|| self.function_names.name(&kernel, "step")).clone();
                 let places: Vec<String> = operands.iter().map(|&value| self.place(value)).collect();

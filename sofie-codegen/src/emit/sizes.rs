@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use sofie_core::dim::Formula;
 use sofie_core::{Dim, Error, Result};
 
+use super::arguments::{Arguments, MOST_NAMED_SLOTS};
 use super::names::Namer;
 
 /// The slots of a model's sizes, and the names of all its constants.
@@ -30,29 +31,18 @@ impl Sizes {
             .clone()
     }
 
-    /// An expression of the type `Int`. `owner` is the variable that has the sizes.
-    pub fn int(&mut self, dim: &Dim, owner: &str) -> Result<String> {
-        if dim.has_overflowed() {
-            return Err(Error::limit("a size is too large: it overflows 64 bits"));
-        }
-        let (terms, constant) = dim.terms();
-        let mut sum = Vec::new();
-        for term in terms {
-            let slots = term.factors.iter().map(|atom| format!("{owner}.int({})", self.slot(&atom.to_dim())));
-            let coefficient = (term.coefficient != 1).then(|| term.coefficient.to_string());
-            sum.push(slots.chain(coefficient).collect::<Vec<_>>().join(" * "));
-        }
-        Ok(match constant {
-            _ if terms.is_empty() => format!("Int::from({constant})"),
-            0 => sum.join(" + "),
-            _ => format!("{} + {constant}", sum.join(" + ")),
-        })
+    /// An expression of the type `Int` in `forward`.
+    pub fn int(&mut self, dim: &Dim) -> Result<String> {
+        polynomial(dim, |atom| format!("m.int({})", self.slot(atom)))
     }
 
-    /// Like [`Sizes::int`], in a form that a method can be called on.
-    pub fn receiver(&mut self, dim: &Dim, owner: &str) -> Result<String> {
-        let int = self.int(dim, owner)?;
-        Ok(if int.contains(' ') { format!("({int})") } else { int })
+    /// An `Int` in a step's function, in a form that a method can be called on.
+    pub fn in_step(&mut self, dim: &Dim, arguments: &mut Arguments) -> Result<String> {
+        let read = |atom: &Dim| {
+            let is_named = self.slots.get_index_of(atom).unwrap_or(self.slots.len()) < MOST_NAMED_SLOTS;
+            format!("f.int({})", if is_named { self.slot(atom) } else { self.slot(&arguments.pass(atom)) })
+        };
+        polynomial(dim, read).map(receiver)
     }
 
     /// Adds the statements that bring the slots in `dim` up to date, each after those that it reads.
@@ -87,10 +77,10 @@ impl Sizes {
             Formula::Broadcast(_) => "broadcast",
             Formula::Less(_) => "less",
             Formula::Select(_) => "select",
-            Formula::Param { .. } | Formula::Group(_) => return self.int(&operands[0], "m"),
+            Formula::Param { .. } | Formula::Group(_) => return self.int(&operands[0]),
         };
-        let first = self.receiver(&operands.remove(0), "m")?;
-        let argument = |dim: &Dim| dim.fixed().map_or_else(|| self.int(dim, "m"), |number| Ok(number.to_string()));
+        let first = receiver(self.int(&operands.remove(0))?);
+        let argument = |dim: &Dim| dim.fixed().map_or_else(|| self.int(dim), |number| Ok(number.to_string()));
         let separator = if method == "broadcast" { ").broadcast(" } else { ", " };
         Ok(format!("{first}.{method}({})", operands.iter().map(argument).collect::<Result<Vec<_>>>()?.join(separator)))
     }
@@ -104,4 +94,27 @@ impl Sizes {
     pub fn leave(&mut self, mark: usize) {
         self.derived.truncate(mark);
     }
+}
+
+/// `dim` as a sum of products of what `read` gives for its atoms.
+fn polynomial(dim: &Dim, mut read: impl FnMut(&Dim) -> String) -> Result<String> {
+    if dim.has_overflowed() {
+        return Err(Error::limit("a size is too large: it overflows 64 bits"));
+    }
+    let (terms, constant) = dim.terms();
+    let mut sum = Vec::new();
+    for term in terms {
+        let slots = term.factors.iter().map(|atom| read(&atom.to_dim()));
+        let coefficient = (term.coefficient != 1).then(|| term.coefficient.to_string());
+        sum.push(slots.chain(coefficient).collect::<Vec<_>>().join(" * "));
+    }
+    Ok(match constant {
+        _ if terms.is_empty() => format!("Int::from({constant})"),
+        0 => sum.join(" + "),
+        _ => format!("{} + {constant}", sum.join(" + ")),
+    })
+}
+
+fn receiver(int: String) -> String {
+    if int.contains(' ') { format!("({int})") } else { int }
 }

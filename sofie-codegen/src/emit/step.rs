@@ -6,6 +6,7 @@ use sofie_core::program::{Call, Tensor, ValueId};
 use sofie_core::{Dim, Result};
 use sofie_runtime::ElementType;
 
+use super::arguments::Arguments;
 use super::graph::Emitter;
 use super::scalar::{literal, stored_type};
 use crate::schedule::{Step, Target, Work};
@@ -18,12 +19,14 @@ pub struct Function {
     /// The values whose places it takes.
     pub operands: Vec<ValueId>,
     pub sizes: Vec<Dim>,
+    pub arguments: Arguments,
     pub flops: Dim,
 }
 
 /// A body while it is written.
 pub struct Body<'a, 'p> {
     pub emitter: &'a mut Emitter<'p>,
+    arguments: Arguments,
     /// The variable of each size, by the size and the method that converts it.
     sizes: IndexMap<(Dim, &'static str), String>,
     /// Each tensor's value, variable and statement.
@@ -33,23 +36,24 @@ pub struct Body<'a, 'p> {
 
 /// `reused` is the operand whose place the first output has taken.
 pub fn function(emitter: &mut Emitter, step: &Step, reused: Option<usize>) -> Result<Function> {
-    let mut body = Body { emitter, sizes: IndexMap::new(), reads: Vec::new(), writes: Vec::new() };
-    step.writes.iter().try_for_each(|target| body.write(target))?;
+    let mut arguments = Arguments::default();
+    let mut view = |x: &Tensor| arguments.view(x, &emitter.divided);
+    let reads: Vec<Tensor> = step.reads.iter().map(&mut view).collect();
+    let writes: Vec<Target> =
+        step.writes.iter().map(|y| Target { tensor: view(&y.tensor), len: y.len.clone() }).collect();
+    let mut body = Body { emitter, arguments, sizes: IndexMap::new(), reads: Vec::new(), writes: Vec::new() };
+    writes.iter().try_for_each(|target| body.write(target))?;
     let (kernel, mut work, flops) = match &step.work {
-        Work::Copy => ("copy".into(), body.copy(&step.reads[0], &step.writes[0].tensor)?, Dim::ZERO),
+        Work::Copy => ("copy".into(), body.copy(&reads[0], &writes[0].tensor)?, Dim::ZERO),
         Work::Map(expr) => {
             let operations = expr.ops().iter().filter(|(op, _)| !op.operands().is_empty()).count();
-            (
-                "map".into(),
-                body.map(expr, &step.reads, reused, &step.writes[0].tensor)?,
-                step.writes[0].tensor.count() * operations,
-            )
+            ("map".into(), body.map(expr, &reads, reused, &writes[0].tensor)?, writes[0].tensor.count() * operations)
         }
-        Work::Call(call) => (kernel_name(call), body.call(call, &step.reads, reused)?, call.flops.clone()),
+        Work::Call(call) => (kernel_name(call), body.call(call, &reads, reused)?, call.flops.clone()),
         Work::Sizes(dims) => ("sizes".into(), format!("y0.copy_from_slice(&{});", body.list(dims, "long")?), Dim::ZERO),
         Work::Bind(dims) => {
             let slots: Vec<String> = dims.iter().map(|dim| body.emitter.sizes.slot(dim)).collect();
-            ("bind".into(), format!("f.bind(&[{}], {});", slots.join(", "), body.dense(&step.reads[0])?), Dim::ZERO)
+            ("bind".into(), format!("f.bind(&[{}], {});", slots.join(", "), body.dense(&reads[0])?), Dim::ZERO)
         }
         Work::Check { .. } | Work::Test(_) | Work::Nothing => unreachable!("these are statements, not functions"),
     };
@@ -72,19 +76,20 @@ fn kernel_name(call: &Call) -> String {
 }
 
 impl Body<'_, '_> {
-    fn finish(self, kernel: String, work: &str, flops: Dim) -> Result<Function> {
+    fn finish(mut self, kernel: String, work: &str, flops: Dim) -> Result<Function> {
         let operands = || self.reads.iter().chain(&self.writes);
         let variables: Vec<&str> = operands().map(|(_, variable, _)| variable.as_str()).collect();
         let mut body = format!("let [{}] = f.places()?;", variables.join(", "));
         for ((dim, method), variable) in &self.sizes {
             let end = if *method == "offset" { "" } else { "?" };
-            body += &format!("let {variable} = {}.{method}(){end};", self.emitter.sizes.receiver(dim, "f")?);
+            body +=
+                &format!("let {variable} = {}.{method}(){end};", self.emitter.sizes.in_step(dim, &mut self.arguments)?);
         }
         body.extend(self.writes.iter().chain(&self.reads).map(|(_, _, statement)| statement.as_str()));
         body += &format!("{work} Ok(())");
         let (operands, sizes) =
             (operands().map(|(value, ..)| *value).collect(), self.sizes.keys().map(|(dim, _)| dim.clone()).collect());
-        Ok(Function { kernel, body, operands, sizes, flops })
+        Ok(Function { kernel, body, operands, sizes, arguments: self.arguments, flops })
     }
 
     /// A size as what this method of `Int` gives.

@@ -10,10 +10,12 @@ use sofie_runtime::simd::Isa;
 
 use super::Builder;
 use crate::expr::{Expr, Scalar};
+use crate::fallible::{into_bytes, room_for, zeros};
 use crate::program::{Epilogue, Node, Primitive, Reduction, Tensor, Values};
 
 impl Builder {
-    /// Makes the output of `node` a constant, if it can be computed now. A node that would fail is left to fail.
+    /// Makes the output of `node` a constant, if it can be computed now. A node that would fail is left to fail,
+    /// and one for whose result there is no memory is left to run.
     pub fn fold(&mut self, node: &Node) -> bool {
         let [y] = &node.outputs[..] else { return false };
         let is_ready = !node.has_effect() && node.inputs.iter().all(|x| self.values.is_constant(x));
@@ -43,16 +45,22 @@ fn evaluate(values: &Values, node: &Node, y: &Tensor) -> Option<Bytes> {
     Some(match &node.primitive {
         Primitive::Map(expr) if expr.is_identity() => values.bytes(&in_order()[0])?,
         Primitive::Map(expr) => map(values, expr, &in_order(), count)?.into(),
-        Primitive::Iota => (0..count as i64).flat_map(i64::to_le_bytes).collect(),
+        Primitive::Iota => {
+            let mut steps = room_for(count).ok()?;
+            steps.extend(0..count as i64);
+            into_bytes(steps)
+        }
         Primitive::Concat(axis) => {
             let outer = y.around(order.iter().position(|other| other == axis)?)[0].to_usize()?;
             let parts: Vec<Bytes> = in_order().iter().map(|part| values.bytes(part)).collect::<Option<_>>()?;
             let rows = (0..outer).flat_map(|row| {
                 parts.iter().map(move |part| &part[row * (part.len() / outer)..][..part.len() / outer])
             });
-            rows.collect::<Vec<_>>().concat().into()
+            let mut bytes = room_for(count * y.ty.size()).ok()?;
+            rows.for_each(|row| bytes.extend_from_slice(row));
+            bytes.into()
         }
-        Primitive::Gather(axis) => gather(values, &node.inputs[0], *axis, &node.inputs[1])?.into(),
+        Primitive::Gather(axis) => gather(values, &node.inputs[0], *axis, &node.inputs[1], count)?.into(),
         Primitive::Reduce(reduction) => match y.ty {
             F32 => reduced::<f32>(values, *reduction, &in_order()[0], &y)?,
             F64 => reduced::<f64>(values, *reduction, &in_order()[0], &y)?,
@@ -69,7 +77,7 @@ fn evaluate(values: &Values, node: &Node, y: &Tensor) -> Option<Bytes> {
 
 fn map(values: &Values, expr: &Expr, inputs: &[Tensor], count: usize) -> Option<Vec<u8>> {
     let data: Vec<Bytes> = inputs.iter().map(|x| values.bytes(x)).collect::<Option<_>>()?;
-    let (mut bytes, mut results) = (Vec::with_capacity(count * expr.ty().size()), Vec::new());
+    let (mut bytes, mut results) = (room_for(count * expr.ty().size()).ok()?, Vec::new());
     let mut elements = Vec::with_capacity(inputs.len());
     for at in 0..count {
         elements.clear();
@@ -81,10 +89,11 @@ fn map(values: &Values, expr: &Expr, inputs: &[Tensor], count: usize) -> Option<
     Some(bytes)
 }
 
-fn gather(values: &Values, x: &Tensor, axis: usize, indices: &Tensor) -> Option<Vec<u8>> {
+fn gather(values: &Values, x: &Tensor, axis: usize, indices: &Tensor, count: usize) -> Option<Vec<u8>> {
     let [outer, size, inner] = x.around(axis).map(|size| size.to_usize());
     let (outer, size, width) = (outer?, size?, inner? * x.ty.size());
-    let (data, indices, mut bytes) = (values.bytes(x)?, values.elements::<i64>(indices)?, Vec::new());
+    let (data, indices) = (values.bytes(x)?, values.elements::<i64>(indices)?);
+    let mut bytes = room_for(count * x.ty.size()).ok()?;
     for row in 0..outer {
         for &index in indices.iter() {
             let index =
@@ -95,19 +104,24 @@ fn gather(values: &Values, x: &Tensor, axis: usize, indices: &Tensor) -> Option<
     Some(bytes)
 }
 
-fn reduced<T: Number + bytemuck::Pod>(values: &Values, reduction: Reduction, x: &Tensor, y: &Tensor) -> Option<Bytes> {
-    let mut result = vec![T::ZERO; y.count().to_usize()?];
+fn reduced<T: Number + bytemuck::Pod + Send>(
+    values: &Values,
+    reduction: Reduction,
+    x: &Tensor,
+    y: &Tensor,
+) -> Option<Bytes> {
+    let mut result = zeros(y.count().to_usize()?).ok()?;
     reduce(reduction, &values.elements::<T>(x)?, &x.fixed_shape()?, &y.fixed_shape()?, &mut result);
-    Some(Bytes::copy_from_slice(bytemuck::cast_slice(&result)))
+    Some(into_bytes(result))
 }
 
 /// On the portable instruction set, so that the weights are the same on every machine.
 fn product(values: &Values, inputs: &[Tensor], count: usize) -> Option<Bytes> {
     let ((a, left), (b, right)) = (values.backing::<f32>(&inputs[0])?, values.backing::<f32>(&inputs[1])?);
     let (batch, &[m, k]) = left.shape.split_last_chunk()?;
-    let (mut scratch, mut y) = (Buffer::default(), vec![0.0; count]);
+    let (mut scratch, mut y) = (Buffer::default(), zeros(count).ok()?);
     let cx = &mut Context::new(Cpu::new(Isa::Portable, 1), &mut scratch);
     gemm::matmul(cx, batch, [m, k, *right.shape.last()?], left.over(&a), right.over(&b), gemm::Epilogue::NONE, &mut y)
         .ok()?;
-    Some(Bytes::copy_from_slice(bytemuck::cast_slice(&y)))
+    Some(into_bytes(y))
 }

@@ -100,8 +100,10 @@ impl Builder {
             return Ok(x.clone());
         }
         let y = self.fresh_in(x.ty, &x.shape, order)?;
-        if self.values.is_constant(x) && x.count().estimate() <= self.values[x.value].len.estimate() {
-            self.values[y.value].data = self.values.bytes(&x.permuted(order));
+        if x.count().estimate() <= self.values[x.value].len.estimate()
+            && let Some(data) = self.values.bytes(&x.permuted(order))
+        {
+            self.values[y.value].data = Some(data);
             self.name_after(&y, x);
             return Ok(y);
         }

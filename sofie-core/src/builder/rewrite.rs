@@ -15,6 +15,8 @@ use crate::{Dim, Result};
 pub(super) struct Uses {
     /// The operands and results that read each value, not counting those of the node in hand.
     reads: Vec<i32>,
+    /// The operands of the node in hand, and of those that it has taken in, that read each value.
+    in_hand: HashMap<ValueId, usize>,
     /// Values that are now a part of another, which starts at an offset.
     aliases: HashMap<ValueId, (ValueId, Dim)>,
 }
@@ -27,6 +29,10 @@ impl Uses {
 
     pub(super) fn count<'a>(&mut self, tensors: impl IntoIterator<Item = &'a Tensor>, change: i32) {
         tensors.into_iter().for_each(|x| *self.of(x.value) += change);
+    }
+
+    fn hold(&mut self, operands: &[Tensor]) {
+        operands.iter().for_each(|x| *self.in_hand.entry(x.value).or_default() += 1);
     }
 
     fn resolve(&self, tensors: &mut [Tensor]) {
@@ -74,12 +80,20 @@ impl Builder {
             }
             self.uses.resolve(&mut node.inputs);
             self.uses.count(&node.inputs, -1);
+            self.hold(&node.inputs);
             self.origins = node.origins.clone();
             visit(self, node)
                 .map_err(|error| error.within(self.origins.first().map_or("the model", |origin| origin)))?;
         }
         self.uses.resolve(&mut results);
         Ok(self.close().finish(results, yields))
+    }
+
+    /// Says which operands the node in hand has from now on.
+    pub fn hold(&mut self, operands: &[Tensor]) {
+        // Clearing would take as long as the widest node so far.
+        self.uses.in_hand = HashMap::new();
+        self.uses.hold(operands);
     }
 
     /// The node of this block that writes the value of `x`.
@@ -92,15 +106,22 @@ impl Builder {
         self.uses.reads.get(x.value.index()).map_or(0, |&reads| reads as usize)
     }
 
-    /// The producer of `x`, if it has no other output and only the node in hand reads it.
+    /// The producer of `x`, if it has no other output and just one operand reads it, which is of the node in hand.
     pub fn sole_producer(&self, x: &Tensor) -> Option<&Node> {
-        self.producer(x).filter(|node| self.reads(x) == 0 && node.outputs.len() == 1 && !node.has_effect())
+        let is_only_reader = self.reads(x) == 0 && self.uses.in_hand.get(&x.value) == Some(&1);
+        self.producer(x).filter(|node| is_only_reader && node.outputs.len() == 1 && !node.has_effect())
+    }
+
+    /// The sole producer of `x`, if it writes `x` in just that shape.
+    pub fn whole_producer(&self, x: &Tensor) -> Option<&Node> {
+        self.sole_producer(x).filter(|node| x.offset.is(0) && node.outputs[0].is_laid_out_like(x))
     }
 
     /// Takes the producer of `x` out of the block and in hand. New nodes stand for its model's nodes too.
     pub fn take_producer(&mut self, x: &Tensor) -> Option<Node> {
         let node = self.block.nodes[self.block.producers.remove(&x.value)?].take()?;
         self.uses.count(&node.inputs, -1);
+        self.uses.hold(&node.inputs);
         self.credit(&node);
         Some(node)
     }

@@ -50,7 +50,9 @@ impl Builder {
         let mut common = vec![Dim::ONE; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
         for shape in shapes {
             for (both, size) in common.iter_mut().rev().zip(shape.iter().rev()) {
-                let fits = both.equals(size).or(size.equals(1)).or(both.equals(1));
+                // Nearly all pairs need no algebra.
+                let is_plain = (both == size || size.is(1) || both.is(1)) && !size.has_overflowed();
+                let fits = if is_plain { Dim::ONE } else { both.equals(size).or(size.equals(1)).or(both.equals(1)) };
                 if fits.is(0) {
                     let all: Vec<String> = shapes.iter().map(|shape| format!("{shape:?}")).collect();
                     bail!("shapes {} do not broadcast: {both} against {size}", all.join(" and "));

@@ -46,7 +46,7 @@ impl Dim {
         if self.has_overflowed() || other.has_overflowed() {
             return false;
         }
-        if self.facts().high <= other.facts().low || (other - self).facts().low >= 0 {
+        if self.facts().high <= other.facts().low || self == other || (other - self).facts().low >= 0 {
             return true;
         }
         let below = |a: &Dim, b: &Dim| a.proves_at_most(b, depth - 1);

@@ -172,6 +172,12 @@ impl Expr {
         Self(ops).simplified(places[self.root()])
     }
 
+    /// The same with its inputs numbered from `first` on.
+    pub fn with_inputs_from(&self, first: usize) -> Self {
+        let shifted = |op: Op| if let Op::Input(input) = op { Op::Input(first + input) } else { op };
+        Self(self.0.iter().map(|&(op, ty)| (shifted(op), ty)).collect())
+    }
+
     /// An expression of one operation without operands.
     pub fn leaf(op: Op, ty: ElementType) -> Self {
         Self(vec![(op, ty)])
@@ -179,7 +185,7 @@ impl Expr {
 
     /// What the operation at `root` needs, with constants folded and nothing computed twice.
     pub fn simplified(&self, root: usize) -> Self {
-        let (mut simple, mut places, mut seen) = (Self::default(), Vec::new(), HashMap::new());
+        let (mut simple, mut places, mut seen) = (Self::default(), Vec::new(), HashMap::with_capacity(root + 1));
         for &(op, ty) in &self.0[..=root] {
             let op = simple.reduced(op.renumbered(|at| places[at]), ty);
             places.push(*seen.entry((op, ty)).or_insert_with(|| {

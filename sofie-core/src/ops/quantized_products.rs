@@ -185,7 +185,7 @@ fn unpacked(op: &mut Lowering, packed: &Tensor, bits: usize, [rows, columns]: [D
     let codes = if bits == 8 {
         bytes
     } else if let Some(data) = op.values.bytes(&bytes) {
-        let mut codes = vec![0; data.len() * per_byte];
+        let mut codes = crate::fallible::zeros(data.len() * per_byte)?;
         for place in 0..per_byte {
             let pairs = codes.iter_mut().skip(place).step_by(per_byte).zip(&data);
             pairs.for_each(|(code, byte)| *code = byte >> (place * bits) & mask);

@@ -38,8 +38,7 @@ fn replace(b: &mut Builder, map: Node, merged: Option<(usize, Node)>) {
 fn product_of(b: &Builder, map: &Node, seen: &Tensor) -> Option<Node> {
     let node = b.sole_producer(seen).filter(|node| map.expr().is_some() && node.outputs[0].ty == seen.ty)?;
     let (Primitive::ByteProduct(_) | Primitive::ByteConv(_)) = node.primitive else { return None };
-    let is_once = map.inputs.iter().filter(|x| x.value == seen.value).count() == 1;
-    (is_once && b.values.is_whole(seen) && seen.is_laid_out_like(&map.outputs[0])).then(|| node.clone())
+    (b.values.is_whole(seen) && seen.is_laid_out_like(&map.outputs[0])).then(|| node.clone())
 }
 
 /// The one axis of `x`, which lines up with `seen`, if it varies only along the columns of `written`.

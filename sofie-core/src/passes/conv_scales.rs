@@ -3,9 +3,9 @@
 use sofie_runtime::ElementType::F32;
 
 use super::dense_scales::{Line, lines};
-use crate::Result;
 use crate::builder::Builder;
 use crate::program::{Conv, Epilogue, Node, Primitive, Program, Tensor};
+use crate::{Result, fallible};
 
 pub fn fold_conv_scales(program: &mut Program) -> Result<()> {
     program.rewrite(|b, node| {
@@ -42,7 +42,7 @@ fn folded(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
 /// The weights of each filter times its slope, unless other nodes read them too.
 fn scaled(b: &mut Builder, weights: &Tensor, conv: &Conv, lines: &[Line]) -> Option<Tensor> {
     let shape = weights.fixed_shape().filter(|_| b.reads(weights) <= 1 && !weights.is_empty())?;
-    let mut floats = b.values.floats(weights)?.into_owned();
+    let mut floats = fallible::owned(b.values.floats(weights)?).ok()?;
     let (filters, run) = (lines.len() / conv.groups, shape[1 + usize::from(conv.transposed)..].iter().product());
     let group_len = floats.len() / conv.groups;
     for (group, lines) in floats.chunks_mut(group_len).zip(lines.chunks(filters)) {

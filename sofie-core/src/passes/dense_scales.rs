@@ -2,10 +2,10 @@
 
 use sofie_runtime::ElementType::F32;
 
-use crate::Result;
 use crate::builder::Builder;
 use crate::expr::{Binary, Op, Unary};
 use crate::program::{Epilogue, Node, Primitive, Program, Tensor};
+use crate::{Result, fallible};
 
 /// A larger shift of a layer's input, once it is in the bias, would cancel digits of the sums.
 const MOST_SHIFT: f64 = 8.0;
@@ -104,7 +104,7 @@ impl Dense {
             return Some(());
         }
         (b.reads(&self.weights) <= readers || self.weights.count().is_at_most(MOST_COPIED)).then_some(())?;
-        let mut weights = b.values.floats(&self.weights)?.into_owned();
+        let mut weights = fallible::owned(b.values.floats(&self.weights)?).ok()?;
         for (i, row) in weights.chunks_mut(self.bias.len()).enumerate() {
             for (j, weight) in row.iter_mut().enumerate() {
                 *weight = (f64::from(*weight) * lines[if axis == 0 { i } else { j }].slope) as f32;

@@ -47,7 +47,7 @@ fn absorbed(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
         let is_bias =
             (0..term.rank()).all(|other| other == axis || term.strides[other].is(0) || term.shape[other].is(1));
         let (flag, operand) = match () {
-            () if term.value == seen.value || epilogue.residual => return None,
+            () if epilogue.residual => return None,
             () if is_bias && !epilogue.bias => (&mut epilogue.bias, term.permuted(&[axis])),
             () if term.is_laid_out_like(&written) => (&mut epilogue.residual, term),
             () => return None,

@@ -1,18 +1,31 @@
 //! Computes what depends only on constants, unless the result is much larger than they are.
 
 use crate::Result;
-use crate::program::Program;
+use crate::program::{Program, ValueId, Values};
 
 /// A result this small is worth having whatever it is made from.
 const ALWAYS: i64 = 1 << 16;
 
 pub fn fold_constants(program: &mut Program) -> Result<()> {
+    // A chain of nodes that each double a constant would otherwise outgrow any memory.
+    let in_all = elements(&program.values, program.values.ids().filter(|&id| program.values[id].data.is_some()));
     program.rewrite(|b, node| {
-        let given = node.inputs.iter().fold(0i64, |sum, x| sum.saturating_add(b.values[x.value].len.estimate()));
+        let given = elements(&b.values, node.inputs.iter().map(|x| x.value)).min(in_all);
         let is_modest = node.outputs.iter().all(|y| y.count().estimate() <= ALWAYS.max(given.saturating_mul(2)));
         if !(is_modest && b.fold(&node)) {
             b.push(node);
+            return Ok(());
+        }
+        // Freed now, a long chain of constants takes the memory of two.
+        for x in &node.inputs {
+            if b.reads(x) == 0 {
+                b.values[x.value].data = None;
+            }
         }
         Ok(())
     })
+}
+
+fn elements(values: &Values, ids: impl Iterator<Item = ValueId>) -> i64 {
+    ids.fold(0, |sum, id| sum.saturating_add(values[id].len.estimate()))
 }

@@ -13,11 +13,13 @@ pub fn fuse_maps(program: &mut Program) -> Result<()> {
     program.rewrite(|b, mut node| {
         if let Primitive::Map(expr) = &node.primitive {
             let (mut expr, mut inputs) = b.tidied(expr, &node.inputs);
+            b.hold(&inputs);
             while let Some((input, fused)) =
                 (0..inputs.len()).find_map(|input| Some((input, fused(b, &expr, &inputs, input, &node.outputs[0])?)))
             {
                 b.take_producer(&inputs[input]);
                 (expr, inputs) = fused;
+                b.hold(&inputs);
             }
             node = Node { primitive: Primitive::Map(expr), inputs, ..node };
         }
@@ -29,14 +31,14 @@ pub fn fuse_maps(program: &mut Program) -> Result<()> {
 /// The map with the producer of one input inside it, if that can be and pays.
 fn fused(b: &Builder, outer: &Expr, inputs: &[Tensor], input: usize, output: &Tensor) -> Option<(Expr, Vec<Tensor>)> {
     let seen = &inputs[input];
-    let producer = b.sole_producer(seen).filter(|_| inputs.iter().filter(|x| x.value == seen.value).count() == 1)?;
+    let producer = b.sole_producer(seen)?;
     let inner =
         producer.expr().filter(|inner| inner.ty() == seen.ty && inner.ops().len() + outer.ops().len() <= MOST_OPS)?;
     let mut all = inputs.to_vec();
     for x in &producer.inputs {
         all.push(x.seen_as(&producer.outputs[0], seen)?);
     }
-    let moved = inner.substituted(|i, ty| Expr::leaf(Op::Input(inputs.len() + i), ty));
+    let moved = inner.with_inputs_from(inputs.len());
     let expr = outer.substituted(|i, ty| if i == input { moved.clone() } else { Expr::leaf(Op::Input(i), ty) });
     let (expr, all) = b.tidied(&expr, &all);
     // The copy's own kernel transposes far faster than a loop over single elements.

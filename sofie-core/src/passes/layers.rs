@@ -47,7 +47,7 @@ fn with_layer(b: &mut Builder, product: &Node, epilogue: &Epilogue) -> Node {
 
 /// The layers that write `x`, if there is room for one more with these weights.
 fn take_layers(b: &mut Builder, x: &Tensor, weights: &Tensor) -> Option<(Layers, Vec<Tensor>)> {
-    let producer = whole_producer(b, x)?;
+    let producer = b.whole_producer(x)?;
     let Primitive::Layers(layers) = &producer.primitive else { return None };
     let held: Dim = layers.constants(&producer.inputs).iter().map(|[weights, _]| weights.count()).sum();
     if layers.softmax || layers.layers.len() >= MOST_LAYERS || !(held + weights.count()).is_at_most(MOST_IN_ALL) {
@@ -61,8 +61,7 @@ fn take_parts(b: &mut Builder, x: &Tensor) -> (Layers, Vec<Tensor>) {
     let parts = columns(b, x).inspect(|_| _ = b.take_producer(x)).unwrap_or_else(|| vec![x.clone()]);
     let (mut picked, mut inputs) = (Vec::new(), Vec::new());
     for part in &parts {
-        let is_alone = parts.iter().filter(|other| other.value == part.value).count() == 1;
-        let picks = picks(b, part).filter(|_| is_alone).inspect(|_| _ = b.take_producer(part));
+        let picks = picks(b, part).inspect(|_| _ = b.take_producer(part));
         picked.push(picks.is_some());
         inputs.extend(picks.map_or_else(|| vec![part.clone()], Vec::from));
     }
@@ -89,11 +88,6 @@ fn picks(b: &Builder, x: &Tensor) -> Option<[Tensor; 2]> {
         return None;
     }
     Some([table.clone(), indices.reshaped(&x.shape[..1])?])
-}
-
-/// The node that writes `x` in just that shape, for the node in hand alone.
-fn whole_producer<'a>(b: &'a Builder, x: &Tensor) -> Option<&'a Node> {
-    b.sole_producer(x).filter(|node| x.offset.is(0) && node.outputs[0].is_laid_out_like(x))
 }
 
 /// The layers before `softmax`, with it as their end.

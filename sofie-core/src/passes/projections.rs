@@ -4,15 +4,14 @@ use sofie_runtime::ElementType::F32;
 
 use crate::builder::Builder;
 use crate::program::{Epilogue, Node, Primitive, Program, Tensor};
-use crate::{Dim, Result};
+use crate::{Dim, Result, fallible};
 
 pub fn merge_projections(program: &mut Program) -> Result<()> {
     program.rewrite(|b, mut node| {
         if let Primitive::Attention(_) = node.primitive {
             // In attention to another sequence, only the keys and the values share their input.
             for first in [0, 1] {
-                let is_read_once = |x: &Tensor| node.inputs.iter().filter(|other| other.value == x.value).count() == 1;
-                if node.inputs[first..3].iter().all(is_read_once) && merge(b, &mut node.inputs[first..3])? {
+                if merge(b, &mut node.inputs[first..3])? {
                     break;
                 }
             }
@@ -30,7 +29,7 @@ fn projection(b: &Builder, x: &Tensor) -> Option<Node> {
     (is_plain && node.inputs[1].rank() == 2 && node.inputs[1..].iter().all(is_constant)).then(|| node.clone())
 }
 
-/// Makes `operands` views of one product, if they are projections of one input. Each is a value of its own.
+/// Makes `operands` views of one product, if they are projections of one input.
 fn merge(b: &mut Builder, operands: &mut [Tensor]) -> Result<bool> {
     let layers: Option<Vec<Node>> = operands.iter().map(|x| projection(b, x)).collect();
     let Some(layers) = layers.filter(|all| all.iter().all(|layer| layer.inputs[0] == all[0].inputs[0])) else {
@@ -45,12 +44,7 @@ fn merge(b: &mut Builder, operands: &mut [Tensor]) -> Result<bool> {
         views.push(view);
     }
 
-    let (mut weights, mut bias) = (Vec::new(), Vec::new());
-    for layer in &layers {
-        weights.extend_from_slice(&b.values.floats(&layer.inputs[1].transposed()).unwrap_or_default());
-        let zeros = || vec![0.0; layer.inputs[1].shape[1].to_usize().unwrap_or(0)].into();
-        bias.extend_from_slice(&layer.inputs.get(2).and_then(|bias| b.values.floats(bias)).unwrap_or_else(zeros));
-    }
+    let Some([weights, bias]) = side_by_side(b, &layers) else { return Ok(false) };
     let weights = b.vector(weights).unflattened(0, &[width, x.shape[1].clone()]).transposed();
     b.name_after(&weights, &layers[0].inputs[1]);
     let inputs = vec![x.clone(), weights, b.vector(bias)];
@@ -60,4 +54,17 @@ fn merge(b: &mut Builder, operands: &mut [Tensor]) -> Result<bool> {
     b.origins = attention;
     operands.clone_from_slice(&views);
     Ok(true)
+}
+
+/// The weights of all the layers, a column at a time, and their biases.
+fn side_by_side(b: &Builder, layers: &[Node]) -> Option<[Vec<f32>; 2]> {
+    let (mut weights, mut biases) = (Vec::new(), Vec::new());
+    for layer in layers {
+        weights.push(b.values.floats(&layer.inputs[1].transposed())?);
+        biases.push(match layer.inputs.get(2) {
+            Some(bias) => b.values.floats(bias)?,
+            None => fallible::zeros(layer.inputs[1].shape[1].to_usize()?).ok()?.into(),
+        });
+    }
+    Some([fallible::joined(&weights).ok()?, fallible::joined(&biases).ok()?])
 }

@@ -12,8 +12,8 @@ use sofie_runtime::kernels::copy;
 use sofie_runtime::simd::Isa;
 
 use super::{Fixed, Tensor};
-use crate::Dim;
 use crate::expr::Scalar;
+use crate::{Dim, fallible};
 
 /// A view that repeats a constant to more elements than this is not treated as one, so that it is never written out.
 const MOST_REPEATED: usize = 1 << 24;
@@ -61,14 +61,6 @@ impl IndexMut<ValueId> for Values {
     }
 }
 
-struct Owner<T>(Vec<T>);
-
-impl<T: Pod> AsRef<[u8]> for Owner<T> {
-    fn as_ref(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
-    }
-}
-
 impl Values {
     pub fn ids(&self) -> impl ExactSizeIterator<Item = ValueId> + use<> {
         (0..self.all.len() as u32).map(ValueId)
@@ -84,7 +76,7 @@ impl Values {
     /// A constant of one axis. `T` has the size of `ty`.
     pub fn add_vec<T: Pod + Send>(&mut self, ty: ElementType, elements: Vec<T>) -> Tensor {
         debug_assert_eq!(size_of::<T>(), ty.size());
-        self.add(ty, &[elements.len().into()], Some(Bytes::from_owner(Owner(elements))))
+        self.add(ty, &[elements.len().into()], Some(fallible::into_bytes(elements)))
     }
 
     /// Whether the tensor sees each element of its value once.
@@ -105,10 +97,16 @@ impl Values {
     }
 
     /// All the elements of a constant's value, and where the tensor's are among them. `T` has the size of an element.
+    ///
+    /// Like all that give elements, this also gives `None` if there is no memory for a copy that it needs.
     pub fn backing<T: Pod>(&self, x: &Tensor) -> Option<(Cow<'_, [T]>, Fixed)> {
         let (data, layout) = self.constant(x).filter(|_| size_of::<T>() == x.ty.size())?;
-        let aligned = bytemuck::try_cast_slice(data).map(Cow::Borrowed);
-        Some((aligned.unwrap_or_else(|_| bytemuck::pod_collect_to_vec(data).into()), layout))
+        if let Ok(aligned) = bytemuck::try_cast_slice(data) {
+            return Some((Cow::Borrowed(aligned), layout));
+        }
+        let mut aligned = fallible::zeros(data.len() / size_of::<T>()).ok()?;
+        bytemuck::cast_slice_mut(&mut aligned).copy_from_slice(data);
+        Some((aligned.into(), layout))
     }
 
     /// A constant's elements in row-major order. `T` has the size of an element.
@@ -118,7 +116,7 @@ impl Values {
             Cow::Borrowed(data) if x.is_dense() => data[layout.offset..][..layout.count()].into(),
             data if x.is_dense() && layout.count() == data.len() => data,
             data => {
-                let mut elements = bytemuck::try_zeroed_vec(layout.count()).ok()?;
+                let mut elements = fallible::zeros(layout.count()).ok()?;
                 let strides = Tensor::dense(x.value, x.ty, &x.shape).fixed()?.strides;
                 copy(
                     Cpu::new(Isa::available().next()?, 1),
@@ -141,22 +139,27 @@ impl Values {
     /// The bytes of a constant's elements in row-major order.
     pub fn bytes(&self, x: &Tensor) -> Option<Bytes> {
         let ((data, layout), size) = (self.constant(x)?, x.ty.size());
-        fn owned<T: Pod + Send>(elements: Cow<[T]>) -> Bytes {
-            Bytes::from_owner(Owner(elements.into_owned()))
+        fn owned<T: Pod + Send>(elements: Cow<[T]>) -> Option<Bytes> {
+            fallible::owned(elements).map(fallible::into_bytes).ok()
         }
         match size {
             _ if x.is_dense() => Some(data.slice(layout.offset * size..(layout.offset + layout.count()) * size)),
-            1 => self.elements::<u8>(x).map(owned),
-            2 => self.elements::<u16>(x).map(owned),
-            4 => self.elements::<u32>(x).map(owned),
-            8 => self.elements::<u64>(x).map(owned),
-            _ => self.elements::<[u64; 2]>(x).map(owned),
+            1 => self.elements::<u8>(x).and_then(owned),
+            2 => self.elements::<u16>(x).and_then(owned),
+            4 => self.elements::<u32>(x).and_then(owned),
+            8 => self.elements::<u64>(x).and_then(owned),
+            _ => self.elements::<[u64; 2]>(x).and_then(owned),
         }
     }
 
     /// The elements of a constant of numbers, booleans or string handles.
     pub fn scalars(&self, x: &Tensor) -> Option<Vec<Scalar>> {
-        self.bytes(x)?.chunks(x.ty.size()).map(|bytes| Scalar::read(x.ty, bytes)).collect()
+        let bytes = self.bytes(x)?;
+        let mut scalars = fallible::room_for(bytes.len() / x.ty.size()).ok()?;
+        for element in bytes.chunks(x.ty.size()) {
+            scalars.push(Scalar::read(x.ty, element)?);
+        }
+        Some(scalars)
     }
 
     /// Whether the elements of a constant may become part of the code. The wide integers are sizes and indices.

@@ -97,7 +97,7 @@ impl<'a> Sources<'a> {
         let load = "|weights| Ok(Box::new(model::Session::with_weights(weights)?))";
         let main =
             format!("mod model; fn main() -> std::process::ExitCode {{ sofie_runtime::exe::main({new}, {load}) }}");
-        Self { main, model: compiled.source(&Embed::File(WEIGHTS_FILE.to_owned())), weights }
+        Self { main, model: compiled.source(&Embed::File(WEIGHTS_FILE)), weights }
     }
 
     /// Compiles the executable in `folder`, and returns its path.

@@ -7,13 +7,13 @@ use sofie_core::{Dim, Result, code};
 use sofie_runtime::ElementType::{F32, F64};
 use sofie_runtime::kernels::gemm;
 
-use super::{Packing, Products, epilogue_code, flops, has_adjacent_columns, not_constant, sizes};
+use super::{Packing, Products, epilogue_code, flops, has_adjacent_columns, no_memory, sizes};
 
 impl Products<'_> {
     pub fn matmul(&mut self, b: &mut Builder, node: &Node, epilogue: &Epilogue) -> Result<()> {
         let (left, right, y) = (&node.inputs[0], &node.inputs[1], &node.outputs[0]);
         let (sizes, batch) = (sizes(left, y), &y.shape[..y.rank() - 2]);
-        let finish = epilogue_code(epilogue, &node.inputs);
+        let finish = || epilogue_code(epilogue, &node.inputs);
         let (code, floats) = if y.ty == F64 {
             let template = "kernels::gemm::matmul_f64(&{}, {}, {}, {}, {})?";
             (code!(template, batch, sizes, strided(left), strided(right), out(y)), 0)
@@ -29,14 +29,18 @@ impl Products<'_> {
                     code!(template, sizes, strided(left), &packed, finish, reusable(residual), out(y))
                 }
                 None => {
-                    code!("kernels::gemm::gemm(cx, {}, {}, {}, {}, {})?", sizes, strided(left), &packed, finish, out(y))
+                    let template = "kernels::gemm::gemm(cx, {}, {}, {}, {}, {})?";
+                    code!(template, sizes, strided(left), &packed, finish(), out(y))
                 }
             };
             (code, copied)
         } else {
             let fixed = sizes.each_ref().map(|size| size.to_usize().unwrap_or(0));
             let template = "kernels::gemm::matmul(cx, &{}, {}, {}, {}, {}, {})?";
-            (code!(template, batch, sizes, strided(left), strided(right), finish, out(y)), gemm::matmul_scratch(fixed))
+            (
+                code!(template, batch, sizes, strided(left), strided(right), finish(), out(y)),
+                gemm::matmul_scratch(fixed),
+            )
         };
         b.call(code)?.scratch(Dim::from(floats) * F32.size()).flops(flops(left, y));
         Ok(())
@@ -50,7 +54,7 @@ impl Products<'_> {
     /// Reads an embedding from the panels of the layer that it is tied to, so that its table stands once.
     pub fn tied_gather(&mut self, b: &mut Builder, node: &Node) -> Result<()> {
         let (weights, indices, y) = (node.inputs[0].transposed(), &node.inputs[1], &node.outputs[0]);
-        let packed = self.panels(b, &weights).ok_or_else(not_constant)?;
+        let packed = self.panels(b, &weights).ok_or_else(no_memory)?;
         b.call(code!("kernels::gemm::gather_columns({}, {}, {}, {})?", &weights.shape, &packed, indices, out(y)))
             .map(drop)
     }
@@ -60,7 +64,7 @@ impl Products<'_> {
         let &[k, n] = weights.fixed_shape().filter(|_| self.options.optimize)?.as_slice() else { return None };
         self.packed(b, Packing::Panels, std::slice::from_ref(weights), |b| {
             let (data, layout) = b.values.backing::<f32>(weights)?;
-            let mut panels = bytemuck::try_zeroed_vec(gemm::packed_len(k, n)).ok()?;
+            let mut panels = sofie_core::fallible::zeros(gemm::packed_len(k, n)).ok()?;
             gemm::pack(k, n, layout.over(&data), &mut panels);
             Some(b.vector(panels))
         })

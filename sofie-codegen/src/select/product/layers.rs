@@ -3,11 +3,11 @@
 use sofie_core::builder::Builder;
 use sofie_core::program::code::{out, strided};
 use sofie_core::program::{Code, Layer, Layers, Node, Tensor};
-use sofie_core::{Dim, Result, code};
+use sofie_core::{Dim, Result, code, fallible};
 use sofie_runtime::ElementType::F32;
 use sofie_runtime::kernels::chain::{self, Chain, tiny};
 
-use super::{Packing, Products, clamp_code, has_adjacent_columns, not_constant};
+use super::{Packing, Products, clamp_code, has_adjacent_columns, no_memory};
 
 /// Floats of weights that stay in the first-level cache from one run to the next.
 const NEAREST_CACHE: usize = 8 * 1024;
@@ -20,7 +20,7 @@ impl Products<'_> {
         let size = |weights: &Tensor, axis: usize| weights.shape[axis].to_usize().unwrap_or(1);
         let table: Vec<_> = constants.iter().map(|[w, _]| chain::Layer::new(size(w, 0), size(w, 1))).collect();
         let packed = self.packed(b, Packing::Layers, constants.as_flattened(), |b| pack(b, &table, constants));
-        let packed = packed.ok_or_else(not_constant)?;
+        let packed = packed.ok_or_else(no_memory)?;
 
         let is_distant = !packed.count().is_at_most(NEAREST_CACHE);
         let mut follows_relu = false;
@@ -84,7 +84,7 @@ impl Products<'_> {
 }
 
 fn pack(b: &mut Builder, table: &[chain::Layer], constants: &[[Tensor; 2]]) -> Option<Tensor> {
-    let mut packed = Vec::new();
+    let mut packed = fallible::room_for(table.iter().map(chain::Layer::packed_len).sum()).ok()?;
     for (layer, [weights, bias]) in table.iter().zip(constants) {
         let ((data, layout), start) = (b.values.backing::<f32>(weights)?, packed.len());
         packed.resize(start + layer.packed_len(), 0.0);

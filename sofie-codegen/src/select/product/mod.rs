@@ -95,8 +95,8 @@ fn has_adjacent_columns(x: &Tensor) -> bool {
     x.strides[x.rank() - 1].is(1) || x.shape[x.rank() - 1].is_at_most(1)
 }
 
-fn not_constant() -> Error {
-    Error::invalid("the weights of a product are not constant, or too large for the memory to be had")
+fn no_memory() -> Error {
+    Error::limit("cannot pack its weights: they are too large for the memory to be had")
 }
 
 fn flops(a: &Tensor, y: &Tensor) -> Dim {

@@ -8,7 +8,7 @@ use sofie_runtime::ElementType::{Bf16, F16, F32, I8, I32};
 use sofie_runtime::kernels::integer::{self, Byte, Left};
 use sofie_runtime::kernels::widening::{self, Format};
 
-use super::{Packing, Products, epilogue_code, flops, not_constant, sizes};
+use super::{Packing, Products, epilogue_code, flops, no_memory, sizes};
 
 impl Products<'_> {
     pub fn bytes(&mut self, b: &mut Builder, node: &Node, product: &ByteProduct) -> Result<()> {
@@ -16,7 +16,7 @@ impl Products<'_> {
         let (a, weights, zeros) = (&inputs[0], &inputs[2], &inputs[3]);
         let pack = if weights.ty == I8 { pack_bytes::<i8> } else { pack_bytes::<u8> };
         let packed = self.packed(b, Packing::Bytes, &inputs[2..4], |b| pack(b, weights, zeros));
-        let packed = packed.ok_or_else(not_constant)?;
+        let packed = packed.ok_or_else(no_memory)?;
         let left = code!("kernels::integer::Left::new::<{}>({}, {})", a.ty, a, element(b, &inputs[1]));
         let operands = code!("cx, {}, {}, {}", sizes(a, y), left, &packed);
         let finish =
@@ -39,7 +39,7 @@ impl Products<'_> {
         let weights = &node.inputs[1..if codes.ty.is_float() { 2 } else { 4 }];
         let (format, name) = format(b, weights, product.block);
         let packed = self.packed(b, Packing::Narrow(format), weights, |b| pack_narrow(b, format, weights));
-        let (packed, finish) = (packed.ok_or_else(not_constant)?, epilogue_code(&product.epilogue, &node.inputs));
+        let (packed, finish) = (packed.ok_or_else(no_memory)?, epilogue_code(&product.epilogue, &node.inputs));
         let template = "kernels::widening::gemm(cx, {}, {}, (kernels::widening::Format::{}, {}), {}, {})?";
         let scratch = widening::scratch(codes.shape[0].to_usize().unwrap_or(0)) * F32.size();
         b.call(code!(template, sizes(a, y), a, name, &packed, finish, out(y)))?.scratch(scratch).flops(flops(a, y));
@@ -55,7 +55,7 @@ pub fn element(b: &Builder, x: &Tensor) -> Code {
 fn pack_bytes<T: Byte>(b: &mut Builder, weights: &Tensor, zeros: &Tensor) -> Option<Tensor> {
     let (data, layout) = b.values.backing::<T>(weights)?;
     let [k, n] = [layout.shape[0], layout.shape[1]];
-    let mut packed = bytemuck::try_zeroed_vec(integer::packed_len(k, n)).ok()?;
+    let mut packed = sofie_core::fallible::zeros(integer::packed_len(k, n)).ok()?;
     integer::pack(k, n, layout.over(&data), &b.values.elements::<T>(zeros)?, &mut packed);
     Some(b.vector(packed))
 }
@@ -84,7 +84,7 @@ fn format(b: &Builder, weights: &[Tensor], block: usize) -> (Format, Code) {
 
 fn pack_narrow(b: &mut Builder, format: Format, weights: &[Tensor]) -> Option<Tensor> {
     let &[k, n] = weights[0].fixed_shape().filter(|shape| !shape.contains(&0))?.as_slice() else { return None };
-    let (columns, mut packed) = (weights[0].transposed(), bytemuck::try_zeroed_vec(format.packed_len(k, n)).ok()?);
+    let (columns, mut packed) = (weights[0].transposed(), sofie_core::fallible::zeros(format.packed_len(k, n)).ok()?);
     if let [codes, scales, zeros] = weights {
         let ([_, lift], blocks) = (middle_and_lift(codes), scales.shape[0].to_usize()?);
         let (scales, zeros) = (b.values.floats(&scales.transposed())?, b.values.floats(&zeros.transposed())?);

@@ -37,7 +37,7 @@ pub fn byte_conv(b: &mut Builder, node: &Node, conv: &Conv) -> Result<()> {
 
 fn pack<T: Byte>(b: &mut Builder, layer: &Layer, zeros: &Tensor) -> Option<Tensor> {
     let weights = b.values.elements::<T>(&layer.weights.permuted(&channels_last(layer.weights.rank())))?;
-    let mut packed = bytemuck::try_zeroed_vec(bytes::packed_len(&layer.shape)).ok()?;
+    let mut packed = sofie_core::fallible::zeros(bytes::packed_len(&layer.shape)).ok()?;
     bytes::pack(&layer.shape, &weights, &b.values.elements::<T>(zeros)?, &mut packed).ok()?;
     let packed = b.vector(packed);
     b.name_after(&packed, layer.weights);

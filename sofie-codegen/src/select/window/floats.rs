@@ -48,8 +48,7 @@ impl Windows<'_> {
             let (path, shape) = (method.path(), layer.shape_code(&Dim::ONE));
             return b.computed(F32, &[len.into()], |out| code!("{}::pack(&{}, {}, {})?", path, shape, weights, out));
         };
-        let mut packed =
-            bytemuck::try_zeroed_vec(len).map_err(|()| Error::no_memory(len.saturating_mul(F32.size())))?;
+        let mut packed = sofie_core::fallible::zeros(len)?;
         method.pack(&shape, &floats, &mut packed).map_err(|fault| Error::limit(fault.to_string()))?;
         let packed = b.vector(packed);
         b.name_after(&packed, weights);

@@ -34,7 +34,8 @@ impl Windows<'_> {
         (outer.iter().all(|window| *window == Window::new(1)) && (x.rank() - 2..x.rank()).all(is_halved))
             .then_some(())?;
 
-        let apart = Layer::of(producer(b, x)?).filter(|layer| !(layer.conv.epilogue.residual || layer.conv.pooled))?;
+        let apart =
+            Layer::of(b.whole_producer(x)?).filter(|layer| !(layer.conv.epilogue.residual || layer.conv.pooled))?;
         let primitive = Primitive::Conv(Conv { pooled: true, ..apart.conv.clone() });
         let joined = Node { primitive, outputs: node.outputs.clone(), ..apart.node.clone() };
         let (layer, before) = (Layer::of(&joined)?, self.cheapest(b, &apart)?.1 + cost::pooling(&apart.shape));
@@ -46,19 +47,19 @@ impl Windows<'_> {
 
     /// Adds one call for `node` if it is pointwise and follows a large depthwise layer, and for a pointwise one before.
     fn call_separable(&mut self, b: &mut Builder, node: &Node) -> Result<bool> {
-        let is_pointwise = |layer: &Layer| layer.conv.is_pointwise() && b.values.is_constant(layer.weights);
-        let Some(project) = Layer::of(node).filter(|layer| is_pointwise(layer) && !self.options.compact) else {
+        let Some(project) = Layer::of(node).filter(|layer| is_pointwise(b, layer) && !self.options.compact) else {
             return Ok(false);
         };
-        let is_residual = |x: &Tensor| node.inputs[1..].iter().any(|other| other.value == x.value);
-        let middle = producer(b, project.input()).filter(|_| !is_residual(project.input())).cloned();
+        let middle = b.whole_producer(project.input()).cloned();
         let Some(middle) = middle.as_ref().and_then(Layer::of).filter(is_separable) else { return Ok(false) };
-        let expand = inner_producer(b, middle.input()).filter(|_| !is_residual(middle.input())).cloned();
+        b.take_producer(project.input());
+        let expand = b.whole_producer(middle.input()).cloned();
         let expand =
-            expand.as_ref().and_then(Layer::of).filter(|layer| is_pointwise(layer) && !layer.conv.epilogue.residual);
+            expand.as_ref().and_then(Layer::of).filter(|layer| is_pointwise(b, layer) && !layer.conv.epilogue.residual);
+        if expand.is_some() {
+            b.take_producer(middle.input());
+        }
 
-        let layers = || expand.iter().chain([&middle, &project]);
-        layers().rev().skip(1).for_each(|layer| _ = b.take_producer(&layer.node.outputs[0]));
         let (x, y) = (expand.as_ref().unwrap_or(&middle).input(), fresh_pixels(b, &node.outputs[0])?);
         let stages = code!(
             "{}, ({}, {}), {}",
@@ -70,7 +71,7 @@ impl Windows<'_> {
         let (shape, x) = (middle.shape_code(&x.shape[0]), pixels(b, x)?);
         b.call(code!("kernels::conv::separable::run(cx, &{}, {}, {}, {})?", shape, x, stages, out(&y)))?
             .scratch(middle.scratch(separable::scratch_len(&middle.shape)))
-            .flops(layers().map(Layer::flops).sum::<Dim>());
+            .flops(expand.iter().chain([&middle, &project]).map(Layer::flops).sum::<Dim>());
         b.assign(&node.outputs[0], &y);
         Ok(true)
     }
@@ -82,18 +83,8 @@ impl Windows<'_> {
     }
 }
 
-/// The node that writes `x` just as it is, if only the node in hand reads it.
-fn producer<'a>(b: &'a Builder, x: &Tensor) -> Option<&'a Node> {
-    b.sole_producer(x).filter(|node| is_written_by(x, node))
-}
-
-/// The same for a tensor that only one node before the one in hand reads.
-fn inner_producer<'a>(b: &'a Builder, x: &Tensor) -> Option<&'a Node> {
-    b.producer(x).filter(|node| b.reads(x) == 1 && is_written_by(x, node))
-}
-
-fn is_written_by(x: &Tensor, node: &Node) -> bool {
-    x.offset.is(0) && node.outputs[0].is_laid_out_like(x)
+fn is_pointwise(b: &Builder, layer: &Layer) -> bool {
+    layer.conv.is_pointwise() && b.values.is_constant(layer.weights)
 }
 
 fn is_separable(layer: &Layer) -> bool {

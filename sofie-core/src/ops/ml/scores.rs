@@ -88,7 +88,7 @@ pub fn zip_map(op: &mut Lowering) -> Result<Tensor> {
         ElementType::String => op.text(label).to_owned(),
         _ => label.to_i128().to_string(),
     };
-    let texts = op.values.scalars(&labels).unwrap_or_default().into_iter().map(text).collect();
+    let texts = super::elements(op, &labels)?.into_iter().map(text).collect();
     op.labels.insert(scores.clone(), texts);
     Ok(scores)
 }

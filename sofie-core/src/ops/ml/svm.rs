@@ -87,7 +87,7 @@ fn similarities(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
 fn distances(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
     let vectors = floats(op, "support_vectors")?;
     let width = vectors.len() / count;
-    let mut panels = vec![0.0; count.next_multiple_of(PANEL) * width];
+    let mut panels = crate::fallible::zeros(count.next_multiple_of(PANEL) * width)?;
     for (at, &number) in vectors.iter().enumerate() {
         let (vector, feature) = (at / width, at % width);
         panels[(vector / PANEL * width + feature) * PANEL + vector % PANEL] = number;

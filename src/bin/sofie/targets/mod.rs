@@ -100,7 +100,7 @@ impl Job<'_> {
     /// Writes a crate's root and its module `model` in `folder`, and returns the root's path.
     fn write_crate(&self, folder: &Path, root: &str) -> Result<PathBuf> {
         write(folder, "model.rs", source(self.compiled))?;
-        write(folder, WEIGHTS_FILE, self.compiled.weights())?;
+        write_pieces(folder, WEIGHTS_FILE, &self.compiled.weight_pieces())?;
         write(folder, "root.rs", root)
     }
 
@@ -114,7 +114,7 @@ impl Job<'_> {
 }
 
 fn source(compiled: &Compiled) -> String {
-    compiled.source(&Embed::File(WEIGHTS_FILE.to_owned()))
+    compiled.source(&Embed::File(WEIGHTS_FILE))
 }
 
 fn cannot_write(path: &Path) -> String {
@@ -123,9 +123,13 @@ fn cannot_write(path: &Path) -> String {
 
 /// Writes a file below `folder` unless it is right already, and returns its path.
 fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
+    write_pieces(folder, name, &[content.as_ref()])
+}
+
+fn write_pieces(folder: &Path, name: &str, pieces: &[&[u8]]) -> Result<PathBuf> {
     let path = folder.join(name);
     fs::create_dir_all(path.parent().unwrap_or(folder))
-        .and_then(|()| StagedFile::if_changed(&path, content.as_ref())?.map_or(Ok(()), StagedFile::commit))
+        .and_then(|()| StagedFile::if_pieces_changed(&path, pieces)?.map_or(Ok(()), StagedFile::commit))
         .with_context(|| cannot_write(&path))?;
     Ok(path)
 }

@@ -30,7 +30,7 @@ pub fn write_to(folder: &Path, name: &Name, compiled: &Compiled) -> Result<()> {
     write(folder, "Cargo.toml", interface.fill(MANIFEST, &[("FEATURES", &features)]))?;
     write(folder, "src/lib.rs", interface.fill(include_str!("templates/crate/root.rs"), &[]))?;
     write(folder, "src/model.rs", source(compiled))?;
-    write(folder, &format!("src/{WEIGHTS_FILE}"), compiled.weights())?;
+    super::write_pieces(folder, &format!("src/{WEIGHTS_FILE}"), &compiled.weight_pieces())?;
 
     // Two copies of one package cannot be in one program, so each copy has a name of its own.
     let renamed = |content: &[u8]| {

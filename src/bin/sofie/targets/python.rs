@@ -69,7 +69,7 @@ fn project(job: &Job, version: Option<&Version>) -> String {
     // pip keeps what is installed if the version is the same, so a retrained model must not have the old one.
     let of_content = || {
         let mut hasher = DefaultHasher::new();
-        (source(job.compiled), job.compiled.weights()).hash(&mut hasher);
+        (source(job.compiled), job.compiled.weight_pieces()).hash(&mut hasher);
         format!("0+m{:08x}", hasher.finish() >> 32)
     };
     let version = version.map_or_else(of_content, |version| version.0.clone());
