@@ -80,7 +80,7 @@ fn functions_get_the_inputs_and_attributes_of_their_nodes() {
 fn a_wrong_rule_or_path_is_refused() {
     type Rule = fn(&CustomNode) -> Result<Vec<TensorType>, String>;
     let same: Rule = |node| Ok(vec![node.input(0)?]);
-    let table: [(&str, Rule, Operator, &str); 7] = [
+    let table: [(&str, Rule, Operator, &str); 8] = [
         ("crate::f", |node| Ok(vec![node.input(1)?]), scale("x", "y"), "its shape rule: input 1 is missing"),
         ("crate::f", |_| Ok(Vec::new()), scale("x", "y"), "has 1 outputs, but gives only 0"),
         (
@@ -90,6 +90,7 @@ fn a_wrong_rule_or_path_is_refused() {
             "\"n\"",
         ),
         ("crate::f", |_| Ok(vec![TensorType::new(ElementType::String, [])]), scale("x", "y"), "strings"),
+        ("crate::f", |node| Ok(vec![node.input(0)?; 17]), scale("x", "y"), "17 outputs, but the limit is 16"),
         ("crate::f", same, scale("x", "y").with("body", Graph::default()), "\"body\" cannot be passed"),
         ("f", same, scale("x", "y"), "not the full path"),
         ("crate::f(); g", same, scale("x", "y"), "not the full path"),

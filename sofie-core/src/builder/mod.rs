@@ -19,6 +19,7 @@ use std::sync::Arc;
 pub use blocks::{Epoch, OpenBlock};
 use bytemuck::Pod;
 use indexmap::IndexSet;
+use sofie_runtime::engine::MOST_WRITTEN;
 use sofie_runtime::{Element, ElementType, MAX_RANK};
 
 use crate::expr::Scalar;
@@ -110,6 +111,9 @@ impl Builder {
     /// Adds a node that runs `code`. The result takes what else there is to say of it.
     pub fn call(&mut self, code: Code) -> Result<&mut Call> {
         let Code { pieces, mut inputs, outputs } = code;
+        if outputs.len() > MOST_WRITTEN {
+            return Err(Error::limit(format!("it has {} outputs, but the limit is {MOST_WRITTEN}", outputs.len())));
+        }
         let call = Call { pieces, scratch: Dim::ZERO, flops: Dim::ZERO, feature: None, is_random: false };
         for (input, access) in inputs.iter_mut().zip(call.accesses()) {
             match access {

@@ -12,7 +12,7 @@ use crate::kernels::Strided;
 use crate::{Element, ElementType, Value};
 
 /// The most tensors that one step writes.
-const MOST_WRITTEN: usize = 16;
+pub const MOST_WRITTEN: usize = 16;
 
 /// A caller's buffer for an output.
 #[derive(Debug, Default)]

@@ -31,7 +31,7 @@ pub use buffer::Buffer;
 pub use context::Context;
 pub use cpu::Cpu;
 pub use fault::Fault;
-pub use frame::{Frame, Lent, view};
+pub use frame::{Frame, Lent, MOST_WRITTEN, view};
 pub use graph::{Aligned, Graph, Place};
 pub use inputs::shaped;
 pub use machine::{Machine, Stop, run_in};
