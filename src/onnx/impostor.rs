@@ -4,6 +4,9 @@ use sofie_core::Error;
 
 use super::graph::too_deep;
 
+/// This much of its start tells what a file is.
+pub const HEAD_BYTES: usize = 512;
+
 const EXPORT: &str = "export the model to ONNX first";
 const EXPORT_TORCH: &str = "load it in PyTorch and export the model with torch.onnx.export";
 const UNPACK: &str = "unpack it, and pass the .onnx file inside";
@@ -33,7 +36,7 @@ pub fn identify(bytes: &[u8]) -> Option<Error> {
     if bytes.is_empty() {
         return Some(refuse("empty", "download or export it again"));
     }
-    let head = &bytes[..bytes.len().min(512)];
+    let head = &bytes[..bytes.len().min(HEAD_BYTES)];
     let is_text = head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
     match head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start() {
         [b'<', ..] if is_text => return Some(refuse("an HTML or XML page", DOWNLOAD)),

@@ -14,16 +14,14 @@ use super::proto::attribute_proto::AttributeType;
 use super::proto::tensor_proto::DataLocation;
 use super::proto::{AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto};
 use super::proto::{OperatorSetIdProto, StringStringEntryProto, TensorProto, ValueInfoProto};
-use super::{tensor, types};
+use super::{MOST_FILE_BYTES, tensor, types};
 use crate::io_error;
 
-/// Protobuf's readers take no longer message.
-const LONGEST_MESSAGE: usize = i32::MAX as usize;
 /// Smaller tensors stay in the model, because other tools read shapes and axes without loading external data.
 const SMALLEST_EXTERNAL: usize = 1024;
 
 pub fn save(model: &RModel, path: &Path) -> Result<()> {
-    save_within(model, path, LONGEST_MESSAGE)
+    save_within(model, path, MOST_FILE_BYTES as usize)
 }
 
 fn save_within(model: &RModel, path: &Path, longest: usize) -> Result<()> {

@@ -34,6 +34,18 @@ fn a_file_of_another_kind_is_named() {
     }
 }
 
+/// The files have holes, and take no room on the disk.
+#[cfg(unix)]
+#[test]
+fn a_file_past_the_limit_is_refused_unread() {
+    let desk = Desk::new();
+    for (start, fact) in [(&b"PK\x03\x04"[..], "PyTorch checkpoint"), (b"\x08\x09", "at most 2147483647 bytes")] {
+        fs::write(desk.path("bad.onnx"), start).unwrap();
+        fs::File::options().write(true).open(desk.path("bad.onnx")).unwrap().set_len(1 << 40).unwrap();
+        refused(&desk, &["bad.onnx", fact]);
+    }
+}
+
 #[test]
 fn no_cut_of_a_model_is_taken_for_a_model() {
     let whole = fs::read(repository("models/iris.onnx")).unwrap();
