@@ -7,6 +7,7 @@ use core::ptr::{null_mut, with_exposed_provenance_mut};
 use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 #[global_allocator]
 static ALLOCATOR: Guarded = Guarded;
@@ -110,34 +111,32 @@ pub enum Ending {
 
 /// Runs `work`, which must start no thread, in a copy of this process.
 pub fn ending_of(work: impl FnOnce() -> bool) -> Ending {
-    let limit = |timer, tv_sec, tv_usec| {
-        let it_interval = libc::timeval { tv_sec: 0, tv_usec: 0 };
-        // SAFETY: the pointers are a reference and null.
-        unsafe {
-            libc::setitimer(
-                timer,
-                &libc::itimerval { it_interval, it_value: libc::timeval { tv_sec, tv_usec } },
-                null_mut(),
-            )
-        };
-    };
-    let mut status = 0;
-    // SAFETY: the allocator takes no lock. If the child waits for another that a lost thread holds, a timer ends it.
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let [it_interval, it_value] = [0, 50_000].map(|tv_usec| libc::timeval { tv_sec: 0, tv_usec });
+    let (mut status, start) = (0, Instant::now());
+    // SAFETY: the allocator takes no lock, and the pointers are references and null.
     unsafe {
         let child = libc::fork();
         assert!(child >= 0);
         if child == 0 {
             libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-            limit(libc::ITIMER_PROF, 0, 50_000);
-            limit(libc::ITIMER_REAL, 10, 0);
+            libc::setitimer(libc::ITIMER_PROF, &libc::itimerval { it_interval, it_value }, null_mut());
             std::panic::set_hook(std::boxed::Box::new(|_| {}));
             libc::_exit(i32::from(!catch_unwind(AssertUnwindSafe(work)).unwrap_or(false)));
         }
-        libc::waitpid(child, &mut status, 0);
+        // The child may wait for a lock that a lost thread holds. If that is an emulator's, no timer of its own fires.
+        while libc::waitpid(child, &mut status, libc::WNOHANG) == 0 {
+            if start.elapsed() > PATIENCE {
+                libc::kill(child, libc::SIGKILL);
+                libc::waitpid(child, &mut status, 0);
+                return Ending::GaveUp;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
     }
     match libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)) {
         None if status == 0 => Ending::Succeeded,
-        None | Some(libc::SIGPROF | libc::SIGALRM) => Ending::GaveUp,
+        None | Some(libc::SIGPROF) => Ending::GaveUp,
         Some(_) => Ending::Crashed,
     }
 }
