@@ -31,6 +31,11 @@ fn bad_arguments_are_refused_with_the_facts() {
         (op("ReverseSequence"), vec![ramp(&[3, 1]), ints(&[-1])], "a length is -1"),
         (op("TopK"), vec![ramp(&[3]), ints(&[4])], "k is 4, but the axis has 3"),
         (op("ReduceSum").with("keepdims", 2), vec![ramp(&[3])], "must be 0 or 1, but is the integer 2"),
+        (
+            op("MaxPool").with("kernel_shape", vec![2]).with("strides", vec![2]),
+            vec![ramp(&[1, 1, 1])],
+            "spans 2 does not fit an axis of size 1",
+        ),
         (op("Div"), vec![ints(&[1]), zero()], "divided by zero"),
     ];
     let (mut cases, mut wanted) = (Cases::new(), Vec::new());

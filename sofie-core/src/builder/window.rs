@@ -7,6 +7,8 @@ use super::quantized::EXACT_DEPTH;
 use crate::program::{Category, Conv, Pool, Primitive, Tensor, Window, channels_last};
 use crate::{Dim, Result, ensure};
 
+const DOES_NOT_FIT: &str = "a window that spans {} does not fit an axis of size {}, padding included";
+
 impl Builder {
     /// `x ⋆ weights + bias`. The operands have the same rank, which is two more than `conv` has windows.
     pub fn conv(&mut self, x: &Tensor, weights: &Tensor, bias: Option<&Tensor>, mut conv: Conv) -> Result<Tensor> {
@@ -82,6 +84,12 @@ impl Builder {
     pub fn pool(&mut self, x: &Tensor, pool: Pool, overhang: bool) -> Result<Tensor> {
         let mut shape = x.shape.clone();
         for (size, window) in shape[2..].iter_mut().zip(&pool.windows) {
+            // A window that is too long by less than a stride has no position by ONNX's formula, and one in its runtime.
+            let (span, padded) = (window.span(), window.padded(size));
+            if !overhang && window.stride > 1 {
+                let is_clear = span.at_most(&padded).or(size.not()).or(span.equals(&padded + window.stride));
+                self.require(is_clear, DOES_NOT_FIT, &[&span, &padded])?;
+            }
             *size = self.positions(window, size, overhang)?;
         }
         let wide = self.widen(x)?;
@@ -103,9 +111,8 @@ impl Builder {
     }
 
     fn positions(&mut self, window: &Window, size: &Dim, overhang: bool) -> Result<Dim> {
-        let (positions, padded) = (window.positions(size, overhang), size + &window.pads[0] + &window.pads[1]);
-        let message = "a window that spans {} does not fit an axis of size {}, padding included";
-        self.require(Dim::ZERO.at_most(&positions), message, &[&window.span(), &padded])?;
+        let positions = window.positions(size, overhang);
+        self.require(Dim::ZERO.at_most(&positions), DOES_NOT_FIT, &[&window.span(), &window.padded(size)])?;
         Ok(positions)
     }
 

@@ -33,6 +33,11 @@ impl Window {
         (size + &self.pads[0] + slack).div_floor(self.stride)
     }
 
+    /// The size of an axis with its padding.
+    pub fn padded(&self, size: &Dim) -> Dim {
+        size + &self.pads[0] + &self.pads[1]
+    }
+
     /// The size of the axis that `positions` cover exactly.
     pub fn covered(&self, positions: &Dim) -> Dim {
         (positions - 1) * self.stride + self.span() - &self.pads[0] - &self.pads[1]
