@@ -2,17 +2,21 @@
 
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 use super::neon::Neon;
-#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
-use super::portable::Portable;
 use super::{Kernel, Simd};
 #[cfg(target_arch = "x86_64")]
 use super::{avx2::Avx2, avx512::Avx512};
 
-/// What [`Isa::Portable`] runs. A WebAssembly module cannot ask for features, so it holds one copy of each kernel.
+/// What [`Isa::Portable`] runs: all that the target has without asking. A WebAssembly module cannot ask, so it holds
+/// one copy of each kernel.
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 const BASELINE: super::simd128::Simd128 = super::simd128::Simd128;
-#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
-const BASELINE: Portable<4, 16> = Portable;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+const BASELINE: super::sse2::Sse2 = super::sse2::Sse2;
+#[cfg(not(any(
+    all(target_arch = "wasm32", target_feature = "simd128"),
+    all(target_arch = "x86_64", target_feature = "sse2")
+)))]
+const BASELINE: super::portable::Portable<4, 16> = super::portable::Portable;
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +91,7 @@ impl Isa {
             Isa::Neon => Neon.call(kernel),
             Isa::Portable => BASELINE.call(kernel),
             #[cfg(test)]
-            Isa::Wide => Portable::<16, 32>.call(kernel),
+            Isa::Wide => super::portable::Portable::<16, 32>.call(kernel),
         }
     }
 }

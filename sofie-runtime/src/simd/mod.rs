@@ -12,10 +12,12 @@ mod isa;
 pub(crate) mod narrow;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
-#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
+#[allow(dead_code, reason = "some targets have vectors of their own for a baseline")]
 mod portable;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 mod simd128;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+mod sse2;
 
 pub use isa::Isa;
 

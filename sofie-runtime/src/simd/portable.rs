@@ -1,7 +1,4 @@
 //! Vectors as plain arrays, for any target. The compiler maps them to whatever the baseline CPU has.
-//!
-//! These methods need no instruction set, so they are not `#[inline(always)]`. LLVM then unrolls each once before it
-//! inlines it, and not at each use, which saves a fifth of the time that this crate takes to compile.
 
 use super::{Kernel, Simd};
 
@@ -12,7 +9,7 @@ pub struct Portable<const N: usize, const R: usize>;
 /// Defines methods of [`Simd`] by what they do to lane `i`.
 macro_rules! lanewise {
     ($i:ident; $(fn $name:ident($($argument:ident: $type:ty),*) -> $lane:ty = $body:expr;)*) => {$(
-        #[inline]
+        #[inline(always)]
         fn $name(self, $($argument: $type),*) -> [$lane; N] {
             let mut result = [<$lane>::default(); N];
             let mut $i = 0;
@@ -26,13 +23,13 @@ macro_rules! lanewise {
 }
 
 /// Adding and removing 2^23 leaves no bits for a fraction. Unlike `libm::rintf`, this vectorises.
-#[inline]
+#[inline(always)]
 fn round(x: f32) -> f32 {
     const NO_FRACTION: f32 = (1 << 23) as f32;
     if x.abs() < NO_FRACTION { (x.abs() + NO_FRACTION - NO_FRACTION).copysign(x) } else { x }
 }
 
-#[inline]
+#[inline(always)]
 fn floor(x: f32) -> f32 {
     if round(x) > x { round(x) - 1.0 } else { round(x) }
 }
@@ -50,25 +47,25 @@ impl<const N: usize, const R: usize> Simd for Portable<N, R> {
         kernel.run(self)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn read(self, from: *const f32) -> [f32; N] {
         // SAFETY: the caller vouches for the memory.
         unsafe { from.cast::<[f32; N]>().read() }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn read_part(self, from: *const f32, count: usize) -> [f32; N] {
         // SAFETY: only the first `count` floats are read.
         core::array::from_fn(|i| if i < count { unsafe { from.add(i).read() } } else { 0.0 })
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn write(self, to: *mut f32, x: [f32; N]) {
         // SAFETY: the caller vouches for the memory.
         unsafe { to.cast::<[f32; N]>().write(x) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn write_part(self, to: *mut f32, count: usize, x: [f32; N]) {
         for (i, lane) in x.into_iter().enumerate() {
             if i < count {
@@ -78,22 +75,22 @@ impl<const N: usize, const R: usize> Simd for Portable<N, R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn sum_lanes(self, x: [f32; N]) -> f32 {
         x.into_iter().sum()
     }
 
-    #[inline]
+    #[inline(always)]
     fn max_lanes(self, x: [f32; N]) -> f32 {
         x.into_iter().fold(x[0], |a, b| if a > b { a } else { b })
     }
 
-    #[inline]
+    #[inline(always)]
     fn any(self, mask: [bool; N]) -> bool {
         mask.contains(&true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn mask_bits(self, mask: [bool; N]) -> u32 {
         mask.into_iter().rev().fold(0, |bits, lane| bits << 1 | u32::from(lane))
     }
