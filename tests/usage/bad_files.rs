@@ -99,7 +99,7 @@ fn external_data_must_be_whole_and_inside_the_folder() {
         fs::write(desk.path("bad.onnx"), external(location)).unwrap();
         refused(&desk, &["\"table\"", fact]);
     }
-    fs::write(desk.path("models/good.bin"), bytemuck::cast_slice(&[1f32, 2.0, 3.0, 4.0])).unwrap();
+    fs::write(desk.path("models/good.bin"), [1f32, 2.0, 3.0, 4.0].map(f32::to_le_bytes).concat()).unwrap();
     fs::write(desk.path("good.onnx"), external("models/good.bin")).unwrap();
     assert_eq!(RModel::load(desk.path("good.onnx")).unwrap().weights()[0].to_vec(), Some(vec![1f32, 2.0, 3.0, 4.0]));
     reports(&mut desk.sofie("generate good.onnx -o models/good.bin"), 1, &["would destroy the model"]);
