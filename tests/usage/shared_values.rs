@@ -32,6 +32,15 @@ fn a_part_is_joined_twice() {
 }
 
 #[test]
+fn a_product_is_added_to_itself() {
+    let operators = [Operator::new("MatMul", ["x", "w"], ["product"]), Operator::new("Add", ["product"; 2], ["y"])];
+    let mut cases = Cases::new();
+    let mut case = cases.add("doubled", &model(&[2, 2], &[("w", &[2, 2])], operators));
+    case.feed(&[tensor(&[2, 2], &[1f32, 2.0, 3.0, 4.0])]).expect(&[tensor(&[2, 2], &[8f32, 14.0, 16.0, 30.0])]);
+    cases.verify(&[]);
+}
+
+#[test]
 fn the_queries_are_the_keys() {
     let operators = [
         Operator::new("MatMul", ["x", "first"], ["keys"]),

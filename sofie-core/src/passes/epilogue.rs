@@ -40,7 +40,7 @@ fn absorbed(b: &mut Builder, map: &Node, input: usize) -> Option<Node> {
     } else {
         let Op::Binary(Binary::Add, left, right) = expr.op(expr.root()) else { return None };
         let term = match [expr.op(left), expr.op(right)] {
-            [Op::Input(i), Op::Input(j)] => map.inputs[i + j - input].seen_as(seen, &written)?,
+            [Op::Input(i), Op::Input(j)] if i != j => map.inputs[i + j - input].seen_as(seen, &written)?,
             [Op::Input(_), Op::Const(value)] | [Op::Const(value), Op::Input(_)] => b.filled(F32, &written.shape, value),
             _ => return None,
         };
