@@ -1,8 +1,11 @@
 //! The generator when memory is short. A program of its own, as it replaces the allocator.
 
+mod harness;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use harness::model;
 use sofie::{ElementType, ErrorKind, Generator, InitializedTensor, OnnxFile, Operator, RModel};
 
 /// Only the tensors of the models below are this large.
@@ -30,18 +33,6 @@ unsafe impl GlobalAlloc for Stingy {
 
 #[global_allocator]
 static ALLOCATOR: Stingy = Stingy;
-
-/// A model from `x` to `y`, whose weights are floats.
-fn model(shape: &[usize], weights: &[(&str, &[usize])], operators: impl IntoIterator<Item = Operator>) -> RModel {
-    let mut model = RModel::new("hungry");
-    model.set_opset("", 23).add_input("x", ElementType::F32, shape.iter().map(|&size| size.into())).add_output("y");
-    for &(name, shape) in weights {
-        let elements: Vec<f32> = (0..shape.iter().product()).map(|at: usize| (at % 7 + 1) as f32).collect();
-        model.add_weight(InitializedTensor::new(name, shape, &elements).unwrap());
-    }
-    model.graph.operators.extend(operators);
-    model
-}
 
 /// Refuses each large allocation in turn. One that is not fallible aborts the test.
 fn assert_survives(model: &RModel) {

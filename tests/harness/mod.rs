@@ -14,7 +14,7 @@ use std::process::{Command, Output};
 use std::{env, fs};
 
 use sofie::onnx::values;
-use sofie::{OnnxFile, RModel};
+use sofie::{ElementType, InitializedTensor, OnnxFile, Operator, RModel};
 use sofie_runtime::exe::wire::OwnedValue;
 use sofie_runtime::{AnyTensor, Element};
 use tempfile::TempDir;
@@ -107,6 +107,18 @@ pub fn assert_close(actual: &Path, expected: &Path) {
 
 pub fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> AnyTensor {
     AnyTensor::new(elements, shape).unwrap()
+}
+
+/// A model from `x` to `y`, whose weights count from 1 to 7 over and over.
+pub fn model(shape: &[usize], weights: &[(&str, &[usize])], operators: impl IntoIterator<Item = Operator>) -> RModel {
+    let mut model = RModel::new("model");
+    model.set_opset("", 23).add_input("x", ElementType::F32, shape.iter().map(|&size| size.into())).add_output("y");
+    for &(name, shape) in weights {
+        let elements: Vec<f32> = (0..shape.iter().product()).map(|at: usize| (at % 7 + 1) as f32).collect();
+        model.add_weight(InitializedTensor::new(name, shape, &elements).unwrap());
+    }
+    model.graph.operators.extend(operators);
+    model
 }
 
 /// Models with their inputs, laid out as `sofie verify` takes them.

@@ -1,20 +1,8 @@
 //! Nodes that read one value twice, which passes and the plan must not take for its only reader.
 
-use sofie::{ElementType, Generator, InitializedTensor, Operator, RModel};
+use sofie::{Generator, Operator};
 
-use crate::harness::{Cases, tensor};
-
-/// A model from `x` to `y`.
-fn model(shape: &[usize], weights: &[(&str, &[usize])], operators: impl IntoIterator<Item = Operator>) -> RModel {
-    let mut model = RModel::new("shared");
-    model.set_opset("", 23).add_input("x", ElementType::F32, shape.iter().map(|&size| size.into())).add_output("y");
-    for &(name, shape) in weights {
-        let elements: Vec<f32> = (0..shape.iter().product()).map(|at: usize| at as f32).collect();
-        model.add_weight(InitializedTensor::new(name, shape, &elements).unwrap());
-    }
-    model.graph.operators.extend(operators);
-    model
-}
+use crate::harness::{Cases, model, tensor};
 
 #[test]
 fn a_part_is_joined_twice() {
@@ -36,7 +24,7 @@ fn a_product_is_added_to_itself() {
     let operators = [Operator::new("MatMul", ["x", "w"], ["product"]), Operator::new("Add", ["product"; 2], ["y"])];
     let mut cases = Cases::new();
     let mut case = cases.add("doubled", &model(&[2, 2], &[("w", &[2, 2])], operators));
-    case.feed(&[tensor(&[2, 2], &[1f32, 2.0, 3.0, 4.0])]).expect(&[tensor(&[2, 2], &[8f32, 14.0, 16.0, 30.0])]);
+    case.feed(&[tensor(&[2, 2], &[1f32, 2.0, 3.0, 4.0])]).expect(&[tensor(&[2, 2], &[14f32, 20.0, 30.0, 44.0])]);
     cases.verify(&[]);
 }
 
