@@ -127,8 +127,9 @@ pub(crate) fn holds(len: usize, needed: usize) -> Result<(), Fault> {
 #[inline(always)]
 pub(crate) fn unravel<const N: usize>(mut index: usize, sizes: [usize; N]) -> (usize, [usize; N]) {
     let mut digits = [0; N];
-    for (digit, size) in digits.iter_mut().zip(sizes).rev() {
-        (index, *digit) = (index / size, index % size);
+    // A reversed `zip` would stay a loop, which divides by sizes that are constants.
+    for at in (0..N).rev() {
+        (index, digits[at]) = (index / sizes[at], index % sizes[at]);
     }
     (index, digits)
 }
