@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::*;
 
-use super::{Kernel, Simd, intrinsics};
+use super::{Kernel, MOST_LANES, Simd, intrinsics};
 
 /// Proof that the CPU has AVX2, FMA and F16C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,18 @@ impl Simd for Avx2 {
         }
     }
 
+    #[inline(always)]
+    unsafe fn read_pair(self, from: *const f32) -> __m256 {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { _mm256_castpd_ps(_mm256_set1_pd(from.cast::<f64>().read_unaligned())) }
+    }
+
     intrinsics! {
+        fn shuffle(x: [__m256; 2], order: &[u32; MOST_LANES]) -> __m256 = {
+            let order = _mm256_loadu_si256(order.as_ptr().cast());
+            let is_second = _mm256_castsi256_ps(_mm256_slli_epi32::<28>(order));
+            _mm256_blendv_ps(_mm256_permutevar8x32_ps(x[0], order), _mm256_permutevar8x32_ps(x[1], order), is_second)
+        };
         fn splat(x: f32) -> __m256 = _mm256_set1_ps(x);
         fn add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
         fn sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);

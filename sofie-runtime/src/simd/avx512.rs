@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::*;
 
-use super::{Kernel, Simd, intrinsics};
+use super::{Kernel, MOST_LANES, Simd, intrinsics};
 
 /// Proof that the CPU has the F, BW, DQ and VL parts of AVX-512.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +69,22 @@ impl Simd for Avx512 {
         unsafe { _mm512_mask_storeu_ps(to, first_lanes(count), x) }
     }
 
+    #[inline(always)]
+    unsafe fn read_pair(self, from: *const f32) -> __m512 {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { _mm512_castpd_ps(_mm512_set1_pd(from.cast::<f64>().read_unaligned())) }
+    }
+
+    /// True of AMD's cores, which alone have SSE4a.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    fn has_loads_to_spare(self) -> bool {
+        std::is_x86_feature_detected!("sse4a")
+    }
+
     intrinsics! {
+        fn shuffle(x: [__m512; 2], order: &[u32; MOST_LANES]) -> __m512 =
+            _mm512_permutex2var_ps(x[0], _mm512_loadu_si512(order.as_ptr().cast()), x[1]);
         fn splat(x: f32) -> __m512 = _mm512_set1_ps(x);
         fn add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
         fn sub(a: __m512, b: __m512) -> __m512 = _mm512_sub_ps(a, b);

@@ -21,6 +21,9 @@ mod sse2;
 
 pub use isa::Isa;
 
+/// Floats in the widest vector.
+pub const MOST_LANES: usize = 16;
+
 /// Work that is compiled once for each instruction set.
 pub trait Kernel {
     type Output;
@@ -105,6 +108,34 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn shift_left(self, x: Self::I32, count: i32) -> Self::I32;
     /// Keeps the sign. `count` is below 32.
     fn shift_right(self, x: Self::I32, count: i32) -> Self::I32;
+
+    /// Whether multiply-adds keep their full rate when each loads an operand of its own.
+    #[inline(always)]
+    fn has_loads_to_spare(self) -> bool {
+        false
+    }
+
+    /// Two floats, over and over.
+    ///
+    /// # Safety
+    /// They are readable at `from`.
+    #[inline(always)]
+    unsafe fn read_pair(self, from: *const f32) -> Self::F32 {
+        // SAFETY: the caller vouches for the memory.
+        self.load([unsafe { from.cast::<[f32; 2]>().read() }; MOST_LANES / 2].as_flattened())
+    }
+
+    /// The lanes that `order` names, of `a` followed by `b`, each modulo their number.
+    #[inline(always)]
+    fn shuffle(self, [a, b]: [Self::F32; 2], order: &[u32; MOST_LANES]) -> Self::F32 {
+        let (mut lanes, mut shuffled) = ([0.0; 2 * MOST_LANES], [0.0; MOST_LANES]);
+        self.store(&mut lanes, a);
+        self.store(&mut lanes[Self::LANES..], b);
+        for lane in 0..Self::LANES {
+            shuffled[lane] = lanes[order[lane] as usize % (2 * Self::LANES)];
+        }
+        self.load(&shuffled)
+    }
 
     #[inline(always)]
     fn zero(self) -> Self::F32 {

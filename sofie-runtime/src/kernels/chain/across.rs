@@ -41,6 +41,7 @@ impl Kernel for Across<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, s: S) -> usize {
         let (mut row, [pairs, lone]) = (0, self.pass.chain.across.map(|lanes| lanes & S::LANES != 0));
+        let lone = lone || s.has_loads_to_spare();
         while pairs && self.rows - row >= if lone { S::LANES } else { 2 * S::LANES } {
             // SAFETY: the caller of `run` vouches for these rows.
             row += unsafe {

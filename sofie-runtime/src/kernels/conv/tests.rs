@@ -210,6 +210,20 @@ impl<const KERNEL: usize, const POOLED: bool, const WINOGRAD: bool> paired::Laye
     const CHANNELS_FIRST: bool = POOLED;
 }
 
+/// A layer whose pixels share a vector where that has twice as many lanes as there are filters.
+struct Narrow<const CHANNELS: usize, const FILTERS: usize, const WIDTH: usize, const POOLED: bool>;
+
+impl<const CHANNELS: usize, const FILTERS: usize, const WIDTH: usize, const POOLED: bool> paired::Layer
+    for Narrow<CHANNELS, FILTERS, WIDTH, POOLED>
+{
+    const CONV: Conv = Conv {
+        pooled: POOLED,
+        ..Conv::new(2, [Axis::new(5, 5, 3, 1), Axis::new(WIDTH, WIDTH, 3, 1)], CHANNELS, FILTERS)
+    };
+    const WINOGRAD: bool = FILTERS.is_multiple_of(2);
+    const CHANNELS_FIRST: bool = CHANNELS > 1;
+}
+
 fn check_paired<L: paired::Layer>(dice: &mut Dice) {
     let (conv, bias) = (L::CONV, dice.integers(L::CONV.filters));
     let (mut input, weights) = (dice.integers(conv.input_len()), dice.integers(conv.terms() * conv.filters));
@@ -234,6 +248,11 @@ fn paired_matches_the_naive_sum() {
     let dice = &mut Dice(9);
     check_paired::<Fixed<3, false, true>>(dice);
     check_paired::<Fixed<2, true, false>>(dice);
+    check_paired::<Narrow<1, 8, 31, true>>(dice);
+    check_paired::<Narrow<2, 1, 6, true>>(dice);
+    check_paired::<Narrow<3, 2, 30, false>>(dice);
+    check_paired::<Narrow<1, 3, 14, false>>(dice);
+    check_paired::<Narrow<1, 4, 7, false>>(dice);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::gemm::{Epilogue, packed_len};
 use super::math;
 use crate::engine::{Context, Cpu, Fault};
 use crate::ops::recurrent::{Activation, Arithmetic, Operands, Recurrence, Run, recurrent_scratch};
-use crate::simd::{Kernel, Simd};
+use crate::simd::{Kernel, MOST_LANES, Simd};
 
 /// Writes `[all steps, last hidden state, last cell state]`. The weights are packed by `gemm::pack`.
 pub fn recurrent(
@@ -92,7 +92,7 @@ impl<S: Simd, const USUAL: bool> Arithmetic for Vectors<S, USUAL> {
             Activation::Sigmoid if USUAL => math::sigmoid(self.s, x),
             Activation::Tanh if USUAL => math::tanh(self.s, x),
             _ => {
-                let mut lanes = [0.0; 16];
+                let mut lanes = [0.0; MOST_LANES];
                 self.s.store(&mut lanes, x);
                 self.s.call(Activate { activation, clip, lanes: &mut lanes });
                 self.s.load(&lanes)
@@ -117,7 +117,7 @@ impl<S: Simd, const USUAL: bool> Arithmetic for Vectors<S, USUAL> {
 struct Activate<'a> {
     activation: Activation,
     clip: Option<f32>,
-    lanes: &'a mut [f32; 16],
+    lanes: &'a mut [f32; MOST_LANES],
 }
 
 impl Kernel for Activate<'_> {

@@ -10,7 +10,7 @@ use crate::kernels::copy::Plane;
 use crate::kernels::math::first_lanes;
 use crate::kernels::walk::Shared;
 use crate::ops::reduce::{Groups, Reduction};
-use crate::simd::{Isa, Kernel, Simd};
+use crate::simd::{Isa, Kernel, MOST_LANES, Simd};
 
 /// What an element costs, in the units of [`Cpu::for_work`].
 const WORK: usize = 4;
@@ -212,7 +212,7 @@ impl<S: Simd, const OP: usize> Fold<S, OP> {
         match Self::OP {
             Reduction::Sum => s.sum_lanes(total),
             Reduction::Product => {
-                let mut lanes = [1.0; 16];
+                let mut lanes = [1.0; MOST_LANES];
                 s.store(&mut lanes, total);
                 lanes[..S::LANES].iter().product()
             }
