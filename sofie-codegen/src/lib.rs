@@ -11,9 +11,9 @@ mod summary;
 pub use options::{Options, Storage};
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
-use sofie_core::program::Port;
+use sofie_base::engine::{HEADER_BYTES, header};
+use sofie_core::ir::Port;
 use sofie_core::{RModel, Result, lower, passes};
-use sofie_runtime::engine::{HEADER_BYTES, header};
 pub use summary::{BlockSummary, Source, StepSummary, Summary};
 
 /// How the weights get into the generated code.

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use sofie_core::Dim;
-use sofie_core::program::{Tensor, ValueId, Values};
+use sofie_core::ir::{Tensor, ValueId, Values};
 
 use crate::schedule::{Action, Schedule, Step, Work};
 

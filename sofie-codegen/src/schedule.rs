@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use sofie_core::expr::Expr;
-use sofie_core::program::code::{Access, Piece};
-use sofie_core::program::{Block, Call, Node, Primitive, Program, Tensor, ValueId, Values};
+use sofie_base::engine::Place;
+use sofie_core::ir::code::{Access, Piece};
+use sofie_core::ir::expr::Expr;
+use sofie_core::ir::{Block, Call, Node, Primitive, Program, Tensor, ValueId, Values};
 use sofie_core::{Dim, Error, Result};
-use sofie_runtime::engine::Place;
 
 type Origins = Vec<Arc<str>>;
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
+use sofie_base::engine::Place;
 use sofie_core::Dim;
-use sofie_core::program::{Port, Program, ValueId};
-use sofie_runtime::engine::Place;
+use sofie_core::ir::{Port, Program, ValueId};
 
 use crate::emit::Module;
 use crate::plan::Plan;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 
 use crate::{Attribute, Dim, Operator, ops};
 

@@ -2,16 +2,14 @@
 //!
 //! Programs use these items through the crate `sofie-onnx`. The hidden modules serve the code generator.
 
-#[doc(hidden)]
-pub mod builder;
 mod custom;
 #[doc(hidden)]
 pub mod dim;
 mod error;
 #[doc(hidden)]
-pub mod expr;
-#[doc(hidden)]
 pub mod fallible;
+#[doc(hidden)]
+pub mod ir;
 #[doc(hidden)]
 pub mod lower;
 mod model;
@@ -19,8 +17,6 @@ mod model;
 pub mod ops;
 #[doc(hidden)]
 pub mod passes;
-#[doc(hidden)]
-pub mod program;
 
 #[doc(hidden)]
 pub use custom::CustomOp;

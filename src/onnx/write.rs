@@ -5,8 +5,8 @@ use std::io::{Seek, Write};
 use std::path::Path;
 
 use prost::Message;
+use sofie_core::ir::Port;
 use sofie_core::lower::{in_order, lower};
-use sofie_core::program::Port;
 use sofie_core::{Attribute, Error, Function, Graph, Operator, RModel, Result, ValueInfo, ValueType};
 use sofie_runtime::staged::StagedFile;
 

@@ -2,9 +2,9 @@
 
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
-use sofie_core::program::{Port, Program};
+use sofie_base::ElementType;
+use sofie_core::ir::{Port, Program};
 use sofie_core::{Dim, Result};
-use sofie_runtime::ElementType;
 
 use super::names::{Namer, quoted};
 use super::parsed;

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
 use sofie_core::Dim;
-use sofie_core::program::{Tensor, ValueId};
+use sofie_core::ir::{Tensor, ValueId};
 
 use crate::schedule::Schedule;
 

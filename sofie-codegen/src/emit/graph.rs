@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sofie_core::expr::Expr;
-use sofie_core::program::{Call, ValueId, Values};
+use sofie_base::ElementType;
+use sofie_core::ir::expr::Expr;
+use sofie_core::ir::{Call, ValueId, Values};
 use sofie_core::{Dim, Result};
-use sofie_runtime::ElementType;
 
 use super::format::comment;
 use super::names::Namer;

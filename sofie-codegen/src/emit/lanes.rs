@@ -1,7 +1,7 @@
 //! An element-wise expression on vectors, as a type that implements `kernels::Lanes`.
 
-use sofie_core::expr::{Binary, Expr, Op, Unary};
-use sofie_runtime::ElementType::{self, Bool, F32};
+use sofie_base::ElementType::{self, Bool, F32};
+use sofie_core::ir::expr::{Binary, Expr, Op, Unary};
 
 use super::scalar::literal;
 

@@ -1,8 +1,8 @@
 //! The steps that visit each element once: copies and maps.
 
 use sofie_core::Result;
-use sofie_core::expr::Expr;
-use sofie_core::program::{Tensor, merge_axes};
+use sofie_core::ir::expr::Expr;
+use sofie_core::ir::{Tensor, merge_axes};
 
 use super::scalar;
 use super::step::Body;

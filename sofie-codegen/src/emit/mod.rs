@@ -16,7 +16,7 @@ use graph::Emitter;
 use indexmap::IndexSet;
 use proc_macro2::{Literal, TokenStream, TokenTree};
 use quote::quote;
-use sofie_core::program::{Port, Program};
+use sofie_core::ir::{Port, Program};
 use sofie_core::{Dim, Error, Result};
 
 use crate::plan::Plan;

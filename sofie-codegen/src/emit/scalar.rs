@@ -1,8 +1,8 @@
 //! Element types, literals and expressions on single elements as Rust.
 
-use sofie_core::expr::{Binary, Expr, Op, Scalar, Unary};
-use sofie_core::program::Category;
-use sofie_runtime::ElementType::{self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, I32, U8, U16, U32};
+use sofie_base::ElementType::{self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, I32, U8, U16, U32};
+use sofie_core::ir::Category;
+use sofie_core::ir::expr::{Binary, Expr, Op, Scalar, Unary};
 
 /// The type of an element for the user. `runtime` is the path of the runtime.
 pub fn public_type(ty: ElementType, runtime: &str) -> String {

@@ -1,10 +1,10 @@
 //! The body of one step's function. It takes its places as arguments, so that identical layers share it.
 
 use indexmap::IndexMap;
-use sofie_core::program::code::{Access, Piece};
-use sofie_core::program::{Call, Tensor, ValueId};
+use sofie_base::ElementType;
+use sofie_core::ir::code::{Access, Piece};
+use sofie_core::ir::{Call, Tensor, ValueId};
 use sofie_core::{Dim, Result};
-use sofie_runtime::ElementType;
 
 use super::arguments::Arguments;
 use super::graph::Emitter;

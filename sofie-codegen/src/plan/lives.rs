@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use sofie_core::program::ValueId;
+use sofie_core::ir::ValueId;
 
 use crate::schedule::Schedule;
 

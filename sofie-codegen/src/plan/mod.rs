@@ -9,9 +9,9 @@ mod weights;
 use std::collections::{HashMap, HashSet};
 
 use allocate::Life;
-use sofie_core::program::{Tensor, ValueId, Values};
+use sofie_base::engine::Place;
+use sofie_core::ir::{Tensor, ValueId, Values};
 use sofie_core::{Dim, Error, Result};
-use sofie_runtime::engine::Place;
 pub use weights::WeightsFile;
 
 use crate::Options;

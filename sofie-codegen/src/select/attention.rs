@@ -1,11 +1,11 @@
 //! The call for `Attention`.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::{out, strided};
-use sofie_core::program::{Attention, Node, inverse};
+use sofie_base::ElementType::F32;
+use sofie_base::kernels::attention::attention_scratch;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{out, strided};
+use sofie_core::ir::{Attention, Node, inverse};
 use sofie_core::{Result, code};
-use sofie_runtime::ElementType::F32;
-use sofie_runtime::kernels::attention::attention_scratch;
 
 pub fn attention(b: &mut Builder, node: &Node, how: &Attention) -> Result<()> {
     let y = &node.outputs[0];

@@ -1,8 +1,8 @@
 //! Calls for the primitives that make and follow indices.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::{in_memory, out};
-use sofie_core::program::{Node, inverse};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{in_memory, out};
+use sofie_core::ir::{Node, inverse};
 use sofie_core::{Result, code};
 
 pub fn iota(b: &mut Builder, node: &Node) -> Result<()> {

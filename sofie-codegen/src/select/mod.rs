@@ -8,7 +8,7 @@ mod rows;
 mod window;
 
 use sofie_core::Result;
-use sofie_core::program::{Primitive, Program};
+use sofie_core::ir::{Primitive, Program};
 
 use crate::Options;
 

@@ -1,12 +1,12 @@
 //! The call for one direction of a recurrent layer.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::{out, strided};
-use sofie_core::program::{Code, Node, Tensor};
+use sofie_base::ElementType::{F32, F64};
+use sofie_base::kernels::gemm::packed_len;
+use sofie_base::ops::recurrent::{Activation, Cell, Recurrence, recurrent_scratch};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{out, strided};
+use sofie_core::ir::{Code, Node, Tensor};
 use sofie_core::{Result, code};
-use sofie_runtime::ElementType::{F32, F64};
-use sofie_runtime::kernels::gemm::packed_len;
-use sofie_runtime::ops::recurrent::{Activation, Cell, Recurrence, recurrent_scratch};
 
 use super::product::Products;
 
@@ -49,7 +49,7 @@ pub fn recurrent(b: &mut Builder, products: &mut Products, node: &Node, how: &Re
 }
 
 fn is_zero(b: &Builder, x: &Tensor) -> bool {
-    b.values.scalars(&x.unstretched()).is_some_and(|all| all.iter().all(|element| element.to_f64() == 0.0))
+    b.values.scalars(&x.unbroadcast()).is_some_and(|all| all.iter().all(|element| element.to_f64() == 0.0))
 }
 
 /// Weights of fixed sizes in panels. Those that are not constant are packed in each run.

@@ -1,11 +1,11 @@
 //! Calls for reductions, softmax and normalisation. Each works on its operand as that lies in memory.
 
-use sofie_core::builder::Builder;
-use sofie_core::expr::Binary;
-use sofie_core::program::code::{in_memory, out, reusable};
-use sofie_core::program::{Code, Node, Reduction, Tensor, inverse};
+use sofie_base::ElementType::F32;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{in_memory, out, reusable};
+use sofie_core::ir::expr::Binary;
+use sofie_core::ir::{Code, Node, Reduction, Tensor, inverse};
 use sofie_core::{Dim, Result, code};
-use sofie_runtime::ElementType::F32;
 
 /// An operand with gaps is not copied for a reduction of this few slices: a map combines them where they lie.
 const MOST_SLICES: usize = 8;

@@ -10,8 +10,8 @@ use super::form::{Form, Parts};
 use super::order::{Schedule, reads};
 use super::walk::{Names, Scope, Walker};
 use super::{Item, Lowering, label};
-use crate::builder::{Epoch, OpenBlock};
-use crate::program::Primitive;
+use crate::ir::Primitive;
+use crate::ir::builder::{Epoch, OpenBlock};
 use crate::{Dim, Error, ErrorKind, Graph, Result};
 
 /// How many of the following nodes a branch may take in.
@@ -100,7 +100,7 @@ impl<'m> Walker<'m> {
             self.extend(scope, schedule, arm, |walker, scope| enter(walker, scope, graph))?;
         }
         self.builder.origins = origins;
-        self.settle(scope, schedule, at, (condition, epoch), arms)
+        self.make_constant(scope, schedule, at, (condition, epoch), arms)
     }
 
     /// Defines the outputs of the node at `at`.
@@ -125,11 +125,11 @@ impl<'m> Walker<'m> {
             arm.block = block;
             self.extend(scope, schedule, arm, |walker, scope| define(walker, scope, items))?;
         }
-        self.settle(scope, schedule, at, (condition, epoch), arms)
+        self.make_constant(scope, schedule, at, (condition, epoch), arms)
     }
 
     /// Adds the nodes after `at` to both branches until they agree, or one fails.
-    fn settle(
+    fn make_constant(
         &mut self,
         scope: &mut Scope<'m>,
         schedule: &Schedule<'m>,

@@ -1,11 +1,11 @@
 //! Lowers the node of a custom operator to a call of its function.
 
 use indexmap::IndexSet;
-use sofie_runtime::ElementType::{self, Bool, U8};
+use sofie_base::ElementType::{self, Bool, U8};
 
 use super::{Items, Lowering};
-use crate::program::code::out;
-use crate::program::{Code, Tensor};
+use crate::ir::code::out;
+use crate::ir::{Code, Tensor};
 use crate::{Attribute, CustomNode, CustomOp, Dim, Error, Result, TensorType, bail, code, ensure};
 
 impl Lowering<'_, '_> {

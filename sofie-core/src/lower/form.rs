@@ -1,10 +1,10 @@
 //! What the values that meet after a branch, or at the top of a loop, have in common, and the variables that hold them.
 
-use sofie_runtime::ElementType::{self, I64};
+use sofie_base::ElementType::{self, I64};
 
 use super::{Item, Packed, Sequence, Shapes};
-use crate::builder::{Builder, Epoch};
-use crate::program::{TABLE_WIDTH, Tensor};
+use crate::ir::builder::{Builder, Epoch};
+use crate::ir::{TABLE_WIDTH, Tensor};
 use crate::{Dim, Result};
 
 /// The kind, type and rank of a value, and those of its sizes that do not change.

@@ -1,9 +1,9 @@
 //! What a name in a graph stands for: a tensor, a sequence or an optional.
 
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 
 use super::List;
-use crate::program::Tensor;
+use crate::ir::Tensor;
 use crate::{Dim, Error, Result};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,7 @@ pub enum Sequence {
 pub struct Packed {
     /// The elements of its tensors, along one axis.
     pub data: Tensor,
-    /// A row of [`TABLE_WIDTH`](crate::program::TABLE_WIDTH) for each tensor.
+    /// A row of [`TABLE_WIDTH`](crate::ir::TABLE_WIDTH) for each tensor.
     pub table: Tensor,
     pub shapes: Shapes,
 }

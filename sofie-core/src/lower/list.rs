@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::program::Tensor;
+use crate::ir::Tensor;
 
 /// A list that shares its tensors with those that it grew from. So a chain of nodes that each read one tensor or add
 /// one at the end takes linear time, though every list on the way keeps its name.

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 
 use super::branch::Fork;
 use super::walk::{Scope, Walker};
 use super::{Item, Items};
-use crate::builder::Builder;
-use crate::program::{Class, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Class, Tensor};
 use crate::{Attribute, Dim, Error, Graph, InitializedTensor, Operator, Result, ValueType, bail, ensure};
 
 /// One node while it is lowered. An input or attribute that is never read is an error, so that none is ignored.

@@ -19,11 +19,11 @@ pub use list::List;
 pub use lowering::{Lowering, checked_axis};
 pub use order::in_order;
 pub(crate) use order::reads;
-pub use repeat::{Bounds, Turn};
+pub use repeat::{Bounds, Iteration};
 pub use survey::{MOST_NESTING, Survey, Unsupported, survey};
 
-use crate::builder::Builder;
-use crate::program::Program;
+use crate::ir::Program;
+use crate::ir::builder::Builder;
 use crate::{CustomOp, Graph, Operator, RModel, Result, ValueInfo, ensure};
 
 /// What a program depends on besides its model.

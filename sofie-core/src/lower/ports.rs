@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::form::{Form, Parts};
 use super::walk::Named;
 use super::{Item, Shapes, fed_inputs};
-use crate::builder::Builder;
-use crate::program::{Port, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Port, Tensor};
 use crate::{Dim, Error, Graph, Result, ValueType, bail};
 
 /// What exporters write for a size that has no name. Two of these need not be equal.

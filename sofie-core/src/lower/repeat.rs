@@ -2,25 +2,25 @@
 
 use super::form::{Form, Parts};
 use super::{Item, Lowering};
-use crate::builder::{Builder, Epoch, OpenBlock};
-use crate::program::{Primitive, Tensor};
+use crate::ir::builder::{Builder, Epoch, OpenBlock};
+use crate::ir::{Primitive, Tensor};
 use crate::{Dim, Error, Result, ensure};
 
-/// The most turns that are written out one by one, for a loop that changes a rank.
+/// The most iterations that are written out one by one, for a loop that changes a rank.
 const MOST_UNROLLED: usize = 256;
 
-/// What one turn of a loop gives, and what the whole loop does.
-pub struct Turn {
+/// What one iteration of a loop gives, and what the whole loop does.
+pub struct Iteration {
     /// The loop ends early if this is 0.
     pub goes_on: Dim,
-    /// The values for the next turn.
+    /// The values for the next iteration.
     pub carried: Vec<Item>,
-    /// Those of all turns are joined along their first axis.
+    /// Those of all iterations are joined along their first axis.
     pub collected: Vec<Tensor>,
 }
 
-impl Turn {
-    /// A turn that does not end the loop.
+impl Iteration {
+    /// An iteration that does not end the loop.
     pub fn new(carried: Vec<Item>, collected: Vec<Tensor>) -> Self {
         Self { goes_on: Dim::ONE, carried, collected }
     }
@@ -28,9 +28,9 @@ impl Turn {
 
 /// When a loop runs.
 pub struct Bounds {
-    /// The most turns.
+    /// The most iterations.
     pub count: Option<Dim>,
-    /// There is no turn if this is 0.
+    /// There is no iteration if this is 0.
     pub starts: Dim,
 }
 
@@ -41,64 +41,67 @@ impl From<Dim> for Bounds {
 }
 
 impl Bounds {
-    fn allow(&self, turn: &Dim, goes_on: &Dim) -> Dim {
-        goes_on.and(self.count.as_ref().map_or(Dim::ONE, |count| turn.less(count)))
+    fn allow(&self, iteration: &Dim, goes_on: &Dim) -> Dim {
+        goes_on.and(self.count.as_ref().map_or(Dim::ONE, |count| iteration.less(count)))
     }
 }
 
 impl Lowering<'_, '_> {
-    /// Adds a loop. `body` gets the number of the turn and the carried values, and may be called several times.
+    /// Adds a loop. `body` gets the number of the iteration and the carried values, and may be called several times.
     pub fn repeat(
         &mut self,
         bounds: impl Into<Bounds>,
         initial: Vec<Item>,
-        mut body: impl FnMut(&mut Self, &Dim, Vec<Item>) -> Result<Turn>,
-    ) -> Result<Turn> {
+        mut body: impl FnMut(&mut Self, &Dim, Vec<Item>) -> Result<Iteration>,
+    ) -> Result<Iteration> {
         let (bounds, epoch) = (bounds.into(), self.epoch());
         let mut forms: Vec<Form> = initial.iter().map(Form::of).collect();
         loop {
-            let index = self.new_param("turn", false);
+            let index = self.new_param("iteration", false);
             let variables: Vec<Item> = forms.iter().map(|form| form.variable(self)).collect::<Result<_>>()?;
             self.open(OpenBlock::default());
-            let (turn, block) = (body(self, &index, variables.clone()), self.close());
-            let turn = turn?;
-            let (taken, given) = (initial.len(), turn.carried.len());
+            let (iteration, block) = (body(self, &index, variables.clone()), self.close());
+            let iteration = iteration?;
+            let (taken, given) = (initial.len(), iteration.carried.len());
             ensure!(taken == given, "it carries {taken} values, but its body gives back {given}");
             let mut wider = Vec::new();
-            for (form, (old, new)) in forms.iter().zip(variables.iter().zip(&turn.carried)) {
+            for (form, (old, new)) in forms.iter().zip(variables.iter().zip(&iteration.carried)) {
                 let Some(joined) = form.joined(&Form::of(new)) else {
                     let refusal = Error::unsupported(format!("a value that it carries changes from {old} to {new}"));
-                    let refusal = refusal.with_help("keep the value's rank, or make the number of turns a constant");
+                    let refusal =
+                        refusal.with_help("keep the value's rank, or make the number of iterations a constant");
                     return self.unroll(&bounds, initial, body)?.ok_or(refusal);
                 };
                 wider.push(joined.seen_from(self, epoch));
             }
             if wider == forms {
-                return Draft { bounds, epoch, index, forms, initial, variables, turn }.finish(self, block);
+                return Draft { bounds, epoch, index, forms, initial, variables, iteration }.finish(self, block);
             }
             forms = wider;
         }
     }
 
-    /// Lowers each turn apart, if they are few and it is known how many.
+    /// Lowers each iteration apart, if they are few and it is known how many.
     fn unroll(
         &mut self,
         bounds: &Bounds,
         initial: Vec<Item>,
-        mut body: impl FnMut(&mut Self, &Dim, Vec<Item>) -> Result<Turn>,
-    ) -> Result<Option<Turn>> {
-        let (mut last, mut turns) = (Turn { goes_on: bounds.starts.clone(), ..Turn::new(initial, vec![]) }, Vec::new());
+        mut body: impl FnMut(&mut Self, &Dim, Vec<Item>) -> Result<Iteration>,
+    ) -> Result<Option<Iteration>> {
+        let (mut last, mut iterations) =
+            (Iteration { goes_on: bounds.starts.clone(), ..Iteration::new(initial, vec![]) }, Vec::new());
         loop {
-            let index = Dim::from(turns.len());
+            let index = Dim::from(iterations.len());
             match bounds.allow(&index, &last.goes_on).fixed() {
-                Some(0) if !turns.is_empty() => break,
-                Some(1) if turns.len() < MOST_UNROLLED => last = body(self, &index, last.carried)?,
+                Some(0) if !iterations.is_empty() => break,
+                Some(1) if iterations.len() < MOST_UNROLLED => last = body(self, &index, last.carried)?,
                 _ => return Ok(None),
             }
-            turns.push(last.collected.clone());
+            iterations.push(last.collected.clone());
         }
         for (at, all) in last.collected.iter_mut().enumerate() {
-            *all = self.concat(&turns.iter().map(|parts: &Vec<Tensor>| parts[at].clone()).collect::<Vec<_>>(), 0)?;
+            *all =
+                self.concat(&iterations.iter().map(|parts: &Vec<Tensor>| parts[at].clone()).collect::<Vec<_>>(), 0)?;
         }
         Ok(Some(last))
     }
@@ -112,11 +115,11 @@ struct Draft {
     forms: Vec<Form>,
     initial: Vec<Item>,
     variables: Vec<Item>,
-    turn: Turn,
+    iteration: Iteration,
 }
 
 impl Draft {
-    fn finish(self, b: &mut Builder, body: OpenBlock) -> Result<Turn> {
+    fn finish(self, b: &mut Builder, body: OpenBlock) -> Result<Iteration> {
         let (mut variables, index) = (Parts::of(b, &self.forms, &self.variables)?, &self.index);
         let runs = b.new_param("runs", false);
         variables.sizes.extend([index.clone(), runs.clone()]);
@@ -132,22 +135,22 @@ impl Draft {
         let [start, body] = [(OpenBlock::default(), first), (body, next)]
             .map(|(block, parts)| block.finish(parts.tensors.clone(), variables.yields(&parts)));
         b.add_control(Primitive::Loop(runs, [start, body].into()), variables.tensors);
-        Ok(Turn::new(self.variables, collected))
+        Ok(Iteration::new(self.variables, collected))
     }
 
     /// The new value of each variable, and all that is collected. Adds the variables that collect, which start empty.
     fn end_turn(&self, b: &mut Builder, variables: &mut Parts) -> Result<(Parts, Vec<Tensor>)> {
-        let Self { bounds, epoch, index, turn, .. } = self;
-        let never_stops = turn.goes_on.is_at_least(1);
+        let Self { bounds, epoch, index, iteration, .. } = self;
+        let never_stops = iteration.goes_on.is_at_least(1);
         ensure!(
             bounds.count.is_some() || !never_stops || bounds.starts.is(0),
             "it never ends: it has no trip count, and its condition is always true"
         );
         let count = bounds.count.as_ref().filter(|_| never_stops).map(|count| bounds.starts.select(count.max(0), 0));
-        let mut next = Parts::of(b, &self.forms, &turn.carried)?;
-        next.sizes.extend([index + 1, bounds.allow(&(index + 1), &turn.goes_on)]);
+        let mut next = Parts::of(b, &self.forms, &iteration.carried)?;
+        next.sizes.extend([index + 1, bounds.allow(&(index + 1), &iteration.goes_on)]);
         let mut collected = Vec::new();
-        for part in &turn.collected {
+        for part in &iteration.collected {
             let mut carry = |b: &mut Builder, hint: &str, new: &dyn Fn(&Dim) -> Dim| {
                 let size = b.new_param(hint, false);
                 next.sizes.push(new(&size));

@@ -6,7 +6,7 @@ use super::branch::{Fork, Outcome, Progress};
 use super::order::Schedule;
 use super::survey::{Functions, MOST_NESTING, MOST_NODES};
 use super::{Item, Lowering, label};
-use crate::builder::Builder;
+use crate::ir::builder::Builder;
 use crate::{Attribute, CustomOp, Error, Function, Graph, Operator, Result, bail, ensure, ops};
 
 pub(super) type Named<'m> = (&'m str, Item);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 
 use super::{Graph, InitializedTensor, Operator, RModel, ValueInfo, ValueType};
 use crate::lower::reads;

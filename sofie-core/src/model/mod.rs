@@ -8,7 +8,7 @@ mod tensor;
 use std::collections::BTreeMap;
 
 pub use operator::{Attribute, Operator};
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 pub use tensor::InitializedTensor;
 
 use crate::Dim;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sofie_runtime::{AnyTensor, AnyView, Element, ElementType, MAX_RANK};
+use sofie_base::{AnyTensor, AnyView, Element, ElementType, MAX_RANK};
 
 use crate::{Error, Result};
 

@@ -1,6 +1,6 @@
 //! Axes and sizes that an operator is given, which may arrive only at run time.
 
-use sofie_runtime::MAX_RANK;
+use sofie_base::MAX_RANK;
 
 use super::prelude::*;
 

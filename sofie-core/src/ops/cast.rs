@@ -1,6 +1,6 @@
 //! Conversions between element types.
 
-use sofie_runtime::ElementType::{F4E2M1, F8E8M0, U2, U4};
+use sofie_base::ElementType::{F4E2M1, F8E8M0, U2, U4};
 
 use super::prelude::*;
 

@@ -16,7 +16,7 @@ fn col2im(op: &mut Lowering) -> Result<Tensor> {
         op.require(Dim::ZERO.at_most(size), "the image has size {}, but must not have a negative one", &[size])?;
         shape.push(size.max(0));
     }
-    let windows = super::windows::over(op, &x.permuted(&[]).stretched(&shape), &block)?;
+    let windows = super::windows::over(op, &x.permuted(&[]).broadcast(&shape), &block)?;
     let (mut axes, mut taps, mut positions) = (Vec::new(), Dim::ONE, Dim::ONE);
     for (window, size) in windows.iter().zip(&shape[2..]) {
         let (kernel, padded) = (window.kernel.max(1), size + &window.pads[0] + &window.pads[1]);

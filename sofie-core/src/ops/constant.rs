@@ -36,7 +36,7 @@ fn constant_of_shape(op: &mut Lowering) -> Result<Tensor> {
         None => op.scalar(F32, 0),
     };
     let value = op.literal(value);
-    Ok(op.single(&value)?.stretched(&shape))
+    Ok(op.single(&value)?.broadcast(&shape))
 }
 
 fn range(op: &mut Lowering) -> Result<Tensor> {

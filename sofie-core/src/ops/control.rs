@@ -1,7 +1,7 @@
 //! Branches and loops.
 
 use super::prelude::*;
-use crate::lower::{Bounds, Turn};
+use crate::lower::{Bounds, Iteration};
 use crate::{Graph, ValueType};
 
 operators! {
@@ -32,13 +32,13 @@ fn general_loop(op: &mut Lowering) -> Result<Vec<Item>> {
         _ => x.into(),
     };
     let mut are_optional = Vec::new();
-    let end = op.repeat(bounds, initial, |op, turn, values| {
-        let first = [as_declared(op.size(I64, turn)?, 0), as_declared(op.scalar(Bool, 1), 1)];
+    let end = op.repeat(bounds, initial, |op, iteration, values| {
+        let first = [as_declared(op.size(I64, iteration)?, 0), as_declared(op.scalar(Bool, 1), 1)];
         let mut outputs = op.inline(body, first.into_iter().chain(values).collect())?;
         let collected = stacked(&outputs.split_off(1 + carried))?;
         let goes_on = op.int(outputs.remove(0).tensor()?)?;
         are_optional = outputs.iter().map(|item| matches!(item, Item::Optional(..))).collect();
-        Ok(Turn { goes_on, carried: outputs, collected })
+        Ok(Iteration { goes_on, carried: outputs, collected })
     })?;
     // A value may be optional on its way in only.
     let finals = end.carried.into_iter().zip(are_optional);
@@ -96,11 +96,11 @@ fn scan_rows<'m>(
     inputs: &[Tensor],
 ) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
     let (length, carried) = (common_size(op, inputs, 0)?, states.len());
-    let end = op.repeat(length, states.into_iter().map(Item::from).collect(), |op, turn, states| {
-        let rows = inputs.iter().map(|x| x.indexed(0, turn).into());
+    let end = op.repeat(length, states.into_iter().map(Item::from).collect(), |op, iteration, states| {
+        let rows = inputs.iter().map(|x| x.indexed(0, iteration).into());
         let mut outputs = op.inline(body, states.into_iter().chain(rows).collect())?;
         let collected = stacked(&outputs.split_off(carried))?;
-        Ok(Turn::new(outputs, collected))
+        Ok(Iteration::new(outputs, collected))
     })?;
     Ok((end.carried.iter().map(|state| state.tensor().cloned()).collect::<Result<_>>()?, end.collected))
 }
@@ -134,7 +134,7 @@ fn batched_scan<'m>(
             let rest = op.filled(y.ty, &y.sliced(0, 0, &longest - &y.shape[0]).shape, 0);
             results.push(op.concat(&[y, rest], 0)?);
         }
-        Ok(Turn::new(Vec::new(), results.iter().map(|y| y.unsqueezed(0)).collect()))
+        Ok(Iteration::new(Vec::new(), results.iter().map(|y| y.unsqueezed(0)).collect()))
     })?;
     Ok(end.collected)
 }

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::windows;
-use crate::program::{Conv, Window, axes_code, channels_last};
+use crate::ir::{Conv, Window, axes_code, channels_last};
 
 operators! {
     "CausalConvWithState" => causal_conv_with_state,

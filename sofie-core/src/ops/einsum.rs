@@ -99,7 +99,7 @@ fn diagonal(op: &mut Lowering, mut labels: Vec<Label>, mut x: Tensor) -> Result<
 
 /// The term at the full size of each label, and summed over those that nothing else has.
 fn summed(op: &mut Lowering, term: Term, users: &BTreeMap<Label, usize>, sizes: &Sizes) -> Result<Term> {
-    let x = term.x.stretched(&shape(&term.labels, sizes));
+    let x = term.x.broadcast(&shape(&term.labels, sizes));
     let (own, shared): (Vec<usize>, _) = (0..x.rank()).partition(|&axis| users[&term.labels[axis]] == 1);
     let x = op.reduce(&x, Reduction::Sum, &own)?.permuted(&shared);
     Ok(Term { labels: shared.iter().map(|&axis| term.labels[axis]).collect(), x })

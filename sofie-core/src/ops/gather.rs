@@ -106,7 +106,7 @@ fn reverse_sequence(op: &mut Lowering) -> Result<Tensor> {
     let indices = op.map([&steps, &lengths.along(batch, x.rank())], |[step, length]| {
         step.lt(length).select(length - 1 - step, step)
     })?;
-    elements(op, &x, time, &indices.stretched(&x.shape))
+    elements(op, &x, time, &indices.broadcast(&x.shape))
 }
 
 /// A copy of `numbers`, which fails with `message` if one is negative or above `most`.

@@ -115,13 +115,13 @@ use operators;
 /// What the file of a family needs.
 #[allow(unused_imports)]
 mod prelude {
-    pub(super) use sofie_runtime::ElementType::{self, Bool, F32, F64, I8, I32, I64, U8};
+    pub(super) use sofie_base::ElementType::{self, Bool, F32, F64, I8, I32, I64, U8};
 
     pub(super) use super::operators;
-    pub(super) use crate::expr::{Binary, Elem, Scalar, Unary};
+    pub(super) use crate::ir::code::{in_memory, long, number, out, signed, strided, updated};
+    pub(super) use crate::ir::expr::{Binary, Elem, Scalar, Unary};
+    pub(super) use crate::ir::{Category, Class, Code, Reduction, Tensor};
     pub(super) use crate::lower::{Item, Lowering, checked_axis};
-    pub(super) use crate::program::code::{in_memory, long, number, out, signed, strided, updated};
-    pub(super) use crate::program::{Category, Class, Code, Reduction, Tensor};
     pub(super) use crate::{Dim, Error, Result, bail, code, ensure};
 }
 

@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, natural_sizes};
 use super::prelude::*;
-use crate::program::inverse;
+use crate::ir::inverse;
 
 operators! {
     "Pad" => pad,
@@ -77,7 +77,7 @@ fn padded(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], border: &B
     let before = if after.is_at_least(0) { before.max(0) } else { before.clamp(0, &added) };
     let mut y = match border {
         Border::Value(value) => {
-            let fill = |count: Dim| value.stretched(&x.sliced(axis, 0, count).shape);
+            let fill = |count: Dim| value.broadcast(&x.sliced(axis, 0, count).shape);
             op.concat(&[fill(before.clone()), x.clone(), fill(added - before)], axis)?
         }
         Border::Copies(_) if added.is(0) => x,

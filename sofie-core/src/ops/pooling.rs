@@ -3,7 +3,7 @@
 use super::convolution::image;
 use super::prelude::*;
 use super::windows;
-use crate::program::{Pool, Pooling, axes_code};
+use crate::ir::{Pool, Pooling, axes_code};
 
 operators! {
     "AveragePool" => average_pool,

@@ -1,6 +1,6 @@
 //! Between real numbers and their quantised form, `x = (q - zero) · scale`, as plain maps.
 
-use sofie_runtime::ElementType::{Bf16, F4E2M1, F16};
+use sofie_base::ElementType::{Bf16, F4E2M1, F16};
 
 use super::prelude::*;
 

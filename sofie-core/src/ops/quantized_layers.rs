@@ -33,7 +33,7 @@ fn scale(op: &mut Lowering, at: usize) -> Result<Tensor> {
 /// One number for each filter of `weights`, from one for all or for each.
 fn per_filter(op: &mut Lowering, parameter: &Tensor, weights: &Tensor, what: &str) -> Result<Tensor> {
     match parameter.count().is(1) {
-        true => Ok(parameter.permuted(&[]).stretched(&weights.shape[..1])),
+        true => Ok(parameter.permuted(&[]).broadcast(&weights.shape[..1])),
         false => op.expect_shape(parameter, &weights.shape[..1], what),
     }
 }

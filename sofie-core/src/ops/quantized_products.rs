@@ -1,6 +1,6 @@
 //! Matrix products of quantised operands.
 
-use sofie_runtime::ElementType::U4;
+use sofie_base::ElementType::U4;
 
 use super::prelude::*;
 
@@ -102,7 +102,7 @@ fn dynamic_quantize_matmul(op: &mut Lowering) -> Result<Tensor> {
     let (x, b) = (op.input_of(0, F32)?, op.input(1)?);
     let [a, a_scale, a_zero] = op.quantize_dynamically(&x)?;
     let (b, b_scale) = (with_zero(op, b, 3, Side::Right)?, scale(op, 2, Side::Right)?);
-    let sums = op.byte_matmul([&a, &a_zero.stretched(&a.shape)], b.each_ref())?;
+    let sums = op.byte_matmul([&a, &a_zero.broadcast(&a.shape)], b.each_ref())?;
     let (factor, bias) = (op.map([&a_scale, &b_scale], |[a, b]| a * b)?, op.optional(4)?);
     scaled(op, &sums, &factor, bias)
 }
@@ -173,7 +173,7 @@ fn matmul_n_bits(op: &mut Lowering) -> Result<Tensor> {
 /// `x` as `f32`, and still a constant if it is one.
 fn constant_floats(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
     let floats = op.cast(x, F32)?;
-    op.settle(&floats);
+    op.make_constant(&floats);
     Ok(floats)
 }
 

@@ -1,9 +1,9 @@
 //! RNN, GRU and LSTM. The input is multiplied by its weights for all steps at once, before the cells run.
 
-use sofie_runtime::ops::recurrent::{Activation, Cell, Recurrence};
+use sofie_base::ops::recurrent::{Activation, Cell, Recurrence};
 
 use super::prelude::*;
-use crate::program::Primitive;
+use crate::ir::Primitive;
 
 operators! {
     "GRU" => gru,

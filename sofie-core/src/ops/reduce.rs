@@ -108,7 +108,7 @@ fn log_sum_exp(op: &mut Lowering, x: &Tensor, flags: &[Dim]) -> Result<Tensor> {
     let x = real(op, x)?;
     let peak = max(op, &x, flags)?;
     let shift = op.map([&peak], |[peak]| peak.abs().lt(f64::INFINITY).select(peak, 0.0))?;
-    let powers = op.map([&x, &shift.stretched(&x.shape)], |[x, shift]| (x - shift).exp())?;
+    let powers = op.map([&x, &shift.broadcast(&x.shape)], |[x, shift]| (x - shift).exp())?;
     let total = sum(op, &powers, flags)?;
     op.map([&total, &shift], |[total, shift]| total.ln() + shift)
 }

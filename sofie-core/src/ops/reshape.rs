@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, natural, natural_sizes, shape_input};
 use super::prelude::*;
-use crate::builder::Builder;
+use crate::ir::builder::Builder;
 
 operators! {
     "Reshape" => reshape,
@@ -94,7 +94,7 @@ fn squeeze(op: &mut Lowering) -> Result<Tensor> {
 fn unsqueeze(op: &mut Lowering) -> Result<Tensor> {
     let x = op.input(0)?;
     let Some(given) = op.ints_of("axes", 1)? else { bail!("the axes are missing") };
-    let mut y = x.permuted(&[]).stretched(&vec![Dim::ONE; x.rank() + given.len()]);
+    let mut y = x.permuted(&[]).broadcast(&vec![Dim::ONE; x.rank() + given.len()]);
     Builder::check_limits(y.ty, &y.shape)?;
     let (axes, mut taken) = (Axes::new(op, &given, y.rank())?, Dim::ZERO);
     for place in 0..y.rank() {
@@ -121,7 +121,7 @@ fn transpose(op: &mut Lowering) -> Result<Tensor> {
 
 fn expand(op: &mut Lowering) -> Result<Tensor> {
     let (x, wanted) = (op.input(0)?, natural_sizes(op, 1)?);
-    Ok(x.stretched(&op.broadcast_shapes(&[&x.shape, &wanted])?))
+    Ok(x.broadcast(&op.broadcast_shapes(&[&x.shape, &wanted])?))
 }
 
 fn tile(op: &mut Lowering) -> Result<Tensor> {

@@ -1,7 +1,7 @@
 //! Resizing, two axes at a time and in the layout that the input has.
 
 use super::prelude::*;
-use crate::program::inverse;
+use crate::ir::inverse;
 
 operators! {
     "Resize" => resize,
@@ -50,7 +50,7 @@ fn resize(op: &mut Lowering) -> Result<Tensor> {
     let (roi, scales, sizes) = (given(1)?, given(2)?, given(3)?);
     // From opset 19 on, ONNX's suite takes the resized length before it is rounded down, and feeds the scales.
     // Exporters make them constants, and mean the rounded length.
-    if coordinates == CORNERS && op.opset >= 19 && scales.as_ref().is_some_and(|scales| !op.settle(scales)) {
+    if coordinates == CORNERS && op.opset >= 19 && scales.as_ref().is_some_and(|scales| !op.make_constant(scales)) {
         coordinates = "AlignUnroundedCorners";
     }
     let mut targets = match (scales, sizes) {
@@ -182,7 +182,7 @@ fn resample(
         !(is_whole && (is_kept || x.shape[*axis].is(1)))
     });
     if targets.is_empty() {
-        return Ok(x.stretched(&shape));
+        return Ok(x.broadcast(&shape));
     }
     let wide = if let Method::Filter { .. } = method { super::sampling::as_real(op, x)? } else { x.clone() };
     let order = wide.likely_order();
@@ -194,7 +194,7 @@ fn resample(
             y = pass(op, &y, pair, method, coordinates, outside)?;
         }
     }
-    Ok(super::sampling::from_real(op, &y, x.ty)?.permuted(&places).stretched(&shape))
+    Ok(super::sampling::from_real(op, &y, x.ty)?.permuted(&places).broadcast(&shape))
 }
 
 /// Resizes one axis of `x`, or two that are neighbours.

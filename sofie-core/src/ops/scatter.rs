@@ -1,6 +1,6 @@
 //! Operators that write to the elements that indices name.
 
-use sofie_runtime::ElementType::{Complex64, Complex128};
+use sofie_base::ElementType::{Complex64, Complex128};
 
 use super::gather::{element_places, index_input, slice_places, within};
 use super::prelude::*;
@@ -51,7 +51,7 @@ fn tensor_scatter(op: &mut Lowering) -> Result<Tensor> {
             },
         )?;
     }
-    let places = element_places(op, &cache, axis, &indices.stretched(&shape))?;
+    let places = element_places(op, &cache, axis, &indices.broadcast(&shape))?;
     scatter(op, &cache, places, &update, None)
 }
 

@@ -1,6 +1,6 @@
 //! Operators that find elements by their values.
 
-use sofie_runtime::ElementType::{Complex64, Complex128, U32};
+use sofie_base::ElementType::{Complex64, Complex128, U32};
 
 use super::axes::natural;
 use super::prelude::*;
@@ -66,7 +66,7 @@ fn top_k(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let (values, indices) = (op.fresh(rows.ty, &shape)?, op.fresh(I64, &shape)?);
     let sizes = [size, &k];
     op.call(code!("ops::sort::top_k(cx, {}, {}, {}, {}, {})?", &rows, sizes, largest, out(&values), out(&indices)))?
-        .scratch(size * size_of::<sofie_runtime::ops::sort::Candidate>());
+        .scratch(size * size_of::<sofie_base::ops::sort::Candidate>());
     Ok([op.cast(&values, x.ty)?.moved(last, axis), indices.moved(last, axis)])
 }
 

@@ -2,7 +2,7 @@
 
 use super::axes::natural;
 use super::prelude::*;
-use crate::lower::{Packed, Sequence, Turn};
+use crate::lower::{Iteration, Packed, Sequence};
 use crate::{Graph, ValueType};
 
 operators! {
@@ -87,9 +87,9 @@ fn concat(op: &mut Lowering) -> Result<Tensor> {
         let (parts, axes): (Vec<Tensor>, Vec<usize>) = tensors.to_vec().iter().map(part).collect::<Result<_>>()?;
         return op.concat(&parts, axes[0]);
     }
-    let end = op.repeat(sequence.len(), Vec::new(), |op, turn, _| {
-        let (x, axis) = part(&op.nth(&sequence, turn)?)?;
-        Ok(Turn::new(Vec::new(), vec![x.moved(axis, 0)]))
+    let end = op.repeat(sequence.len(), Vec::new(), |op, iteration, _| {
+        let (x, axis) = part(&op.nth(&sequence, iteration)?)?;
+        Ok(Iteration::new(Vec::new(), vec![x.moved(axis, 0)]))
     })?;
     let y = &end.collected[0];
     Ok(y.moved(0, checked_axis(axis, y.rank())?))
@@ -131,10 +131,10 @@ fn split_by_lengths(op: &mut Lowering, x: &Tensor, axis: usize, lengths: &Tensor
         }
     } else {
         let initial = vec![parts.into(), op.scalar(I64, 0).into()];
-        let last = op.repeat(lengths.shape[0].clone(), initial, |op, turn, carried| {
-            let (start, length) = (op.count(carried[1].tensor()?)?, op.int(&lengths.indexed(0, turn))?);
+        let last = op.repeat(lengths.shape[0].clone(), initial, |op, iteration, carried| {
+            let (start, length) = (op.count(carried[1].tensor()?)?, op.int(&lengths.indexed(0, iteration))?);
             let (parts, end) = cut(op, carried[0].sequence()?.clone(), &start, &length)?;
-            Ok(Turn::new(vec![parts.into(), op.size(I64, end)?.into()], Vec::new()))
+            Ok(Iteration::new(vec![parts.into(), op.size(I64, end)?.into()], Vec::new()))
         })?;
         (parts, end) = (last.carried[0].sequence()?.clone(), op.count(last.carried[1].tensor()?)?);
     }
@@ -175,8 +175,11 @@ fn tabulated<'w, 'm>(
         return (0..count).try_fold(empty, |sequences, at| append(op, &at.into(), sequences));
     }
     let sequences = |items: &[Item]| items.iter().map(|item| item.sequence().cloned()).collect::<Result<Vec<_>>>();
-    let end = op.repeat(count, empty.into_iter().map(Item::from).collect(), |op, turn, carried| {
-        Ok(Turn::new(append(op, turn, sequences(&carried)?)?.into_iter().map(Item::from).collect(), Vec::new()))
+    let end = op.repeat(count, empty.into_iter().map(Item::from).collect(), |op, iteration, carried| {
+        Ok(Iteration::new(
+            append(op, iteration, sequences(&carried)?)?.into_iter().map(Item::from).collect(),
+            Vec::new(),
+        ))
     })?;
     sequences(&end.carried)
 }

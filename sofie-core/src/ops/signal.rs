@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use sofie_runtime::ops::fourier::LANES;
+use sofie_base::ops::fourier::LANES;
 
 use super::prelude::*;
 

@@ -1,7 +1,7 @@
 //! The attributes that say how a window moves, which convolutions and poolings share.
 
 use super::prelude::*;
-use crate::program::Window;
+use crate::ir::Window;
 
 /// The meanings of `auto_pad`.
 #[derive(Clone, Copy, PartialEq, Eq)]

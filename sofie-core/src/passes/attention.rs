@@ -1,11 +1,11 @@
 //! Recognises `softmax(scale · Q Kᵀ + mask) V` among products, maps and copies, and makes it one `Attention`.
 
-use sofie_runtime::ElementType::F32;
+use sofie_base::ElementType::F32;
 
 use super::term::{Term, reframed};
-use crate::builder::Builder;
-use crate::expr::{Binary, Expr, Unary};
-use crate::program::{Attention, Epilogue, Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Binary, Expr, Unary};
+use crate::ir::{Attention, Epilogue, Node, Primitive, Program, Tensor};
 use crate::{Dim, Result};
 
 /// The most scales and masks between the product and the softmax.
@@ -124,7 +124,7 @@ fn factors(product: &Node, seen: &Tensor) -> Option<[Tensor; 2]> {
     let own = written.rank() - 1;
     // Without its inner axis, each operand can be seen in the shape of the scores.
     let operand = |x: &Tensor, inner: usize, constant_along: usize| {
-        let firsts = reframed(&x.sliced(inner, 0, 1).stretched(&written.shape), written, seen)?;
+        let firsts = reframed(&x.sliced(inner, 0, 1).broadcast(&written.shape), written, seen)?;
         let is_constant = firsts.strides[constant_along].is(0) || firsts.shape[constant_along].is(1);
         let mut rows = is_constant.then(|| firsts.indexed(constant_along, 0).repeated(last, &x.shape[inner]))?;
         rows.strides[last] = x.strides[inner].clone();

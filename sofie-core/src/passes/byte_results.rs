@@ -1,12 +1,12 @@
 //! Moves the scaling of a product or a convolution of bytes, and the rounding back to bytes, into its kernel.
 
-use sofie_runtime::ElementType::{F32, I32};
+use sofie_base::ElementType::{F32, I32};
 
 use super::grid::Grid;
 use crate::Result;
-use crate::builder::Builder;
-use crate::expr::{Binary, Op};
-use crate::program::{Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Binary, Op};
+use crate::ir::{Node, Primitive, Program, Tensor};
 
 /// Takes in the cast of the sums to floats, and then a factor for each column.
 pub fn fuse_byte_scales(program: &mut Program) -> Result<()> {
@@ -75,7 +75,7 @@ fn with_rounding(b: &mut Builder, map: &Node) -> Result<Option<(usize, Node)>> {
     epilogue.clamp = epilogue.clamp.map(|bounds| bounds.map(|bound| bound / step as f32));
     for operand in &mut node.inputs[4..] {
         *operand = b.map([&*operand], |[x]| x / step)?;
-        b.settle(operand);
+        b.make_constant(operand);
     }
     node.inputs.insert(5, grid.zero.permuted(&[]));
     Ok(Some((input, node)))

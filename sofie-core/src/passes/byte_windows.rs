@@ -1,11 +1,11 @@
 //! Convolves and pools bytes as they are, where a model dequantises them first.
 
-use sofie_runtime::ElementType::{F32, I8, U8};
+use sofie_base::ElementType::{F32, I8, U8};
 
 use super::grid::Grid;
 use crate::Result;
-use crate::builder::Builder;
-use crate::program::{Conv, Epilogue, Node, Pool, Pooling, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Conv, Epilogue, Node, Pool, Pooling, Primitive, Program, Tensor};
 
 /// It runs before constants are folded, which would widen the weights for good.
 pub fn keep_windows_in_bytes(program: &mut Program) -> Result<()> {
@@ -41,8 +41,8 @@ fn convolved(b: &mut Builder, node: &Node, conv: &Conv) -> Result<Option<Tensor>
     let (Some(scales), Some(zeros)) = (weights.scale.only_along(0), weights.zero.only_along(0)) else {
         return Ok(None);
     };
-    let is_settled = [&weights.codes, &zeros].into_iter().all(|x| b.settle(x));
-    if !(is_settled && x.scale.is_uniform() && x.zero.is_uniform() && b.convolves_bytes(&weights.codes, &zeros, conv)) {
+    let may_inline = [&weights.codes, &zeros].into_iter().all(|x| b.make_constant(x));
+    if !(may_inline && x.scale.is_uniform() && x.zero.is_uniform() && b.convolves_bytes(&weights.codes, &zeros, conv)) {
         return Ok(None);
     }
     let conv = Conv { epilogue: Epilogue::default(), ..conv.clone() };

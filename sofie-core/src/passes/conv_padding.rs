@@ -1,7 +1,7 @@
 //! Folds zeros that are joined to the input of a convolution into its padding.
 
-use crate::builder::Builder;
-use crate::program::{Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Primitive, Program, Tensor};
 use crate::{Dim, Result};
 
 pub fn fold_conv_padding(program: &mut Program) -> Result<()> {

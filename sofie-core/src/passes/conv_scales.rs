@@ -1,10 +1,10 @@
 //! Folds a scale and a shift for each channel, such as a batch norm, into the convolution before it.
 
-use sofie_runtime::ElementType::F32;
+use sofie_base::ElementType::F32;
 
 use super::dense_scales::{Line, lines};
-use crate::builder::Builder;
-use crate::program::{Conv, Epilogue, Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Conv, Epilogue, Node, Primitive, Program, Tensor};
 use crate::{Result, fallible};
 
 pub fn fold_conv_scales(program: &mut Program) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Drops the nodes whose results nothing reads, and frees the constants that nothing reads.
 
-use crate::program::{Block, Program, Values};
+use crate::ir::{Block, Program, Values};
 
 pub fn drop_dead_code(program: &mut Program) {
     let mut is_read = vec![false; program.values.ids().len()];

@@ -1,10 +1,10 @@
 //! Folds a scale and a shift for each column, such as a batch norm, into the dense layer before it or after it.
 
-use sofie_runtime::ElementType::F32;
+use sofie_base::ElementType::F32;
 
-use crate::builder::Builder;
-use crate::expr::{Binary, Op, Unary};
-use crate::program::{Epilogue, Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Binary, Op, Unary};
+use crate::ir::{Epilogue, Node, Primitive, Program, Tensor};
 use crate::{Result, fallible};
 
 /// A larger shift of a layer's input, once it is in the bias, would cancel digits of the sums.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::Result;
-use crate::program::{Node, Primitive, Program, Tensor};
+use crate::ir::{Node, Primitive, Program, Tensor};
 
 /// How many earlier nodes with the same inputs a node is compared with, which keeps the pass linear.
 const MOST_CANDIDATES: usize = 16;

@@ -1,11 +1,11 @@
 //! Moves a bias, a residual and a clamp into the product or convolution before them, which applies them in registers.
 
-use sofie_runtime::ElementType::F32;
+use sofie_base::ElementType::F32;
 
 use crate::Result;
-use crate::builder::Builder;
-use crate::expr::{Binary, Op};
-use crate::program::{Node, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Binary, Op};
+use crate::ir::{Node, Program, Tensor};
 
 pub fn fuse_epilogues(program: &mut Program) -> Result<()> {
     program.rewrite(|b, node| {

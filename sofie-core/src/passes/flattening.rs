@@ -1,8 +1,8 @@
 //! Reorders the weights of a dense layer in place of its input, where flattening an image would have to copy that.
 
 use crate::Result;
-use crate::builder::Builder;
-use crate::program::{Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Node, Primitive, Program, Tensor};
 
 pub fn flatten_as_it_lies(program: &mut Program) -> Result<()> {
     program.rewrite(|b, mut node| {

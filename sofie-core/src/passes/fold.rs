@@ -1,7 +1,7 @@
 //! Computes what depends only on constants, unless the result is much larger than they are.
 
 use crate::Result;
-use crate::program::{Program, ValueId, Values};
+use crate::ir::{Program, ValueId, Values};
 
 /// A result this small is worth having whatever it is made from.
 const ALWAYS: i64 = 1 << 16;

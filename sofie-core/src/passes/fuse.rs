@@ -1,9 +1,9 @@
 //! Fuses each `Map` into the one that alone reads it, so that the tensor between them is never written.
 
 use crate::Result;
-use crate::builder::Builder;
-use crate::expr::{Expr, Op, Unary};
-use crate::program::{Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Expr, Op, Unary};
+use crate::ir::{Node, Primitive, Program, Tensor};
 
 /// Past these an expression spills registers, and compiles slowly.
 const MOST_OPS: usize = 64;
@@ -12,7 +12,7 @@ const MOST_INPUTS: usize = 8;
 pub fn fuse_maps(program: &mut Program) -> Result<()> {
     program.rewrite(|b, mut node| {
         if let Primitive::Map(expr) = &node.primitive {
-            let (mut expr, mut inputs) = b.tidied(expr, &node.inputs);
+            let (mut expr, mut inputs) = b.simplify_map(expr, &node.inputs);
             b.hold(&inputs);
             while let Some((input, fused)) =
                 (0..inputs.len()).find_map(|input| Some((input, fused(b, &expr, &inputs, input, &node.outputs[0])?)))
@@ -40,7 +40,7 @@ fn fused(b: &Builder, outer: &Expr, inputs: &[Tensor], input: usize, output: &Te
     }
     let moved = inner.with_inputs_from(inputs.len());
     let expr = outer.substituted(|i, ty| if i == input { moved.clone() } else { Expr::leaf(Op::Input(i), ty) });
-    let (expr, all) = b.tidied(&expr, &all);
+    let (expr, all) = b.simplify_map(&expr, &all);
     // The copy's own kernel transposes far faster than a loop over single elements.
     let transposes = outer.is_identity() && !seen.is_laid_out_like(output);
     let pays = expr.is_vector() || !(needs_vectors(inner) || needs_vectors(outer) || transposes);

@@ -1,10 +1,10 @@
 //! Recognises the maps between floats and codes on a grid, however their casts are spelled.
 
-use sofie_runtime::ElementType::{F32, F64, I16, I32, I64};
+use sofie_base::ElementType::{F32, F64, I16, I32, I64};
 
-use crate::builder::Builder;
-use crate::expr::{Binary, Expr, Op, Unary};
-use crate::program::{Category, Node, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Binary, Expr, Op, Unary};
+use crate::ir::{Category, Node, Tensor};
 
 /// The floats `(codes - zero) × scale`. All three have one shape.
 pub(super) struct Grid {
@@ -54,7 +54,7 @@ impl Grid {
     /// The grid as `seen` sees the floats `written`.
     pub fn seen_as(&self, written: &Tensor, seen: &Tensor) -> Option<Self> {
         let view = |x: &Tensor| match x.is_uniform() && written.count() == seen.count() && !x.is_empty() {
-            true => Some(x.permuted(&[]).stretched(&seen.shape)),
+            true => Some(x.permuted(&[]).broadcast(&seen.shape)),
             false => x.seen_as(written, seen),
         };
         Some(Self { codes: view(&self.codes)?, zero: view(&self.zero)?, scale: view(&self.scale)? })

@@ -1,10 +1,10 @@
 //! Joins small dense layers, their activations, and the `Concat` of `Gather`s before them into [`Layers`].
 
-use sofie_runtime::ElementType::F32;
-use sofie_runtime::kernels::chain::MOST_PARTS;
+use sofie_base::ElementType::F32;
+use sofie_base::kernels::chain::MOST_PARTS;
 
-use crate::builder::Builder;
-use crate::program::{Epilogue, Layer, Layers, Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Epilogue, Layer, Layers, Node, Primitive, Program, Tensor};
 use crate::{Dim, Result};
 
 /// Past these a layer gains more from the cache blocking and the threads of the general product.

@@ -25,7 +25,7 @@ pub use fuse::fuse_maps;
 pub use layers::join_layers;
 
 use crate::Result;
-use crate::program::Program;
+use crate::ir::Program;
 
 /// In order. Those that look for patterns come before the fusions, while each `Map` is still one operator.
 const PASSES: &[fn(&mut Program) -> Result<()>] = &[

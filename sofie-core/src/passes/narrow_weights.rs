@@ -1,11 +1,11 @@
 //! Keeps the weights of a product narrow where a map would widen them, and multiplies bytes by bytes as integers.
 
-use sofie_runtime::ElementType::{Bf16, F16, F32, I8, U8};
+use sofie_base::ElementType::{Bf16, F16, F32, I8, U8};
 
 use super::grid::Grid;
-use crate::builder::Builder;
-use crate::expr::Op;
-use crate::program::{Epilogue, NarrowProduct, Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::Op;
+use crate::ir::{Epilogue, NarrowProduct, Node, Primitive, Program, Tensor};
 use crate::{Dim, Result};
 
 /// Fewer weights than this are faster as floats, and their size does not matter.
@@ -30,27 +30,29 @@ fn product(b: &mut Builder, a: &Tensor, weights: &Tensor, map: &Node) -> Result<
     if let Some(halves) = halves(map).and_then(|halves| halves.seen_as(written, weights)) {
         let primitive = Primitive::NarrowProduct(NarrowProduct::default());
         let shape = [a.shape[0].clone(), weights.shape[1].clone()];
-        let suits = is_large && b.settle(&halves);
+        let suits = is_large && b.make_constant(&halves);
         return suits.then(|| b.add(primitive, vec![a.clone(), halves], F32, &shape)).transpose();
     }
     let Some((block, grid)) = Grid::read_by(b, map).and_then(|grid| in_blocks(&grid, written, weights)) else {
         return Ok(None);
     };
-    if ![&grid.codes, &grid.zero, &grid.scale].into_iter().all(|x| b.settle(x)) {
+    if ![&grid.codes, &grid.zero, &grid.scale].into_iter().all(|x| b.make_constant(x)) {
         return Ok(None);
     }
     if grid.scale.shape[0].is(1)
         && is_bytes(&grid)
         && let Some(left) = uniform_bytes(b, a)
     {
-        let zeros = grid.zero.stretched(&weights.shape);
+        let zeros = grid.zero.broadcast(&weights.shape);
         let sums = b.byte_matmul([&left.codes, &left.zero], [&grid.codes, &zeros])?;
         let (floats, scales) = (b.cast(&sums, F32)?, [&left.scale.permuted(&[]), &grid.scale]);
         let scales = b.map(scales, |[left, right]| left * right)?;
         return b.map([&floats, &scales], |[sums, scale]| sums * scale).map(Some);
     }
     let zeros = b.cast(&grid.zero, F32)?;
-    (is_large && b.settle(&zeros)).then(|| b.narrow_matmul(a, block, [grid.codes, grid.scale, zeros])).transpose()
+    (is_large && b.make_constant(&zeros))
+        .then(|| b.narrow_matmul(a, block, [grid.codes, grid.scale, zeros]))
+        .transpose()
 }
 
 /// The floats of 16 bits that `map` only widens.

@@ -1,9 +1,9 @@
 //! Merges the dense layers that make the queries, keys and values of an attention from one input into a single product.
 
-use sofie_runtime::ElementType::F32;
+use sofie_base::ElementType::F32;
 
-use crate::builder::Builder;
-use crate::program::{Epilogue, Node, Primitive, Program, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::{Epilogue, Node, Primitive, Program, Tensor};
 use crate::{Dim, Result, fallible};
 
 pub fn merge_projections(program: &mut Program) -> Result<()> {

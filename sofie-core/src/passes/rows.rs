@@ -1,14 +1,14 @@
 //! Recognises layer norm, RMS norm and softmax where they are spelled out, and gives a norm its scale and its bias.
 
-use sofie_runtime::ElementType::F32;
+use sofie_base::ElementType::F32;
 
 use super::term::Term;
 use crate::Result;
-use crate::builder::Builder;
-use crate::expr::{Binary, Unary};
-use crate::program::{Node, Primitive, Reduction, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Binary, Unary};
+use crate::ir::{Node, Primitive, Reduction, Tensor};
 
-pub fn recognise_rows(program: &mut crate::program::Program) -> Result<()> {
+pub fn recognise_rows(program: &mut crate::ir::Program) -> Result<()> {
     program.rewrite(|b, node| {
         if node.expr().is_none_or(|expr| expr.ty() != F32) {
             b.push(node);

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use crate::builder::Builder;
-use crate::expr::{Binary, Expr, Op, Unary};
-use crate::program::{Node, Primitive, Reduction, Tensor};
+use crate::ir::builder::Builder;
+use crate::ir::expr::{Binary, Expr, Op, Unary};
+use crate::ir::{Node, Primitive, Reduction, Tensor};
 
 /// Copies of copies are followed this far, which keeps a pass linear.
 const MOST_COPIES: usize = 4;
@@ -24,11 +24,11 @@ enum Place<'b> {
 
 /// `x` has the shape of `written`. The result is to `x` what `seen`, which may also repeat it, is to `written`.
 pub fn reframed(x: &Tensor, written: &Tensor, seen: &Tensor) -> Option<Tensor> {
-    let is_stretched = seen.rank() >= written.rank() && is_same(&written.stretched(&seen.shape), seen);
-    if is_stretched && written.shape.iter().rev().zip(seen.shape.iter().rev()).all(|(a, b)| a.broadcast(b) == *b) {
-        return Some(x.stretched(&seen.shape));
+    let is_broadcast = seen.rank() >= written.rank() && is_same(&written.broadcast(&seen.shape), seen);
+    if is_broadcast && written.shape.iter().rev().zip(seen.shape.iter().rev()).all(|(a, b)| a.broadcast(b) == *b) {
+        return Some(x.broadcast(&seen.shape));
     }
-    Some(x.seen_as(written, &seen.unstretched())?.stretched(&seen.shape))
+    Some(x.seen_as(written, &seen.unbroadcast())?.broadcast(&seen.shape))
 }
 
 /// Whether both have the same elements in the same places.

@@ -1,11 +1,11 @@
 //! Calls for `MatMul`.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::{out, reusable, strided};
-use sofie_core::program::{Epilogue, Node, Tensor};
+use sofie_base::ElementType::{F32, F64};
+use sofie_base::kernels::gemm;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{out, reusable, strided};
+use sofie_core::ir::{Epilogue, Node, Tensor};
 use sofie_core::{Dim, Result, code};
-use sofie_runtime::ElementType::{F32, F64};
-use sofie_runtime::kernels::gemm;
 
 use super::{Packing, Products, epilogue_code, flops, has_adjacent_columns, no_memory, sizes};
 

@@ -1,11 +1,11 @@
 //! Calls for `Layers`.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::{out, strided};
-use sofie_core::program::{Code, Layer, Layers, Node, Tensor};
+use sofie_base::ElementType::F32;
+use sofie_base::kernels::chain::{self, Chain, tiny};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{out, strided};
+use sofie_core::ir::{Code, Layer, Layers, Node, Tensor};
 use sofie_core::{Dim, Result, code, fallible};
-use sofie_runtime::ElementType::F32;
-use sofie_runtime::kernels::chain::{self, Chain, tiny};
 
 use super::{Packing, Products, clamp_code, has_adjacent_columns, no_memory};
 

@@ -6,11 +6,11 @@ mod quantized;
 
 use std::collections::{HashMap, HashSet};
 
-use sofie_core::builder::Builder;
-use sofie_core::program::{Code, Epilogue, Primitive, Program, Tensor};
+use sofie_base::ElementType::F32;
+use sofie_base::kernels::widening::Format;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::{Code, Epilogue, Primitive, Program, Tensor};
 use sofie_core::{Dim, Error, Result, code, passes};
-use sofie_runtime::ElementType::F32;
-use sofie_runtime::kernels::widening::Format;
 
 pub(super) use self::quantized::element;
 use crate::Options;

@@ -1,12 +1,12 @@
 //! Calls for `ByteProduct` and `NarrowProduct`.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::{number, out};
-use sofie_core::program::{ByteProduct, Category, Code, NarrowProduct, Node, Tensor};
+use sofie_base::ElementType::{Bf16, F16, F32, I8, I32};
+use sofie_base::kernels::integer::{self, Byte, Left};
+use sofie_base::kernels::widening::{self, Format};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{number, out};
+use sofie_core::ir::{ByteProduct, Category, Code, NarrowProduct, Node, Tensor};
 use sofie_core::{Result, code};
-use sofie_runtime::ElementType::{Bf16, F16, F32, I8, I32};
-use sofie_runtime::kernels::integer::{self, Byte, Left};
-use sofie_runtime::kernels::widening::{self, Format};
 
 use super::{Packing, Products, epilogue_code, flops, no_memory, sizes};
 
@@ -75,7 +75,7 @@ fn format(b: &Builder, weights: &[Tensor], block: usize) -> (Format, Code) {
         _ if middle == 8 => (Format::nibbles(block), code!("nibbles({})", block)),
         _ => (Format::bytes(block), code!("bytes({})", block)),
     };
-    let zeros = b.values.floats(&weights[2].unstretched());
+    let zeros = b.values.floats(&weights[2].unbroadcast());
     if zeros.is_some_and(|zeros| zeros.iter().all(|&zero| zero == f32::from(middle - lift))) {
         return (format, name);
     }

@@ -1,12 +1,12 @@
 //! The call for a `ByteConv`, with its weights packed.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::out;
-use sofie_core::program::{Conv, Node, Tensor, channels_last};
+use sofie_base::ElementType::{F32, I8, I32};
+use sofie_base::kernels::conv::bytes;
+use sofie_base::kernels::integer::Byte;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::out;
+use sofie_core::ir::{Conv, Node, Tensor, channels_last};
 use sofie_core::{Error, Result, code};
-use sofie_runtime::ElementType::{F32, I8, I32};
-use sofie_runtime::kernels::conv::bytes;
-use sofie_runtime::kernels::integer::Byte;
 
 use super::layer::Layer;
 use super::{fresh_pixels, pixels};

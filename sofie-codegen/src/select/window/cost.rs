@@ -2,8 +2,8 @@
 //!
 //! The figures are fitted to measurements. They never come from the host, so a model compiles alike everywhere.
 
-use sofie_runtime::kernels::Conv;
-use sofie_runtime::kernels::conv::winograd;
+use sofie_base::kernels::Conv;
+use sofie_base::kernels::conv::winograd;
 
 use super::method::Method;
 

@@ -1,11 +1,11 @@
 //! The call for a `Conv`, with its weights packed.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::out;
-use sofie_core::program::{Code, Conv, Node, Tensor, axes_code, channels_last};
+use sofie_base::ElementType::F32;
+use sofie_base::kernels::{self, Axis};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::out;
+use sofie_core::ir::{Code, Conv, Node, Tensor, axes_code, channels_last};
 use sofie_core::{Dim, Error, Result, code};
-use sofie_runtime::ElementType::F32;
-use sofie_runtime::kernels::{self, Axis};
 
 use super::layer::{Layer, flops};
 use super::method::Method;

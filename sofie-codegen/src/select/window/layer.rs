@@ -1,9 +1,9 @@
 //! A convolution's node as the runtime's kernels see it.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::{Code, Conv, Node, Tensor, axes_code, channels_last};
+use sofie_base::kernels::{self, Axis};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::{Code, Conv, Node, Tensor, axes_code, channels_last};
 use sofie_core::{Dim, Result, code};
-use sofie_runtime::kernels::{self, Axis};
 
 use super::MOST_AXES;
 use crate::select::product::epilogue_code;
@@ -45,7 +45,7 @@ impl<'a> Layer<'a> {
 
     /// The layer of a convolution of `f32`.
     pub fn of(node: &'a Node) -> Option<Self> {
-        let conv = node.conv().filter(|_| node.outputs[0].ty == sofie_runtime::ElementType::F32)?;
+        let conv = node.conv().filter(|_| node.outputs[0].ty == sofie_base::ElementType::F32)?;
         Self::new(node, conv, &node.inputs[1])
     }
 

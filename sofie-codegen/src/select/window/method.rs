@@ -1,12 +1,12 @@
 //! The runtime's methods of convolution, and the choice among them.
 
-use sofie_core::builder::Builder;
+use sofie_base::engine::Fault;
+use sofie_base::kernels::Conv;
+use sofie_base::kernels::conv::{depthwise, direct, dots, indirect, paired, planar, transposed, winograd};
+use sofie_base::kernels::gemm::PANEL;
 use sofie_core::code;
-use sofie_core::program::Code;
-use sofie_runtime::engine::Fault;
-use sofie_runtime::kernels::Conv;
-use sofie_runtime::kernels::conv::{depthwise, direct, dots, indirect, paired, planar, transposed, winograd};
-use sofie_runtime::kernels::gemm::PANEL;
+use sofie_core::ir::Code;
+use sofie_core::ir::builder::Builder;
 
 use super::Windows;
 use super::cost::cycles;

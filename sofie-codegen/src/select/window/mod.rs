@@ -12,11 +12,11 @@ use std::collections::HashMap;
 
 pub use bytes::byte_conv;
 pub use pool::pool;
-use sofie_core::builder::Builder;
-use sofie_core::program::code::in_memory;
-use sofie_core::program::{Code, Program, Tensor, channels_last};
+use sofie_base::kernels;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::in_memory;
+use sofie_core::ir::{Code, Program, Tensor, channels_last};
 use sofie_core::{Result, passes};
-use sofie_runtime::kernels;
 
 use crate::Options;
 

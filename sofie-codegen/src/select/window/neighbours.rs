@@ -1,10 +1,10 @@
 //! Convolutions that run as one with the nodes around them, or as matrix products.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::out;
-use sofie_core::program::{Code, Conv, Node, Pool, Pooling, Primitive, Tensor, Window, channels_last};
+use sofie_base::kernels::conv::separable;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::out;
+use sofie_core::ir::{Code, Conv, Node, Pool, Pooling, Primitive, Tensor, Window, channels_last};
 use sofie_core::{Dim, Result, code};
-use sofie_runtime::kernels::conv::separable;
 
 use super::layer::Layer;
 use super::method::Method;

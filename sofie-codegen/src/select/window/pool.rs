@@ -1,10 +1,10 @@
 //! The call for a pooling.
 
-use sofie_core::builder::Builder;
-use sofie_core::program::code::{out, signed};
-use sofie_core::program::{Code, Node, Pool, Pooling, axes_code};
+use sofie_base::ElementType::F32;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::code::{out, signed};
+use sofie_core::ir::{Code, Node, Pool, Pooling, axes_code};
 use sofie_core::{Dim, Result, code};
-use sofie_runtime::ElementType::F32;
 
 use super::{MOST_AXES, fresh_pixels, pixels};
 

@@ -98,7 +98,7 @@ fn weights_with_sink(op: &mut Lowering, heads: &Heads, scores: &Tensor) -> Resul
         None if is_smooth => op.scalar(scores.ty, 0),
         None => return heads::weights(op, scores),
     };
-    let sink = op.cast(&sink, scores.ty)?.stretched(&[&heads.shape[..3], &[Dim::ONE]].concat());
+    let sink = op.cast(&sink, scores.ty)?.broadcast(&[&heads.shape[..3], &[Dim::ONE]].concat());
     let axis = scores.rank() - 1;
     let all = op.concat(&[scores.clone(), heads.grouped(&sink)], axis)?;
     Ok(heads::weights(op, &all)?.sliced(axis, 0, &heads.shape[3]))

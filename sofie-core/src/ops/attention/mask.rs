@@ -70,7 +70,7 @@ impl Mask {
     /// Whether each query sees no key at all, with a last axis of size 1.
     pub fn blind_queries(&self, op: &mut Lowering) -> Result<Option<Tensor>> {
         let Some(sum) = &self.sum else { return Ok(None) };
-        let sum = sum.unstretched();
+        let sum = sum.unbroadcast();
         let best = op.reduce(&sum, Reduction::Max, &Vec::from_iter(sum.rank().checked_sub(1)))?;
         op.map([&best], |[best]| best.equals(f64::NEG_INFINITY)).map(Some)
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use sofie_runtime::ElementType::String as Text;
+use sofie_base::ElementType::String as Text;
 
 use super::{elements, length, listed, needed};
 use crate::ops::prelude::*;

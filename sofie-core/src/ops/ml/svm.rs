@@ -1,6 +1,6 @@
 //! Support vector machines.
 
-use sofie_runtime::ops::svm::PANEL;
+use sofie_base::ops::svm::PANEL;
 
 use super::linear::{affine, features, matrix};
 use super::scores::{self, Transform};

@@ -2,7 +2,7 @@
 
 mod pattern;
 
-use sofie_runtime::ElementType::{String as Text, U64};
+use sofie_base::ElementType::{String as Text, U64};
 
 use super::ml::looked_up;
 use super::prelude::*;
@@ -26,7 +26,7 @@ fn regex_full_match(op: &mut Lowering) -> Result<Tensor> {
 fn string_concat(op: &mut Lowering) -> Result<Tensor> {
     let (a, b) = (op.input_of(0, Text)?, op.input_of(1, Text)?);
     let shape = op.broadcast_shapes(&[&a.shape, &b.shape])?;
-    let (a, b) = (a.stretched(&shape), b.stretched(&shape));
+    let (a, b) = (a.broadcast(&shape), b.broadcast(&shape));
     computed(op, Text, &shape, |y| code!("ops::strings::concat(cx.strings(), {}, {}, {})?", &a, &b, y))
 }
 

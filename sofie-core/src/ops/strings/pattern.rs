@@ -103,7 +103,7 @@ fn translated(pattern: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use sofie_runtime::ops::strings::pattern::Pattern;
+    use sofie_base::ops::strings::pattern::Pattern;
 
     use super::tables;
     use crate::ErrorKind;

@@ -1,7 +1,7 @@
 //! What the files for other languages say about a model, and the templates that they are made from.
 
 use sofie_codegen::Compiled;
-use sofie_core::program::Port;
+use sofie_core::ir::Port;
 use sofie_runtime::ElementType;
 
 use super::Name;

@@ -10,7 +10,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use sofie_core::program::Port;
+use sofie_core::ir::Port;
 
 use super::interface::{Interface, element_type};
 use super::{Job, source, write};

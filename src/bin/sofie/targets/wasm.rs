@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sofie_core::program::Port;
+use sofie_core::ir::Port;
 use sofie_runtime::ElementType;
 
 use super::interface::{element_type, element_types, lines, one_line};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sofie_runtime::ops::trees::{Aggregate, BLOCK_ROWS, LISTED};
+use sofie_base::ops::trees::{Aggregate, BLOCK_ROWS, LISTED};
 
 use super::{Split, Test, TreeNode, Trees};
 use crate::ops::prelude::*;

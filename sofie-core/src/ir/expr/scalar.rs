@@ -3,10 +3,10 @@
 use std::hash::{Hash, Hasher};
 
 use bytemuck::{bytes_of, pod_read_unaligned as read};
-use sofie_runtime::ElementType::{self, *};
-use sofie_runtime::{self as rt, bf16, f16};
+use sofie_base::ElementType::{self, *};
+use sofie_base::{self as rt, bf16, f16};
 
-use crate::program::Category;
+use crate::ir::Category;
 
 /// A float, or else an integer, a `bool` or a string's handle. Floats are equal if their bits are.
 #[derive(Clone, Copy, Debug)]

@@ -9,9 +9,9 @@ use std::collections::HashMap;
 pub(crate) use elem::Writer;
 pub use elem::{Elem, Operand};
 pub use scalar::Scalar;
-use sofie_runtime::ElementType::{self, Bool, F32};
+use sofie_base::ElementType::{self, Bool, F32};
 
-use crate::program::Category;
+use crate::ir::Category;
 
 /// Typed operations, each on the results of earlier ones. The last is the result.
 ///

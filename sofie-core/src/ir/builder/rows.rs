@@ -1,10 +1,10 @@
 //! Reductions, softmax and normalisation.
 
-use sofie_runtime::ElementType::{F64, I64, U64};
+use sofie_base::ElementType::{F64, I64, U64};
 
 use super::Builder;
-use crate::program::code::{in_memory, out};
-use crate::program::{Category, Primitive, Reduction, Tensor, inverse};
+use crate::ir::code::{in_memory, out};
+use crate::ir::{Category, Primitive, Reduction, Tensor, inverse};
 use crate::{Dim, Result, code, ensure};
 
 fn flags(x: &Tensor, axes: &[usize]) -> Vec<Dim> {

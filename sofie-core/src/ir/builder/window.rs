@@ -1,10 +1,10 @@
 //! Convolution and pooling. Their results lie channels-last.
 
-use sofie_runtime::ElementType::{self, F32, I8, I32, U8};
+use sofie_base::ElementType::{self, F32, I8, I32, U8};
 
 use super::Builder;
 use super::quantized::EXACT_DEPTH;
-use crate::program::{Category, Conv, Pool, Primitive, Tensor, Window, channels_last};
+use crate::ir::{Category, Conv, Pool, Primitive, Tensor, Window, channels_last};
 use crate::{Dim, Result, ensure};
 
 const DOES_NOT_FIT: &str = "a window that spans {} does not fit an axis of size {}, padding included";

@@ -1,11 +1,11 @@
 //! Expressions evaluated at generation time, on numbers and on sizes.
 
-use sofie_runtime::ElementType::{self, Bool, I32, I64};
-use sofie_runtime::ops::scalar::{Integer, Number, Real};
+use sofie_base::ElementType::{self, Bool, I32, I64};
+use sofie_base::ops::scalar::{Integer, Number, Real};
 
 use super::{Binary, Expr, Op, Scalar, Unary};
 use crate::Dim;
-use crate::program::Category;
+use crate::ir::Category;
 
 impl Expr {
     /// The result for the inputs that `input` gives. `None` if it fails. `results` is memory to work in.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Builder;
 use crate::Dim;
-use crate::program::{Block, Node, Primitive, Tensor, ValueId};
+use crate::ir::{Block, Node, Primitive, Tensor, ValueId};
 
 /// A block that can still get nodes.
 #[derive(Debug, Default)]

@@ -1,6 +1,6 @@
 //! The families of element types.
 
-use sofie_runtime::ElementType::{self, *};
+use sofie_base::ElementType::{self, *};
 
 /// What lowering asks about an element type.
 pub trait Category: Copy {

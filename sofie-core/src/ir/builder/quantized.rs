@@ -1,10 +1,10 @@
 //! Products of quantised matrices.
 
-use sofie_runtime::ElementType::{F32, I8, I32, U8};
+use sofie_base::ElementType::{F32, I8, I32, U8};
 
 use super::Builder;
-use crate::program::code::out;
-use crate::program::{ByteProduct, NarrowProduct, Primitive, Tensor};
+use crate::ir::code::out;
+use crate::ir::{ByteProduct, NarrowProduct, Primitive, Tensor};
 use crate::{Result, code, ensure};
 
 /// Up to this depth, a sum of products of two differences of bytes is below 2^24, and so exact in `f32`.

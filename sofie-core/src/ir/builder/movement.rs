@@ -1,10 +1,10 @@
 //! Nodes that only move elements.
 
-use sofie_runtime::ElementType::I64;
+use sofie_base::ElementType::I64;
 
 use super::Builder;
 use super::known::MOST_KNOWN;
-use crate::program::{Category, Primitive, Tensor};
+use crate::ir::{Category, Primitive, Tensor};
 use crate::{Dim, Result, bail, ensure};
 
 impl Builder {
@@ -43,7 +43,7 @@ impl Builder {
         if let Some(dims) = known.clone().and_then(|known| known.into_iter().collect()) {
             return self.sizes_as(first.ty, &shape, dims);
         }
-        let largest = inputs.iter().rev().max_by_key(|part| part.unstretched().count().estimate());
+        let largest = inputs.iter().rev().max_by_key(|part| part.unbroadcast().count().estimate());
         let order =
             largest.filter(|_| known.is_none()).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
         let y = self.fresh_in(first.ty, &shape, &order)?;

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::mem::take;
 
 use super::{Builder, OpenBlock};
-use crate::program::{Block, Node, Program, Tensor, ValueId};
+use crate::ir::{Block, Node, Program, Tensor, ValueId};
 use crate::{Dim, Result};
 
 #[derive(Debug, Default)]
@@ -61,8 +61,8 @@ impl Builder {
     /// The program that has been built.
     pub(crate) fn finish(
         self,
-        inputs: Vec<crate::program::Port>,
-        outputs: Vec<crate::program::Port>,
+        inputs: Vec<crate::ir::Port>,
+        outputs: Vec<crate::ir::Port>,
         results: Vec<Tensor>,
     ) -> Program {
         let Self { values, strings, params, block, .. } = self;

@@ -1,10 +1,10 @@
 //! Element-wise nodes, which include casts and copies.
 
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 
 use super::Builder;
-use crate::expr::{Elem, Expr, Op, Writer};
-use crate::program::{Primitive, Tensor};
+use crate::ir::expr::{Elem, Expr, Op, Writer};
+use crate::ir::{Primitive, Tensor};
 use crate::{Dim, Result};
 
 fn first<'a, const N: usize>(elements: &[Elem<'a>]) -> [Elem<'a>; N] {
@@ -38,7 +38,7 @@ impl Builder {
     /// [`Builder::map_all`] for an expression that is already written.
     pub fn map_expr(&mut self, expr: &Expr, inputs: &[Tensor]) -> Result<Tensor> {
         let shape = self.broadcast_shapes(&inputs.iter().map(|x| &x.shape[..]).collect::<Vec<_>>())?;
-        let (expr, inputs) = self.tidied(expr, &inputs.iter().map(|x| x.stretched(&shape)).collect::<Vec<_>>());
+        let (expr, inputs) = self.simplify_map(expr, &inputs.iter().map(|x| x.broadcast(&shape)).collect::<Vec<_>>());
         match expr.op(expr.root()) {
             Op::Input(input) => return Ok(inputs[input].clone()),
             Op::Const(value) => return Ok(self.filled(expr.ty(), &shape, value)),
@@ -52,7 +52,7 @@ impl Builder {
         let least: Vec<Dim> =
             (0..shape.len()).map(|axis| if repeats(axis) { Dim::ONE } else { shape[axis].clone() }).collect();
         let inputs = inputs.iter().map(|x| Tensor { shape: least.clone(), ..x.clone() }).collect();
-        Ok(self.apply(expr, inputs, &least)?.stretched(&shape))
+        Ok(self.apply(expr, inputs, &least)?.broadcast(&shape))
     }
 
     fn map_sizes(&self, expr: &Expr, inputs: &[Tensor]) -> Option<Vec<Dim>> {
@@ -61,7 +61,7 @@ impl Builder {
     }
 
     /// The same map with uniform constants inside the expression, and with no input that is unused or given twice.
-    pub fn tidied(&self, expr: &Expr, inputs: &[Tensor]) -> (Expr, Vec<Tensor>) {
+    pub fn simplify_map(&self, expr: &Expr, inputs: &[Tensor]) -> (Expr, Vec<Tensor>) {
         let inlined = expr.substituted(|input, ty| {
             Expr::leaf(self.values.literal(&inputs[input]).map_or(Op::Input(input), Op::Const), ty)
         });
@@ -72,7 +72,7 @@ impl Builder {
 
     /// Adds a `Map` of inputs that have this shape. The result lies in memory as the largest of them does.
     pub fn apply(&mut self, expr: Expr, inputs: Vec<Tensor>, shape: &[Dim]) -> Result<Tensor> {
-        let weight = |x: &&Tensor| (x.unstretched().count().estimate(), self.values[x.value].data.is_none());
+        let weight = |x: &&Tensor| (x.unbroadcast().count().estimate(), self.values[x.value].data.is_none());
         let order =
             inputs.iter().rev().max_by_key(weight).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
         let y = self.fresh_in(expr.ty(), shape, &order)?;
@@ -86,7 +86,7 @@ impl Builder {
 
     /// `x` in the type that it is computed in.
     pub fn widen(&mut self, x: &Tensor) -> Result<Tensor> {
-        self.cast(x, crate::program::Category::widened(x.ty))
+        self.cast(x, crate::ir::Category::widened(x.ty))
     }
 
     /// `x` in row-major order without gaps, copied if need be.

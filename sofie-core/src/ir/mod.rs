@@ -3,7 +3,9 @@
 //! A value is a flat run of elements that one node writes. A [`Tensor`] sees it through sizes and strides, so
 //! reshaping, transposing, slicing and broadcasting are no nodes and cost nothing.
 
+pub mod builder;
 pub mod code;
+pub mod expr;
 mod layers;
 mod layout;
 mod node;
@@ -18,7 +20,7 @@ pub use layers::{Layer, Layers};
 pub use layout::{Fixed, inverse, merge_axes};
 pub use node::{Attention, Block, Epilogue, Node, Primitive};
 pub use quantized::{ByteProduct, NarrowProduct};
-pub use sofie_runtime::ops::reduce::Reduction;
+pub use sofie_base::ops::reduce::Reduction;
 pub use tensor::Tensor;
 pub use types::{Category, Class};
 pub use values::{Value, ValueId, Values};
@@ -26,7 +28,7 @@ pub use window::{Conv, Pool, Pooling, Window, axes_code, channels_last};
 
 use crate::Dim;
 
-pub use sofie_runtime::engine::TABLE_WIDTH;
+pub use sofie_base::engine::TABLE_WIDTH;
 
 /// A whole model.
 #[derive(Debug, Default)]

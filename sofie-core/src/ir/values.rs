@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use bytes::Bytes;
-use sofie_runtime::ElementType;
-use sofie_runtime::engine::Cpu;
-use sofie_runtime::kernels::copy;
-use sofie_runtime::simd::Isa;
+use sofie_base::ElementType;
+use sofie_base::engine::Cpu;
+use sofie_base::kernels::copy;
+use sofie_base::simd::Isa;
 
 use super::{Fixed, Tensor};
-use crate::expr::Scalar;
+use crate::ir::expr::Scalar;
 use crate::{Dim, fallible};
 
 /// A view that repeats a constant to more elements than this is not treated as one, so that it is never written out.
@@ -87,7 +87,7 @@ impl Values {
     fn constant(&self, x: &Tensor) -> Option<(&Bytes, Fixed)> {
         let (data, layout) = (self[x.value].data.as_ref()?, x.fixed()?);
         let len = data.len() / x.ty.size();
-        let fits = sofie_runtime::kernels::Strided::<u8>::fits(len, layout.offset, &layout.strides, &layout.shape);
+        let fits = sofie_base::kernels::Strided::<u8>::fits(len, layout.offset, &layout.strides, &layout.shape);
         (fits && layout.count() <= len.max(MOST_REPEATED)).then_some((data, layout))
     }
 
@@ -163,14 +163,14 @@ impl Values {
     }
 
     /// Whether the elements of a constant may become part of the code. The wide integers are sizes and indices.
-    pub fn is_settled(&self, x: &Tensor) -> bool {
+    pub fn may_inline(&self, x: &Tensor) -> bool {
         use ElementType::{Bool, I32, I64};
         !self.replaceable_weights || self[x.value].is_literal || matches!(x.ty, Bool | I32 | I64)
     }
 
     /// [`Values::uniform`] for a use that can also read the number at run time.
     pub fn literal(&self, x: &Tensor) -> Option<Scalar> {
-        self.uniform(x).filter(|_| self.is_settled(x))
+        self.uniform(x).filter(|_| self.may_inline(x))
     }
 
     /// The number that a tensor repeats, whatever its shape.

@@ -1,9 +1,9 @@
 //! Small integer tensors as sizes, and sizes as tensors.
 
-use sofie_runtime::ElementType::{self, Bool, I64};
+use sofie_base::ElementType::{self, Bool, I64};
 
 use super::Builder;
-use crate::program::{Category, Primitive, Tensor};
+use crate::ir::{Category, Primitive, Tensor};
 use crate::{Dim, Error, Result, ensure};
 
 /// The most elements that are followed one by one.
@@ -112,7 +112,7 @@ impl Builder {
     pub(super) fn sizes_as(&mut self, ty: ElementType, shape: &[Dim], dims: Vec<Dim>) -> Result<Tensor> {
         let mut y = self.sizes(&dims)?;
         if ty != I64 {
-            y = self.apply(crate::expr::Expr::build(&[I64], |x| x[0].cast(ty))?, vec![y.clone()], &y.shape)?;
+            y = self.apply(crate::ir::expr::Expr::build(&[I64], |x| x[0].cast(ty))?, vec![y.clone()], &y.shape)?;
             self.remember(&y, dims.into_iter().map(Some).collect());
         }
         Ok(y.unflattened(0, shape))

@@ -15,18 +15,18 @@
 //! | `&Expr` | a type that implements `kernels::Lanes` |
 //! | `Code` | itself |
 
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 
 use super::Tensor;
 use crate::Dim;
-use crate::expr::{Expr, Scalar};
+use crate::ir::expr::{Expr, Scalar};
 
 /// Makes a [`Code`] from a template and what fills its holes.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! code {
     ($template:expr $(, $hole:expr)* $(,)?) => {
-        $crate::program::Code::fill($template, vec![$($crate::program::Code::from($hole)),*])
+        $crate::ir::Code::fill($template, vec![$($crate::ir::Code::from($hole)),*])
     };
 }
 

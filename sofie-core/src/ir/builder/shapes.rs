@@ -1,7 +1,7 @@
 //! Checks on sizes, made now where they can be and else at run time.
 
 use super::Builder;
-use crate::program::{Primitive, Tensor};
+use crate::ir::{Primitive, Tensor};
 use crate::{Dim, Error, Result, bail, ensure};
 
 impl Builder {
@@ -73,7 +73,7 @@ impl Builder {
         for (size, wanted) in pairs() {
             self.require(fits(size, wanted), "size {} does not broadcast to {}", &[size, wanted])?;
         }
-        Ok(x.stretched(shape))
+        Ok(x.broadcast(shape))
     }
 
     /// The elements of `x` under another shape. They are copied only if strides cannot say it.

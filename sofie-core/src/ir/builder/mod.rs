@@ -19,12 +19,12 @@ use std::sync::Arc;
 pub use blocks::{Epoch, OpenBlock};
 use bytemuck::Pod;
 use indexmap::IndexSet;
-use sofie_runtime::engine::MOST_WRITTEN;
-use sofie_runtime::{Element, ElementType, MAX_RANK};
+use sofie_base::engine::MOST_WRITTEN;
+use sofie_base::{Element, ElementType, MAX_RANK};
 
-use crate::expr::Scalar;
-use crate::program::code::Access;
-use crate::program::{Call, Code, Node, Primitive, Tensor, ValueId, Values, inverse};
+use crate::ir::code::Access;
+use crate::ir::expr::Scalar;
+use crate::ir::{Call, Code, Node, Primitive, Tensor, ValueId, Values, inverse};
 use crate::{Dim, Error, InitializedTensor, Result};
 
 /// No machine that runs a model has this much memory for one tensor.
@@ -132,7 +132,7 @@ impl Builder {
     /// A new tensor that the code from `code` writes.
     pub fn computed(&mut self, ty: ElementType, shape: &[Dim], code: impl FnOnce(Code) -> Code) -> Result<Tensor> {
         let output = self.fresh(ty, shape)?;
-        self.call(code(crate::program::code::out(&output)))?;
+        self.call(code(crate::ir::code::out(&output)))?;
         Ok(output)
     }
 
@@ -162,7 +162,7 @@ impl Builder {
 
     /// A constant that has one number everywhere, and takes the memory of one.
     pub fn filled(&mut self, ty: ElementType, shape: &[Dim], number: impl Into<Scalar>) -> Tensor {
-        self.scalar(ty, number).stretched(shape)
+        self.scalar(ty, number).broadcast(shape)
     }
 
     /// A constant of strings, with one axis.

@@ -1,10 +1,10 @@
 //! Sequences whose length or order is settled at run time, as flat elements and a table.
 
-use sofie_runtime::ElementType::{self, I64};
+use sofie_base::ElementType::{self, I64};
 
 use super::Builder;
+use crate::ir::{TABLE_WIDTH, Tensor};
 use crate::lower::{Packed, Sequence, Shapes};
-use crate::program::{TABLE_WIDTH, Tensor};
 use crate::{Dim, Error, Result, bail, ensure};
 
 impl Shapes {

@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::Builder;
-use crate::program::{Category, Epilogue, Primitive, Tensor};
+use crate::ir::{Category, Epilogue, Primitive, Tensor};
 use crate::{Result, ensure};
 
 impl Builder {
@@ -29,7 +29,7 @@ impl Builder {
         let (mut a, mut b) = (self.widen(a)?, self.widen(b)?);
         let (last_a, last_b) = (a.rank() - 1, b.rank() - 2);
         (a.shape[last_a], b.shape[last_b]) = (k.clone(), k.clone());
-        (a, b) = (a.stretched(&shape(m.clone(), k.clone())), b.stretched(&shape(k, n.clone())));
+        (a, b) = (a.broadcast(&shape(m.clone(), k.clone())), b.broadcast(&shape(k, n.clone())));
         // One right operand for the whole batch makes one tall product.
         let rank = b.rank();
         if b.permuted(&(0..rank - 2).collect::<Vec<_>>()).is_uniform() {

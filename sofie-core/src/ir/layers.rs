@@ -1,7 +1,7 @@
 //! Small dense layers that follow each other, as one primitive.
 
 use super::Tensor;
-use crate::expr::Expr;
+use crate::ir::expr::Expr;
 
 /// Sends each row of a matrix through every layer. The node's inputs are the parts of that matrix, each followed by
 /// its indices if it has them, and then the constant weights and bias of each layer.

@@ -1,17 +1,17 @@
 //! Computes nodes whose inputs are all constant.
 
 use bytes::Bytes;
-use sofie_runtime::ElementType::{self, F32, F64, I64};
-use sofie_runtime::engine::{Buffer, Context, Cpu};
-use sofie_runtime::kernels::gemm;
-use sofie_runtime::ops::reduce::reduce;
-use sofie_runtime::ops::scalar::Number;
-use sofie_runtime::simd::Isa;
+use sofie_base::ElementType::{self, F32, F64, I64};
+use sofie_base::engine::{Buffer, Context, Cpu};
+use sofie_base::kernels::gemm;
+use sofie_base::ops::reduce::reduce;
+use sofie_base::ops::scalar::Number;
+use sofie_base::simd::Isa;
 
 use super::Builder;
-use crate::expr::{Expr, Scalar};
 use crate::fallible::{into_bytes, room_for, zeros};
-use crate::program::{Epilogue, Node, Primitive, Reduction, Tensor, Values};
+use crate::ir::expr::{Expr, Scalar};
+use crate::ir::{Epilogue, Node, Primitive, Reduction, Tensor, Values};
 
 impl Builder {
     /// Makes the output of `node` a constant, if it can be computed now. A node that would fail is left to fail,
@@ -21,7 +21,7 @@ impl Builder {
         let is_ready = !node.has_effect() && node.inputs.iter().all(|x| self.values.is_constant(x));
         let Some(data) = is_ready.then(|| evaluate(&self.values, node, y)).flatten() else { return false };
         self.values[y.value].data = Some(data);
-        self.values[y.value].is_literal = node.inputs.iter().all(|x| self.values.is_settled(x));
+        self.values[y.value].is_literal = node.inputs.iter().all(|x| self.values.may_inline(x));
         if let Some(source) = node.inputs.iter().max_by_key(|x| self.values[x.value].len.estimate()) {
             self.values[y.value].name = self.values[y.value].name.take().or(self.values[source.value].name.clone());
         }
@@ -29,7 +29,7 @@ impl Builder {
     }
 
     /// Makes `x` a constant if the node that writes it reads only constants. The result is whether it is one.
-    pub fn settle(&mut self, x: &Tensor) -> bool {
+    pub fn make_constant(&mut self, x: &Tensor) -> bool {
         if let Some(node) = self.producer(x).filter(|_| !self.values.is_constant(x)).cloned() {
             self.fold(&node);
         }

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use sofie_runtime::ElementType;
+use sofie_base::ElementType;
 
 use super::ValueId;
 use crate::Dim;
@@ -135,7 +135,7 @@ impl Tensor {
 
     /// Broadcast to `shape`. Each size is that of `shape` or 1, which may be settled only at run time.
     #[must_use]
-    pub fn stretched(&self, shape: &[Dim]) -> Self {
+    pub fn broadcast(&self, shape: &[Dim]) -> Self {
         let mut view = (self.rank()..shape.len()).fold(self.clone(), |view, _| view.unsqueezed(0));
         for ((size, stride), wanted) in view.shape.iter_mut().zip(&mut view.strides).zip(shape) {
             if size != wanted {
@@ -148,7 +148,7 @@ impl Tensor {
 
     /// Without the repetition that broadcasting adds: an axis of stride 0 gets size 1.
     #[must_use]
-    pub fn unstretched(&self) -> Self {
+    pub fn unbroadcast(&self) -> Self {
         let shape = self.shape.iter().zip(&self.strides).map(|(size, step)| if step.is(0) { &Dim::ONE } else { size });
         Self { shape: shape.cloned().collect(), ..self.clone() }
     }

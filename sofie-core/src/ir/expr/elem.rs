@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::ops;
 
-use sofie_runtime::ElementType::{self, Bool, Complex64, Complex128};
+use sofie_base::ElementType::{self, Bool, Complex64, Complex128};
 
 use super::{Binary, Expr, Op, Scalar, Unary};
-use crate::program::Category;
+use crate::ir::Category;
 use crate::{Error, Result};
 
 /// An expression while it is written, and the first thing that is wrong with it.
