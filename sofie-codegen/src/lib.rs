@@ -37,9 +37,7 @@ pub struct Compiled {
 
 /// Lowers, optimises, plans and emits `model`.
 pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
-    let (dims, custom_ops) = (options.dims.clone(), options.custom_ops.clone());
-    let settings = lower::Settings { dims, custom_ops, replaceable_weights: options.weights == Storage::File };
-    let mut program = lower::lower(model, &settings)?;
+    let mut program = lower::lower(model, &options.lowering())?;
     if options.optimize {
         passes::optimize(&mut program)?;
     }

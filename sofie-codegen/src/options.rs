@@ -1,8 +1,9 @@
 //! The choices that shape the generated code.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sofie_core::{CustomOp, Error, Result};
+use sofie_core::lower::Settings;
+use sofie_core::{CustomOp, Dim, Error, Result};
 
 /// A program's code and constants must lie within 2 GiB of each other, and rustc holds several copies of them.
 const MOST_EMBEDDED: usize = 1 << 30;
@@ -13,6 +14,10 @@ const MOST_EMBEDDED: usize = 1 << 30;
 pub struct Options {
     /// Parameters that are fixed.
     pub dims: BTreeMap<String, usize>,
+    /// Shapes that replace those which inputs declare.
+    pub shapes: BTreeMap<String, Vec<Dim>>,
+    /// The inputs with a default that may be fed.
+    pub feeds: BTreeSet<String>,
     /// Whether to run the passes that correctness does not need.
     pub optimize: bool,
     /// Whether convolutions may use Winograd's algorithm.
@@ -43,6 +48,17 @@ pub enum Storage {
 }
 
 impl Options {
+    /// Those that lowering depends on.
+    pub(crate) fn lowering(&self) -> Settings {
+        Settings {
+            dims: self.dims.clone(),
+            shapes: self.shapes.clone(),
+            feeds: self.feeds.clone(),
+            custom_ops: self.custom_ops.clone(),
+            replaceable_weights: self.weights == Storage::File,
+        }
+    }
+
     /// Whether weights of this length become part of the program.
     pub(crate) fn embeds(&self, bytes: usize) -> Result<bool> {
         match self.weights {
@@ -60,6 +76,8 @@ impl Default for Options {
         let runtime = "sofie_runtime".into();
         Self {
             dims: BTreeMap::new(),
+            shapes: BTreeMap::new(),
+            feeds: BTreeSet::new(),
             optimize: true,
             winograd: true,
             profile: false,

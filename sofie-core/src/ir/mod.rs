@@ -52,11 +52,17 @@ pub struct Port {
     pub parts: Vec<Tensor>,
     /// For an optional: 1 if the value is there, and else 0.
     pub presence: Option<Dim>,
+    /// For an output whose rank is known only at run time: that rank. Its tensor is padded with leading axes of size 1.
+    pub rank: Option<Dim>,
     /// The class of each column, if the model names them.
     pub labels: Vec<String>,
 }
 
 impl Port {
+    pub fn new(name: &str, parts: Vec<Tensor>) -> Self {
+        Self { name: name.to_owned(), parts, presence: None, rank: None, labels: Vec::new() }
+    }
+
     pub fn is_sequence(&self) -> bool {
         self.parts.len() == 2
     }

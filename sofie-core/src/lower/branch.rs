@@ -1,252 +1,342 @@
-//! Lowers a choice between two subgraphs that is made at run time.
+//! Lowers choices that are made at run time: an `If`, and a node whose results have a rank that depends on a size.
 //!
-//! Exporters write branches whose results differ in rank, such as a `Squeeze` that happens only if a size is 1. The
-//! nodes that follow are then lowered once in each branch, until all that is still needed agrees. That goes on past the
-//! end of a function or of an outer branch.
+//! Every rank must be known when generating. Where branches give different ranks, the nodes that follow are lowered
+//! once in each branch (tail duplication), until all that is still needed has one rank and the branches can merge.
+//! That goes on past the end of a function or of an outer branch.
 
 use std::mem::take;
 
-use super::form::{Form, Parts};
-use super::order::{Schedule, reads};
+use sofie_base::MAX_RANK;
+
+use super::merge::{joined_type, known_sizes, merge, padded_to_one_rank};
+use super::order::{SortedNodes, reads};
 use super::walk::{Names, Scope, Walker};
 use super::{Item, Lowering, label};
-use crate::ir::Primitive;
-use crate::ir::builder::{Epoch, OpenBlock};
+use crate::ir::builder::{Builder, Epoch, OpenBlock};
 use crate::{Dim, Error, ErrorKind, Graph, Result};
 
-/// How many of the following nodes a branch may take in.
-const MOST_FOLLOWERS: usize = 2000;
-/// How many choices may be waiting for their branches to agree. Each doubles the work.
-const MOST_UNSETTLED: usize = 8;
+/// How many of the following nodes a branch may duplicate.
+const MOST_DUPLICATED: usize = 2000;
+/// How many copies of a node nested branches may make: eight `If`s' worth.
+const MOST_COPIES: usize = 256;
+/// The same for branches on a rank, which the model does not ask for. It covers one tensor whose sizes are all open.
+const MOST_COPIES_FOR_RANKS: usize = MAX_RANK + 1;
 
-/// The first graph runs unless the size is 0, and else the second.
-pub(super) struct Fork<'m>(Dim, [&'m Graph; 2]);
+/// The choice that a node leaves its outputs to.
+pub(super) enum Choice<'m> {
+    /// The first graph runs unless the size is 0, and else the second.
+    Subgraphs(Dim, [&'m Graph; 2]),
+    /// The node has been lowered once for each rank.
+    Ranks(Branches<Vec<Item>>),
+}
 
-/// A choice whose branches still disagree at the end of their graph, where each has a `T`.
-pub(super) struct Split<T> {
-    condition: Dim,
+/// Alternatives of which each run takes exactly one. Their blocks were opened at `epoch`.
+pub(super) struct Branches<T> {
     epoch: Epoch,
-    arms: [(OpenBlock, T); 2],
-    /// The error if nothing that follows can settle it.
-    pub refusal: Error,
+    all: Vec<Branch<T>>,
 }
 
-/// What lowering gives: one `T`, or one of `S` in each of two branches.
-pub(super) enum Outcome<T, S = T> {
-    Settled(T),
-    Split(Box<Split<S>>),
-}
-
-/// The position of the next node, or what two branches have defined by the end of the graph.
-pub(super) type Progress<'m> = Outcome<usize, Names<'m>>;
-
-impl<T, S> Outcome<T, S> {
-    pub fn settled(self) -> Result<T> {
-        match self {
-            Self::Settled(value) => Ok(value),
-            Self::Split(split) => Err(split.refusal),
-        }
-    }
-}
-
-impl<T> Split<T> {
-    pub fn map<U>(self, mut change: impl FnMut(T) -> Result<U>) -> Result<Box<Split<U>>> {
-        let Self { condition, epoch, arms: [yes, no], refusal } = self;
-        Ok(Split { condition, epoch, arms: [(yes.0, change(yes.1)?), (no.0, change(no.1)?)], refusal }.into())
-    }
-}
-
-/// One branch while it is lowered.
-#[derive(Default)]
-struct Arm<'m> {
+struct Branch<T> {
+    /// The branch is taken unless this is 0.
+    condition: Dim,
     block: OpenBlock,
+    /// Whether it serves a corner case, such as a size of 1. If sofie cannot compile it, only the runs that take it fail.
+    is_corner_case: bool,
+    content: T,
+}
+
+/// How far a branch has come in the graph around it.
+#[derive(Default)]
+struct Tail<'m> {
     /// What it has defined that is still needed.
     names: Names<'m>,
-    /// The position of the first node that it has not taken in.
+    /// The position of the first node that it has not lowered.
     next: usize,
     /// Why it cannot succeed with the sizes that are known.
     failure: Option<Error>,
 }
 
+/// What lowering gives: one `T`, or an `S` in each of several branches that have not merged.
+pub(super) enum Lowered<T, S = T> {
+    Merged(T),
+    /// Comes with the error to give if no later node lets the branches merge.
+    Diverged(Branches<S>, Error),
+}
+
+/// The position of the next node, or what each branch has defined by the end of the graph.
+pub(super) type Progress<'m> = Lowered<usize, Names<'m>>;
+
+impl<T, S> Lowered<T, S> {
+    pub fn into_merged(self) -> Result<T> {
+        match self {
+            Self::Merged(value) => Ok(value),
+            Self::Diverged(_, error) => Err(error),
+        }
+    }
+}
+
+impl<T> Branches<T> {
+    pub fn try_map<U>(self, mut change: impl FnMut(T) -> Result<U>) -> Result<Branches<U>> {
+        let branch = |Branch { condition, block, is_corner_case, content }| {
+            Ok(Branch { condition, block, is_corner_case, content: change(content)? })
+        };
+        Ok(Branches { epoch: self.epoch, all: self.all.into_iter().map(branch).collect::<Result<_>>()? })
+    }
+}
+
+/// The positions of the conditions that may hold, of which there is at least one. They exclude each other.
+fn possible_cases(b: &Builder, conditions: &[Dim]) -> Vec<usize> {
+    let cases = 0..conditions.len();
+    if let Some(certain) = cases.clone().find(|&case| b.holds(&conditions[case])) {
+        return vec![certain];
+    }
+    let possible: Vec<usize> = cases.filter(|&case| !b.holds(&conditions[case].not())).collect();
+    if possible.is_empty() { vec![0] } else { possible }
+}
+
+/// An empty block that knows which case it is for, so that the same choice inside it is no choice.
+fn block_for(b: &mut Builder, conditions: &[Dim], case: usize) -> OpenBlock {
+    b.open(OpenBlock::default());
+    for (other, condition) in conditions.iter().enumerate() {
+        b.assume(if other == case { condition.clone() } else { condition.not() });
+    }
+    b.close()
+}
+
 impl<'m> Lowering<'_, 'm> {
     /// Leaves the node's outputs to one of two subgraphs without inputs: the first unless `condition` is 0.
-    pub fn fork(&mut self, condition: Dim, graphs: [&'m Graph; 2]) {
-        self.fork = Some(Fork(condition, graphs));
+    pub fn branch_to_subgraphs(&mut self, condition: Dim, graphs: [&'m Graph; 2]) {
+        self.pending_choice = Some(Choice::Subgraphs(condition, graphs));
+    }
+
+    /// Lowers a node whose outputs have other ranks in each of several cases. The operator must return the result.
+    ///
+    /// Exactly one of `conditions` holds in a run, and `outputs` lowers the node for the case at a position. The first
+    /// case is the usual one. Where the others are past a limit, the runs that take them fail with `refusal`.
+    pub fn branch_on_rank(
+        &mut self,
+        conditions: &[Dim],
+        refusal: &str,
+        mut outputs: impl FnMut(&mut Self, usize) -> Result<Vec<Item>>,
+    ) -> Result<Vec<Item>> {
+        let cases = possible_cases(self, conditions);
+        let may_branch = self.walker.branches_on_ranks && self.walker.copies * cases.len() <= MOST_COPIES_FOR_RANKS;
+        if cases.len() > 1 && !may_branch {
+            self.require(conditions[cases[0]].clone(), refusal, &[])?;
+        }
+        if cases.len() == 1 || !may_branch {
+            return outputs(self, cases[0]);
+        }
+        self.walker.has_branched_on_rank = true;
+        let mut branches = Branches { epoch: self.epoch(), all: Vec::new() };
+        for case in cases {
+            let block = block_for(self, conditions, case);
+            self.open(block);
+            let (items, block) = (outputs(self, case), self.close());
+            let (condition, is_corner_case) = (conditions[case].clone(), !branches.all.is_empty());
+            branches.all.push(Branch { condition, block, is_corner_case, content: items? });
+        }
+        self.pending_choice = Some(Choice::Ranks(branches));
+        Ok(Vec::new())
     }
 }
 
 impl<'m> Walker<'m> {
-    /// Lowers the fork of the node at `at`.
-    pub(super) fn fork(
+    /// Lowers the choice of the node at `at`.
+    pub(super) fn lower_choice(
         &mut self,
         scope: &mut Scope<'m>,
-        schedule: &Schedule<'m>,
+        sorted: &SortedNodes<'m>,
         at: usize,
-        Fork(condition, graphs): Fork<'m>,
+        choice: Choice<'m>,
     ) -> Result<Progress<'m>> {
-        let (node, epoch) = (schedule.nodes[at], self.builder.epoch());
+        let (conditions, graphs) = match choice {
+            Choice::Ranks(branches) => return self.define_in_branches(scope, sorted, at, branches),
+            Choice::Subgraphs(condition, graphs) => ([condition.clone(), condition.not()], graphs),
+        };
+        let node = sorted.nodes[at];
         let within = |error: Error| error.within(label(node));
         let enter = |walker: &mut Self, scope: &mut Scope<'m>, graph| {
             let outputs = walker.graph(scope, graph, Vec::new()).map_err(within)?;
-            walker.conclude(scope, schedule, at, outputs)
+            walker.finish_node(scope, sorted, at, outputs)
         };
-        if condition.is(0) || condition.is_at_least(1) {
-            return enter(self, scope, graphs[usize::from(condition.is(0))]);
+        if let [certain] = possible_cases(&self.builder, &conditions)[..] {
+            return enter(self, scope, graphs[certain]);
         }
         // A missing name is the file's fault, whichever branch runs.
         reads(node).into_iter().try_for_each(|name| scope.input(name).map(drop)).map_err(within)?;
-        let (origins, mut arms) = (self.builder.origins.clone(), [Arm::default(), Arm::default()]);
-        for (arm, graph) in arms.iter_mut().zip(graphs) {
-            self.extend(scope, schedule, arm, |walker, scope| enter(walker, scope, graph))?;
+        let mut branches = Branches { epoch: self.builder.epoch(), all: Vec::new() };
+        for (case, graph) in graphs.into_iter().enumerate() {
+            let (condition, block) = (conditions[case].clone(), block_for(&mut self.builder, &conditions, case));
+            let mut branch = Branch { condition, block, is_corner_case: false, content: Tail::default() };
+            self.extend(scope, sorted, &mut branch, |walker, scope| enter(walker, scope, graph))?;
+            branches.all.push(branch);
         }
-        self.builder.origins = origins;
-        self.make_constant(scope, schedule, at, (condition, epoch), arms)
+        self.converge(scope, sorted, at, branches)
     }
 
     /// Defines the outputs of the node at `at`.
-    pub(super) fn conclude(
+    pub(super) fn finish_node(
         &mut self,
         scope: &mut Scope<'m>,
-        schedule: &Schedule<'m>,
+        sorted: &SortedNodes<'m>,
         at: usize,
-        outputs: Outcome<Vec<Item>>,
+        outputs: Lowered<Vec<Item>>,
     ) -> Result<Progress<'m>> {
-        let node = schedule.nodes[at];
-        let define = |walker: &mut Self, scope: &mut Scope<'m>, items| {
-            walker.define_outputs(scope, node, items).map_err(|error| error.within(label(node)))?;
-            Ok(Outcome::Settled(at + 1))
-        };
-        let Split { condition, epoch, arms: branches, .. } = match outputs {
-            Outcome::Settled(items) => return define(self, scope, items),
-            Outcome::Split(split) => *split,
-        };
-        let mut arms = [Arm::default(), Arm::default()];
-        for (arm, (block, items)) in arms.iter_mut().zip(branches) {
-            arm.block = block;
-            self.extend(scope, schedule, arm, |walker, scope| define(walker, scope, items))?;
+        match outputs {
+            Lowered::Merged(items) => {
+                let node = sorted.nodes[at];
+                self.define_outputs(scope, node, items).map_err(|error| error.within(label(node)))?;
+                Ok(Lowered::Merged(at + 1))
+            }
+            Lowered::Diverged(branches, _) => self.define_in_branches(scope, sorted, at, branches),
         }
-        self.make_constant(scope, schedule, at, (condition, epoch), arms)
     }
 
-    /// Adds the nodes after `at` to both branches until they agree, or one fails.
-    fn make_constant(
+    /// Defines the outputs of the node at `at` in each branch, and goes on until those can merge.
+    fn define_in_branches(
         &mut self,
         scope: &mut Scope<'m>,
-        schedule: &Schedule<'m>,
+        sorted: &SortedNodes<'m>,
         at: usize,
-        (condition, epoch): (Dim, Epoch),
-        mut arms: [Arm<'m>; 2],
+        outputs: Branches<Vec<Item>>,
     ) -> Result<Progress<'m>> {
-        let (origins, within) = (self.builder.origins.clone(), |error: Error| error.within(label(schedule.nodes[at])));
-        while arms.iter().all(|arm| arm.failure.is_none()) {
-            if arms[0].next == arms[1].next {
-                let Some((name, [a, b])) = disagreement(&arms) else { break };
-                let next = arms[0].next;
-                if next == schedule.nodes.len() || next > at + MOST_FOLLOWERS || self.unsettled == MOST_UNSETTLED {
-                    let error =
-                        Error::unsupported(format!("{name:?} is {a} after one branch, but {b} after the other"));
-                    let help =
-                        "fix the sizes that the condition depends on with --dim NAME=VALUE, or give both one rank";
-                    let (refusal, arms) = (within(error.with_help(help)), arms.map(|arm| (arm.block, arm.names)));
-                    return match next == schedule.nodes.len() {
-                        true => Ok(Outcome::Split(Split { condition, epoch, arms, refusal }.into())),
-                        false => Err(refusal),
-                    };
+        let mut branches = Branches { epoch: outputs.epoch, all: Vec::new() };
+        for Branch { condition, block, is_corner_case, content: items } in outputs.all {
+            let mut branch = Branch { condition, block, is_corner_case, content: Tail::default() };
+            self.extend(scope, sorted, &mut branch, |walker, scope| {
+                walker.finish_node(scope, sorted, at, Lowered::Merged(items))
+            })?;
+            branches.all.push(branch);
+        }
+        self.converge(scope, sorted, at, branches)
+    }
+
+    /// Adds the nodes after `at` to every branch until the branches can merge, or only one is left.
+    fn converge(
+        &mut self,
+        scope: &mut Scope<'m>,
+        sorted: &SortedNodes<'m>,
+        at: usize,
+        mut branches: Branches<Tail<'m>>,
+    ) -> Result<Progress<'m>> {
+        let within = |error: Error| error.within(label(sorted.nodes[at]));
+        loop {
+            self.drop_failed(&mut branches.all)?;
+            let all = &mut branches.all;
+            let behind = (0..all.len()).min_by_key(|&branch| all[branch].content.next).unwrap_or_default();
+            let (next, copies) = (all[behind].content.next, self.copies * all.len());
+            if all.iter().all(|branch| branch.content.next == next) {
+                let is_at_end = next == sorted.nodes.len();
+                let may_go_on = !is_at_end && next <= at + MOST_DUPLICATED && copies <= MOST_COPIES;
+                match conflict(sorted, all).map(within) {
+                    None if !(may_go_on && self.shapes_differ_in_length(sorted, all)) => break,
+                    Some(error) if is_at_end => {
+                        return Ok(Lowered::Diverged(branches.try_map(|tail| Ok(tail.names))?, error));
+                    }
+                    Some(error) if !may_go_on => return Err(error),
+                    _ => {}
                 }
             }
-            let behind = &mut arms[usize::from(arms[1].next < arms[0].next)];
-            let next = behind.next;
-            self.unsettled += 1;
-            let outcome = self.extend(scope, schedule, behind, |walker, scope| walker.advance(scope, schedule, next));
-            self.unsettled -= 1;
-            outcome?;
+            let outer_copies = std::mem::replace(&mut self.copies, copies);
+            let result = self.extend(scope, sorted, &mut all[behind], |walker, scope| walker.node(scope, sorted, next));
+            self.copies = outer_copies;
+            result?;
         }
-        self.builder.origins = origins;
-        let [mut yes, mut no] = arms;
-        let next = match (yes.failure.take(), no.failure.take()) {
-            (Some(error), Some(_)) => Err(error),
-            (Some(error), None) => self.insist(scope, condition.not(), &error, no),
-            (None, Some(error)) => self.insist(scope, condition.select(1, 0), &error, yes),
-            (None, None) => self.merge(scope, condition, [yes, no], epoch).map_err(within),
-        };
-        next.map(Outcome::Settled)
+        let tail = self.merge_all(sorted, branches).map_err(within)?;
+        tail.names.into_iter().try_for_each(|(name, item)| scope.define(name, item))?;
+        Ok(Lowered::Merged(tail.next))
     }
 
-    /// Adds to a branch.
+    /// Runs `lower` inside a branch.
     fn extend(
         &mut self,
         scope: &mut Scope<'m>,
-        schedule: &Schedule<'m>,
-        arm: &mut Arm<'m>,
+        sorted: &SortedNodes<'m>,
+        branch: &mut Branch<Tail<'m>>,
         lower: impl FnOnce(&mut Self, &mut Scope<'m>) -> Result<Progress<'m>>,
     ) -> Result<()> {
-        self.builder.open(take(&mut arm.block));
-        scope.frames.push(take(&mut arm.names));
-        let outcome = lower(self, scope).and_then(Outcome::settled);
-        (arm.block, arm.names) = (self.builder.close(), scope.frames.pop().unwrap_or_default());
-        match outcome {
+        let (origins, tail) = (self.builder.origins.clone(), &mut branch.content);
+        self.builder.open(take(&mut branch.block));
+        scope.frames.push(take(&mut tail.names));
+        let result = lower(self, scope).and_then(Lowered::into_merged);
+        (branch.block, tail.names) = (self.builder.close(), scope.frames.pop().unwrap_or_default());
+        self.builder.origins = origins;
+        let fails_only_its_runs =
+            |error: &Error| branch.is_corner_case || matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Limit);
+        match result {
             Ok(next) => {
-                arm.next = next;
-                arm.names.retain(|name, _| schedule.last_read.get(name).is_some_and(|&last| last >= next));
+                tail.next = next;
+                tail.names.retain(|name, _| sorted.is_live(name, next));
             }
-            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Limit) && !self.is_exhausted() => {
-                arm.failure = Some(error)
-            }
+            Err(error) if fails_only_its_runs(&error) && !self.is_exhausted() => tail.failure = Some(error),
             Err(error) => return Err(error),
         }
         Ok(())
     }
 
-    /// Goes on with the one branch that can succeed. A run that would take the other fails with its `error`.
-    fn insist(&mut self, scope: &mut Scope<'m>, is_taken: Dim, error: &Error, arm: Arm<'m>) -> Result<usize> {
-        self.builder.require(
-            is_taken,
-            &format!("the branch that it takes fails: {error}").replace("{}", "{ }"),
-            &[],
-        )?;
-        self.builder.absorb(arm.block);
-        arm.names.into_iter().try_for_each(|(name, item)| scope.define(name, item))?;
-        Ok(arm.next)
+    /// Replaces each branch that has failed by a check that no run takes it. Fails if none is left.
+    fn drop_failed(&mut self, branches: &mut Vec<Branch<Tail<'m>>>) -> Result<()> {
+        let failed: Vec<_> = branches.extract_if(.., |branch| branch.content.failure.is_some()).collect();
+        for (condition, error) in failed.into_iter().filter_map(|it| Some((it.condition, it.content.failure?))) {
+            if branches.is_empty() {
+                return Err(error);
+            }
+            let message = format!("the branch that it takes fails: {error}").replace("{}", "{ }");
+            self.builder.require(condition.not(), &message, &[])?;
+        }
+        Ok(())
     }
 
-    fn merge(&mut self, scope: &mut Scope<'m>, condition: Dim, arms: [Arm<'m>; 2], epoch: Epoch) -> Result<usize> {
-        let (b, next) = (&mut self.builder, arms[0].next);
-        let (mut forms, mut variables, mut results) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
-        for (name, [yes, no]) in pairs(&arms) {
-            match Form::of(yes).joined(&Form::of(no)).filter(|_| yes != no) {
-                Some(form) => {
-                    let form = form.seen_from(b, epoch);
-                    let variable = form.variable(b)?;
-                    variable.tensor().into_iter().for_each(|y| b.name(y, name));
-                    scope.define(name, variable.clone())?;
-                    forms.push(form);
-                    variables.push(variable);
-                    results.iter_mut().zip([yes, no]).for_each(|(results, item)| results.push(item.clone()));
-                }
-                None => scope.define(name, yes.clone())?,
+    /// Whether a later node reads a shape whose length depends on the branch. Merging it would lose that rank.
+    fn shapes_differ_in_length(&self, sorted: &SortedNodes<'m>, branches: &[Branch<Tail<'m>>]) -> bool {
+        let length = |item: &Item| Some(known_sizes(&self.builder, item.tensor().ok()?)?.len());
+        let first = &branches[0].content;
+        let mut pairs = branches[1..].iter().flat_map(|other| pairs(sorted, first, &other.content));
+        pairs.any(|(name, [a, b])| {
+            sorted.is_read_from(name, first.next) && length(&a).zip(length(&b)).is_some_and(|(a, b)| a != b)
+        })
+    }
+
+    /// Adds the branches to the current block, as `If`s inside each other. There is at least one.
+    fn merge_all(&mut self, sorted: &SortedNodes<'m>, mut branches: Branches<Tail<'m>>) -> Result<Tail<'m>> {
+        let (epoch, first) = (branches.epoch, branches.all.remove(0));
+        if branches.all.is_empty() {
+            self.builder.absorb(first.block);
+            return Ok(first.content);
+        }
+        self.builder.open(OpenBlock::default());
+        let (rest, rest_block) = (self.merge_all(sorted, branches), self.builder.close());
+        let (names, pairs): (Vec<&str>, _) = pairs(sorted, &first.content, &rest?).into_iter().unzip();
+        let merged = merge(&mut self.builder, epoch, first.condition, [first.block, rest_block], pairs)?;
+        for (name, item) in names.iter().zip(&merged) {
+            if let Item::Tensor(x) = item {
+                self.builder.name(x, name);
             }
         }
-        let variables = Parts::of(b, &forms, &variables)?;
-        let mut finish = |arm: Arm, results: &[Item]| {
-            b.open(arm.block);
-            let (parts, block) = (Parts::of(b, &forms, results), b.close());
-            parts.map(|parts| block.finish(parts.tensors.clone(), variables.yields(&parts)))
-        };
-        let [yes, no] = arms;
-        let blocks = [finish(yes, &results[0])?, finish(no, &results[1])?];
-        b.add_control(Primitive::If(condition, blocks.into()), variables.tensors);
-        Ok(next)
+        Ok(Tail { names: names.into_iter().zip(merged).collect(), ..first.content })
     }
 }
 
 /// What each name stands for in two branches that have come equally far, in the order of the names.
-fn pairs<'a, 'm>([yes, no]: &'a [Arm<'m>; 2]) -> Vec<(&'m str, [&'a Item; 2])> {
-    let mut pairs: Vec<_> =
-        yes.names.iter().filter_map(|(&name, item)| Some((name, [item, no.names.get(name)?]))).collect();
+fn pairs<'m>(sorted: &SortedNodes<'m>, yes: &Tail<'m>, no: &Tail<'m>) -> Vec<(&'m str, [Item; 2])> {
+    let pair = |(&name, item): (&&'m str, &Item)| {
+        let pair = [item, no.names.get(name)?];
+        // The interface can report a rank at run time, which no node can take.
+        let only_leaves_the_model = sorted.is_main_graph && !sorted.is_read_from(name, yes.next);
+        Some((name, if only_leaves_the_model { padded_to_one_rank(pair) } else { pair.map(Item::clone) }))
+    };
+    let mut pairs: Vec<_> = yes.names.iter().filter_map(pair).collect();
     pairs.sort_by_key(|&(name, _)| name);
     pairs
 }
 
-fn disagreement<'a, 'm>(arms: &'a [Arm<'m>; 2]) -> Option<(&'m str, [&'a Item; 2])> {
-    pairs(arms).into_iter().find(|(_, [yes, no])| Form::of(yes).joined(&Form::of(no)).is_none())
+/// Why branches that have come equally far cannot merge.
+fn conflict<'m>(sorted: &SortedNodes<'m>, branches: &[Branch<Tail<'m>>]) -> Option<Error> {
+    let mut pairs = branches[1..].iter().flat_map(|other| pairs(sorted, &branches[0].content, &other.content));
+    let error = pairs.find_map(|(name, [yes, no])| {
+        let error = joined_type(&yes, &no).err().filter(|_| yes != no)?;
+        Some(error.within(format_args!("value {name:?}")))
+    })?;
+    Some(error.with_help("fix the sizes that the condition depends on with --dim NAME=VALUE, or give both one rank"))
 }

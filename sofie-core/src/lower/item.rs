@@ -1,8 +1,8 @@
-//! What a name in a graph stands for: a tensor, a sequence or an optional.
+//! What a name in a graph stands for: a tensor, a sequence, an optional or a map.
 
 use sofie_base::ElementType;
 
-use super::List;
+use super::{List, PartialShape};
 use crate::ir::Tensor;
 use crate::{Dim, Error, Result};
 
@@ -12,34 +12,32 @@ pub enum Item {
     Sequence(Sequence),
     /// The value counts only if the size is not 0.
     Optional(Dim, Box<Item>),
+    /// Two tensors of one axis and one length.
+    Map {
+        keys: Tensor,
+        values: Tensor,
+    },
+    /// A tensor whose rank is known only at run time, padded with leading axes of size 1. No node takes one: it is only
+    /// ever an output of the model.
+    DynamicRank(Dim, Tensor),
 }
 
 /// Tensors of one element type.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sequence {
     /// Its tensors are known one by one, so it costs nothing.
-    Listed(ElementType, List),
-    Packed(Packed),
+    Static(ElementType, List),
+    Ragged(Ragged),
 }
 
-/// A sequence whose length or order is settled at run time.
+/// A sequence whose length or order is known only at run time.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Packed {
+pub struct Ragged {
     /// The elements of its tensors, along one axis.
     pub data: Tensor,
     /// A row of [`TABLE_WIDTH`](crate::ir::TABLE_WIDTH) for each tensor.
     pub table: Tensor,
-    pub shapes: Shapes,
-}
-
-/// What is known of the shapes of a sequence's tensors.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Shapes {
-    /// It has none.
-    Empty,
-    /// All have this rank, and each size that is given.
-    Ranked(Vec<Option<Dim>>),
-    Unranked,
+    pub element_shape: PartialShape,
 }
 
 impl Item {
@@ -56,6 +54,19 @@ impl Item {
         if let Self::Optional(presence, inner) = self { (presence.clone(), inner) } else { (Dim::ONE, self) }
     }
 
+    /// The keys and the values of a map.
+    pub fn map(&self) -> Result<[&Tensor; 2]> {
+        if let Self::Map { keys, values } = self { Ok([keys, values]) } else { Err(self.is_not("a map")) }
+    }
+
+    /// The true rank of a tensor that may be padded, and that tensor.
+    pub(super) fn dynamic_rank(&self) -> Result<(Dim, &Tensor)> {
+        match self {
+            Self::DynamicRank(rank, padded) => Ok((rank.clone(), padded)),
+            _ => self.tensor().map(|x| (x.rank().into(), x)),
+        }
+    }
+
     fn is_not(&self, wanted: &str) -> Error {
         Error::invalid(format!("{wanted} is needed, but the value is {self}"))
     }
@@ -63,20 +74,30 @@ impl Item {
 
 impl Sequence {
     pub fn empty(ty: ElementType) -> Self {
-        Self::Listed(ty, List::default())
+        Self::Static(ty, List::default())
     }
 
     pub fn ty(&self) -> ElementType {
         match self {
-            Self::Listed(ty, _) => *ty,
-            Self::Packed(packed) => packed.data.ty,
+            Self::Static(ty, _) => *ty,
+            Self::Ragged(ragged) => ragged.data.ty,
+        }
+    }
+
+    /// What the shapes of its tensors have in common.
+    pub fn element_shape(&self) -> PartialShape {
+        match self {
+            Self::Static(_, tensors) => {
+                tensors.to_vec().iter().fold(PartialShape::NoTensor, |shape, x| shape.join(&PartialShape::of(x)))
+            }
+            Self::Ragged(ragged) => ragged.element_shape.clone(),
         }
     }
 
     pub fn len(&self) -> Dim {
         match self {
-            Self::Listed(_, tensors) => tensors.len().into(),
-            Self::Packed(packed) => packed.table.shape[0].clone(),
+            Self::Static(_, tensors) => tensors.len().into(),
+            Self::Ragged(ragged) => ragged.table.shape[0].clone(),
         }
     }
 }
@@ -84,7 +105,8 @@ impl Sequence {
 impl std::fmt::Display for Item {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Tensor(tensor) => tensor.fmt(f),
+            Self::Tensor(tensor) | Self::DynamicRank(_, tensor) => tensor.fmt(f),
+            Self::Map { keys, values } => write!(f, "a map from {} to {}", keys.ty, values.ty),
             Self::Sequence(sequence) => write!(f, "a sequence of {}", sequence.ty()),
             Self::Optional(_, inner) => write!(f, "an optional of {inner}"),
         }

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use crate::ir::Tensor;
 
-/// A list that shares its tensors with those that it grew from. So a chain of nodes that each read one tensor or add
-/// one at the end takes linear time, though every list on the way keeps its name.
+/// A persistent list: appending shares the storage of the old list, which stays valid. So a chain of nodes that each
+/// append or read one tensor takes linear time.
 #[derive(Clone, Debug, Default)]
 pub struct List {
-    /// Only ever grows, and this list is its start.
+    /// Only ever grows. This list is its first `len` tensors.
     shared: Rc<RefCell<Vec<Tensor>>>,
     len: usize,
 }

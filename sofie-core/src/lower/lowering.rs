@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use sofie_base::ElementType;
 
-use super::branch::Fork;
+use super::branch::Choice;
 use super::walk::{Scope, Walker};
 use super::{Item, Items};
 use crate::ir::builder::Builder;
@@ -17,7 +17,8 @@ pub struct Lowering<'w, 'm> {
     pub(super) walker: &'w mut Walker<'m>,
     pub(super) scope: &'w mut Scope<'m>,
     pub(super) node: &'m Operator,
-    pub(super) fork: Option<Fork<'m>>,
+    /// Set by an operator whose outputs depend on a choice at run time.
+    pub(super) pending_choice: Option<Choice<'m>>,
     /// The version of the node's domain.
     pub opset: i64,
     /// Each with whether it has been read.
@@ -48,7 +49,7 @@ impl<'w, 'm> Lowering<'w, 'm> {
     ) -> Result<Self> {
         let input = |name: &String| Ok((scope.input(name)?, false));
         let inputs = node.inputs.iter().map(input).collect::<Result<_>>()?;
-        Ok(Self { walker, scope, node, fork: None, opset, inputs, read: BTreeSet::new() })
+        Ok(Self { walker, scope, node, pending_choice: None, opset, inputs, read: BTreeSet::new() })
     }
 
     /// Calls an operator's function.

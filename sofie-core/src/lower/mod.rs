@@ -2,35 +2,44 @@
 
 mod branch;
 mod custom;
-mod form;
+mod inputs;
 mod item;
+mod item_type;
 mod list;
+mod loops;
 mod lowering;
+mod merge;
 mod order;
-mod ports;
-mod repeat;
+mod outputs;
+mod partial_shape;
 mod survey;
 mod walk;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-pub use item::{Item, Items, Packed, Sequence, Shapes};
+pub use inputs::map_port_names;
+pub use item::{Item, Items, Ragged, Sequence};
 pub use list::List;
+pub use loops::{Bounds, Iteration};
 pub use lowering::{Lowering, checked_axis};
 pub use order::in_order;
 pub(crate) use order::reads;
-pub use repeat::{Bounds, Iteration};
+pub use partial_shape::PartialShape;
 pub use survey::{MOST_NESTING, Survey, Unsupported, survey};
+use walk::{Scope, Walker};
 
 use crate::ir::Program;
-use crate::ir::builder::Builder;
-use crate::{CustomOp, Graph, Operator, RModel, Result, ValueInfo, ensure};
+use crate::{CustomOp, Dim, ErrorKind, Operator, RModel, Result, ensure};
 
 /// What a program depends on besides its model.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Parameters that are fixed.
     pub dims: BTreeMap<String, usize>,
+    /// Shapes that replace those which inputs declare.
+    pub shapes: BTreeMap<String, Vec<Dim>>,
+    /// The inputs with a default that may be fed. The others are constants.
+    pub feeds: BTreeSet<String>,
     pub custom_ops: Vec<CustomOp>,
     /// Whether the program must serve other values of its weights too.
     pub replaceable_weights: bool,
@@ -40,26 +49,24 @@ pub struct Settings {
 pub fn lower(model: &RModel, settings: &Settings) -> Result<Program> {
     survey(model, &settings.custom_ops)?.check()?;
     ensure!(!model.graph.outputs.is_empty(), "the graph has no outputs");
-    let mut walker = walk::Walker {
-        builder: Builder::default(),
-        functions: survey::Functions::of(model),
-        custom_ops: &settings.custom_ops,
-        work: 0,
-        nesting: 0,
-        unsettled: 0,
+    let mut walker = Walker::new(model, settings);
+    let error = match program(&mut walker, model, settings) {
+        Err(error) if walker.has_branched_on_rank => error,
+        result => return result,
     };
-    walker.builder.values.replaceable_weights = settings.replaceable_weights;
-    let mut scope = walk::Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
-    let (inputs, items) = ports::inputs(&mut walker.builder, &model.graph, &settings.dims)?;
-    let items = walker.graph(&mut scope, &model.graph, items)?.settled()?;
-    let (outputs, results) = ports::outputs(&mut walker.builder, &model.graph, items)?;
-    Ok(walker.builder.finish(inputs, outputs, results))
+    // A corner case, such as a `Squeeze` of a size that may be 1, must not keep the usual case from compiling.
+    walker = Walker { branches_on_ranks: false, ..Walker::new(model, settings) };
+    // A model that is invalid in every case is best explained by the usual one.
+    program(&mut walker, model, settings)
+        .map_err(|usual| if error.kind() == ErrorKind::Unsupported { error } else { usual })
 }
 
-/// The inputs that are not weights.
-fn fed_inputs(graph: &Graph) -> impl Iterator<Item = &ValueInfo> {
-    let weights: HashSet<&str> = graph.initializers.iter().map(|tensor| tensor.name()).collect();
-    graph.inputs.iter().filter(move |input| !weights.contains(input.name.as_str()))
+fn program<'m>(walker: &mut Walker<'m>, model: &'m RModel, settings: &Settings) -> Result<Program> {
+    let mut scope = Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
+    let (inputs, items) = inputs::declare(&mut walker.builder, &model.graph, settings)?;
+    let items = walker.graph(&mut scope, &model.graph, items)?.into_merged()?;
+    let (outputs, results) = outputs::declare(&mut walker.builder, &model.graph, items)?;
+    Ok(std::mem::take(&mut walker.builder).finish(inputs, outputs, results))
 }
 
 /// A node's name, or else that of its first output.

@@ -7,13 +7,15 @@ use super::label;
 use crate::{Attribute, Graph, Operator, Result, bail};
 
 /// The operators of a graph or a function, sorted.
-pub(super) struct Schedule<'m> {
+pub(super) struct SortedNodes<'m> {
     pub nodes: Vec<&'m Operator>,
-    /// The position of the last node that reads each name. For an output it is past the end.
-    pub last_read: HashMap<&'m str, usize>,
+    pub is_main_graph: bool,
+    /// The position of the last node that reads each name.
+    last_read: HashMap<&'m str, usize>,
+    outputs: HashSet<&'m str>,
 }
 
-impl<'m> Schedule<'m> {
+impl<'m> SortedNodes<'m> {
     /// Keeps the order of the file where that is possible.
     pub fn new(operators: &'m [Operator], outputs: &[&'m str]) -> Result<Self> {
         let mut writers = HashMap::new();
@@ -36,7 +38,9 @@ impl<'m> Schedule<'m> {
             nodes.push(&operators[at]);
             for &reader in &readers[at] {
                 waiting[reader] -= 1;
-                ready.extend((waiting[reader] == 0).then_some(Reverse(reader)));
+                if waiting[reader] == 0 {
+                    ready.push(Reverse(reader));
+                }
             }
         }
         if let Some(stuck) = waiting.iter().position(|&count| count > 0) {
@@ -51,14 +55,23 @@ impl<'m> Schedule<'m> {
                 label(&operators[next])
             );
         }
-        last_read.extend(outputs.iter().map(|&name| (name, nodes.len())));
-        Ok(Self { nodes, last_read })
+        Ok(Self { nodes, is_main_graph: false, last_read, outputs: outputs.iter().copied().collect() })
+    }
+
+    /// Whether the node at `position` or a later one reads the name.
+    pub fn is_read_from(&self, name: &str, position: usize) -> bool {
+        self.last_read.get(name).is_some_and(|&last| last >= position)
+    }
+
+    /// Whether the name is still needed when the node at `position` is next.
+    pub fn is_live(&self, name: &str, position: usize) -> bool {
+        self.is_read_from(name, position) || self.outputs.contains(name)
     }
 }
 
 /// The operators in an order in which they can run.
 pub fn in_order(operators: &[Operator]) -> Result<Vec<&Operator>> {
-    Ok(Schedule::new(operators, &[])?.nodes)
+    Ok(SortedNodes::new(operators, &[])?.nodes)
 }
 
 pub(super) fn subgraphs(node: &Operator) -> impl Iterator<Item = &Graph> {

@@ -1,13 +1,13 @@
 //! Walks graphs and functions, and hands each node to its operator.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::branch::{Fork, Outcome, Progress};
-use super::order::Schedule;
+use super::branch::{Choice, Lowered, Progress};
+use super::order::SortedNodes;
 use super::survey::{Functions, MOST_NESTING, MOST_NODES};
-use super::{Item, Lowering, label};
+use super::{Item, Lowering, Settings, label};
 use crate::ir::builder::Builder;
-use crate::{Attribute, CustomOp, Error, Function, Graph, Operator, Result, bail, ensure, ops};
+use crate::{Attribute, CustomOp, Error, Function, Graph, Operator, RModel, Result, bail, ensure, ops};
 
 pub(super) type Named<'m> = (&'m str, Item);
 pub(super) type Names<'m> = HashMap<&'m str, Item>;
@@ -19,8 +19,11 @@ pub(super) struct Walker<'m> {
     /// The nodes lowered so far. Branches and loops lower some more than once.
     pub work: usize,
     pub nesting: usize,
-    /// The choices whose branches are taking in the nodes after them.
-    pub unsettled: usize,
+    /// How many branches the current node is being duplicated into.
+    pub copies: usize,
+    /// Whether [`Lowering::branch_on_rank`] may branch, and whether it has.
+    pub branches_on_ranks: bool,
+    pub has_branched_on_rank: bool,
 }
 
 /// What the nodes of the main graph or of one call of a function can see.
@@ -77,13 +80,28 @@ impl<'m> Scope<'m> {
 }
 
 impl<'m> Walker<'m> {
+    pub fn new(model: &'m RModel, settings: &'m Settings) -> Self {
+        let mut builder = Builder::default();
+        builder.values.replaceable_weights = settings.replaceable_weights;
+        Self {
+            builder,
+            functions: Functions::of(model),
+            custom_ops: &settings.custom_ops,
+            work: 0,
+            nesting: 0,
+            copies: 1,
+            branches_on_ranks: true,
+            has_branched_on_rank: false,
+        }
+    }
+
     /// Lowers a graph in a frame of its own, given what its inputs stand for, and gives its outputs.
     pub fn graph(
         &mut self,
         scope: &mut Scope<'m>,
         graph: &'m Graph,
         inputs: Vec<Named<'m>>,
-    ) -> Result<Outcome<Vec<Item>>> {
+    ) -> Result<Lowered<Vec<Item>>> {
         let origins = self.builder.origins.clone();
         scope.frames.push(Names::new());
         let outputs = self.graph_in_frame(scope, graph, inputs);
@@ -97,8 +115,9 @@ impl<'m> Walker<'m> {
         scope: &mut Scope<'m>,
         graph: &'m Graph,
         inputs: Vec<Named<'m>>,
-    ) -> Result<Outcome<Vec<Item>>> {
-        for tensor in &graph.initializers {
+    ) -> Result<Lowered<Vec<Item>>> {
+        let fed: HashSet<&str> = inputs.iter().map(|&(name, _)| name).collect();
+        for tensor in graph.initializers.iter().filter(|tensor| !fed.contains(tensor.name())) {
             let constant = self.builder.initialized(tensor);
             self.define(scope, tensor.name(), constant.into())?;
         }
@@ -113,16 +132,18 @@ impl<'m> Walker<'m> {
         scope: &mut Scope<'m>,
         operators: &'m [Operator],
         outputs: &[&'m str],
-    ) -> Result<Outcome<Vec<Item>>> {
+    ) -> Result<Lowered<Vec<Item>>> {
         if self.nesting > MOST_NESTING {
             return Err(super::survey::too_deep());
         }
-        let (schedule, mut next) = (Schedule::new(operators, outputs)?, Ok(Outcome::Settled(0)));
+        let mut sorted = SortedNodes::new(operators, outputs)?;
+        sorted.is_main_graph = self.nesting == 0;
+        let mut next = Ok(Lowered::Merged(0));
         self.nesting += 1;
-        while let Ok(Outcome::Settled(at)) = next
-            && at < schedule.nodes.len()
+        while let Ok(Lowered::Merged(at)) = next
+            && at < sorted.nodes.len()
         {
-            next = self.advance(scope, &schedule, at);
+            next = self.node(scope, &sorted, at);
         }
         self.nesting -= 1;
         let results = |own: Names| {
@@ -130,8 +151,8 @@ impl<'m> Walker<'m> {
             outputs.iter().map(result).collect::<Result<Vec<_>>>().map_err(|error| error.within("an output"))
         };
         match next? {
-            Outcome::Settled(_) => results(Names::new()).map(Outcome::Settled),
-            Outcome::Split(split) => split.map(results).map(Outcome::Split),
+            Lowered::Merged(_) => results(Names::new()).map(Lowered::Merged),
+            Lowered::Diverged(branches, error) => Ok(Lowered::Diverged(branches.try_map(results)?, error)),
         }
     }
 
@@ -140,28 +161,28 @@ impl<'m> Walker<'m> {
     }
 
     /// Lowers the node at `at`, and perhaps some after it.
-    pub fn advance(&mut self, scope: &mut Scope<'m>, schedule: &Schedule<'m>, at: usize) -> Result<Progress<'m>> {
+    pub fn node(&mut self, scope: &mut Scope<'m>, sorted: &SortedNodes<'m>, at: usize) -> Result<Progress<'m>> {
         self.work += 1;
         if self.is_exhausted() {
             return Err(Error::limit(format!(
                 "the model is too large: its branches and loops come to more than {MOST_NODES} nodes"
             )));
         }
-        let node = schedule.nodes[at];
+        let node = sorted.nodes[at];
         let place = label(node);
         self.builder.origins = vec![format!("{place}{}", scope.caller).into()];
         let within = |error: Error| error.within(&place);
         let outputs = match self.functions.called_by(node).filter(|_| CustomOp::find(self.custom_ops, node).is_none()) {
             Some(function) => self.call(scope, node, function).map_err(within)?,
             None => match self.operator(scope, node).map_err(within)? {
-                (_, Some(fork)) => return self.fork(scope, schedule, at, fork),
-                (items, None) => Outcome::Settled(items),
+                (_, Some(choice)) => return self.lower_choice(scope, sorted, at, choice),
+                (items, None) => Lowered::Merged(items),
             },
         };
-        self.conclude(scope, schedule, at, outputs)
+        self.finish_node(scope, sorted, at, outputs)
     }
 
-    fn operator(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<(Vec<Item>, Option<Fork<'m>>)> {
+    fn operator(&mut self, scope: &mut Scope<'m>, node: &'m Operator) -> Result<(Vec<Item>, Option<Choice<'m>>)> {
         if let Some(custom) = CustomOp::find(self.custom_ops, node) {
             return Ok((Lowering::new(self, scope, node, 0)?.custom(custom)?.0, None));
         }
@@ -170,10 +191,10 @@ impl<'m> Walker<'m> {
         let mut lowering = Lowering::new(self, scope, node, opset)?;
         let items = (entry.lower)(&mut lowering)?;
         lowering.check_all_read()?;
-        Ok((items.0, lowering.fork))
+        Ok((items.0, lowering.pending_choice))
     }
 
-    fn call(&mut self, scope: &Scope<'m>, node: &'m Operator, function: &'m Function) -> Result<Outcome<Vec<Item>>> {
+    fn call(&mut self, scope: &Scope<'m>, node: &'m Operator, function: &'m Function) -> Result<Lowered<Vec<Item>>> {
         let (given, taken) = (node.inputs.len(), function.inputs.len());
         ensure!(given <= taken, "it has {given} inputs, but the function takes {taken}");
         let own = function.opsets.iter().map(|(domain, &version)| (domain.as_str(), version));
@@ -211,8 +232,8 @@ impl<'m> Walker<'m> {
 impl<'m> Lowering<'_, 'm> {
     /// Lowers a subgraph of this node into the current block, and gives its outputs.
     pub fn inline(&mut self, graph: &'m Graph, inputs: Vec<Item>) -> Result<Vec<Item>> {
-        let names: Vec<&str> = super::fed_inputs(graph).map(|input| input.name.as_str()).collect();
+        let names: Vec<&str> = graph.required_inputs().map(|input| input.name.as_str()).collect();
         ensure!(names.len() == inputs.len(), "the subgraph takes {} inputs, but gets {}", names.len(), inputs.len());
-        self.walker.graph(self.scope, graph, names.into_iter().zip(inputs).collect())?.settled()
+        self.walker.graph(self.scope, graph, names.into_iter().zip(inputs).collect())?.into_merged()
     }
 }

@@ -1,6 +1,6 @@
 //! Builds a model in code, and changes its weights and outputs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use sofie_base::ElementType;
 
@@ -53,10 +53,14 @@ impl RModel {
         self
     }
 
-    /// The inputs that are fed at run time, which are those that are not weights.
+    /// The inputs that must be fed at run time, which are those that are not weights.
     pub fn inputs(&self) -> impl Iterator<Item = &ValueInfo> {
-        let weights: HashSet<&str> = self.weights().iter().map(InitializedTensor::name).collect();
-        self.graph.inputs.iter().filter(move |input| !weights.contains(input.name.as_str()))
+        self.graph.required_inputs()
+    }
+
+    /// The inputs that have a default among the weights. Each is a constant, unless `Generator::feed` names it.
+    pub fn inputs_with_defaults(&self) -> impl Iterator<Item = &ValueInfo> {
+        self.graph.inputs_with_defaults().map(|(input, _)| input)
     }
 
     /// The weights of the main graph.
@@ -123,6 +127,18 @@ impl RModel {
 }
 
 impl Graph {
+    /// The inputs that have no default.
+    pub(crate) fn required_inputs(&self) -> impl Iterator<Item = &ValueInfo> {
+        let weights: HashSet<&str> = self.initializers.iter().map(InitializedTensor::name).collect();
+        self.inputs.iter().filter(move |input| !weights.contains(input.name.as_str()))
+    }
+
+    /// The other inputs, each with its default.
+    pub(crate) fn inputs_with_defaults(&self) -> impl Iterator<Item = (&ValueInfo, &InitializedTensor)> {
+        let weights: HashMap<&str, _> = self.initializers.iter().map(|weight| (weight.name(), weight)).collect();
+        self.inputs.iter().filter_map(move |input| Some((input, *weights.get(input.name.as_str())?)))
+    }
+
     /// The names of the inputs, the weights and the nodes' outputs.
     fn defined(&self) -> impl Iterator<Item = &str> {
         let inputs = self.inputs.iter().map(|input| input.name.as_str());

@@ -33,7 +33,7 @@ pub struct RModel {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Graph {
-    /// The inputs. One that shares its name with an initialized tensor is a weight, and is not fed.
+    /// The inputs. One that shares its name with an initialized tensor has that tensor as its default.
     pub inputs: Vec<ValueInfo>,
     /// The outputs. Their declared shapes are not relied on.
     pub outputs: Vec<ValueInfo>,

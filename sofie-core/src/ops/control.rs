@@ -15,15 +15,15 @@ fn branch(op: &mut Lowering) -> Result<Vec<Item>> {
     let (condition, graphs) = (op.int(&condition)?, [op.need::<&Graph>("then_branch")?, op.need("else_branch")?]);
     let ([yes, no], wanted) = (graphs.map(|graph| graph.outputs.len()), op.output_count());
     ensure!(yes == no && yes >= wanted, "it has {wanted} outputs, but its branches give {yes} and {no}");
-    op.fork(condition, graphs);
+    op.branch_to_subgraphs(condition, graphs);
     Ok(Vec::new())
 }
 
 /// The body's condition counts even if the node has none of its own, as in ONNX Runtime and ONNX's reference.
 fn general_loop(op: &mut Lowering) -> Result<Vec<Item>> {
     let body: &Graph = op.need("body")?;
-    let [count, starts] = [0, 1].map(|at| op.optional(at)?.map(|x| op.int(&x)).transpose());
-    let bounds = Bounds { count: count?, starts: starts?.unwrap_or(Dim::ONE) };
+    let [trip_count, condition] = [0, 1].map(|at| op.optional(at)?.map(|x| op.int(&x)).transpose());
+    let bounds = Bounds { trip_count: trip_count?, condition: condition?.unwrap_or(Dim::ONE) };
     let initial: Vec<Item> = (2..op.input_count()).map(|at| op.item(at)).collect::<Result<_>>()?;
     let (carried, given) = (initial.len(), body.outputs.len());
     ensure!(given > carried, "its body must give a condition and {carried} carried values, but has {given} outputs");
@@ -31,22 +31,31 @@ fn general_loop(op: &mut Lowering) -> Result<Vec<Item>> {
         Some(ValueType::Tensor(_, Some(shape))) if shape.len() == 1 => Item::from(x.unsqueezed(0)),
         _ => x.into(),
     };
-    let mut are_optional = Vec::new();
-    let end = op.repeat(bounds, initial, |op, iteration, values| {
-        let first = [as_declared(op.size(I64, iteration)?, 0), as_declared(op.scalar(Bool, 1), 1)];
-        let mut outputs = op.inline(body, first.into_iter().chain(values).collect())?;
-        let collected = stacked(&outputs.split_off(1 + carried))?;
-        let goes_on = op.int(outputs.remove(0).tensor()?)?;
-        are_optional = outputs.iter().map(|item| matches!(item, Item::Optional(..))).collect();
-        Ok(Iteration { goes_on, carried: outputs, collected })
-    })?;
-    // A value may be optional on its way in only.
-    let finals = end.carried.into_iter().zip(are_optional);
-    let finals = finals.map(|(item, is_optional)| if is_optional { Ok(item) } else { op.unwrapped(&item) });
-    finals.chain(end.collected.into_iter().map(|all| Ok(all.into()))).collect()
+
+    // Some exporters carry the weights around the loop. Such invariant values need no variable, and stay constants.
+    let names: Vec<&String> = body.required_inputs().skip(2).map(|input| &input.name).collect();
+    let is_invariant = |at: usize| names.get(at) == Some(&&body.outputs[1 + at].name);
+    let varying: Vec<usize> = (0..carried).filter(|&at| !is_invariant(at)).collect();
+    let only_varying = |all: &[Item]| varying.iter().map(|&at| all[at].clone()).collect::<Vec<_>>();
+    let with_invariants = |values: Vec<Item>| {
+        let mut all = initial.clone();
+        varying.iter().zip(values).for_each(|(&at, value)| all[at] = value);
+        all.into_iter()
+    };
+    op.general_loop(
+        &bounds,
+        &only_varying(&initial),
+        |op, index, values| {
+            let first = [as_declared(op.size(I64, index)?, 0), as_declared(op.scalar(Bool, 1), 1)];
+            let outputs = op.inline(body, first.into_iter().chain(with_invariants(values)).collect())?;
+            let (condition, scan_outputs) = (op.int(outputs[0].tensor()?)?, stacked(&outputs[1 + carried..])?);
+            Ok(Iteration { condition, carried: only_varying(&outputs[1..]), scan_outputs })
+        },
+        |end| with_invariants(end.carried).chain(end.scan_outputs.into_iter().map(Item::from)).collect(),
+    )
 }
 
-/// Each tensor as one row of what a loop collects.
+/// Each tensor as one row of a scan output.
 fn stacked(items: &[Item]) -> Result<Vec<Tensor>> {
     items.iter().map(|item| Ok(item.tensor()?.unsqueezed(0))).collect()
 }
@@ -64,14 +73,14 @@ fn scan(op: &mut Lowering) -> Result<Vec<Tensor>> {
     }
     let (axes, directions) = (list(op, "scan_input_axes", scanned)?, list(op, "scan_input_directions", scanned)?);
     for (x, (axis, direction)) in inputs.iter_mut().zip(axes.into_iter().zip(directions)) {
-        *x = directed(x.moved(checked_axis(axis, x.rank())?, 0), direction)?;
+        *x = in_direction(x.moved(checked_axis(axis, x.rank())?, 0), direction)?;
     }
     let count = given - states.len();
     let (axes, directions) = (list(op, "scan_output_axes", count)?, list(op, "scan_output_directions", count)?);
     let (mut finals, outputs) = scan_rows(op, body, states, &inputs)?;
     for (y, (axis, direction)) in outputs.into_iter().zip(axes.into_iter().zip(directions)) {
         let axis = checked_axis(axis, y.rank())?;
-        finals.push(directed(y, direction)?.moved(0, axis));
+        finals.push(in_direction(y, direction)?.moved(0, axis));
     }
     Ok(finals)
 }
@@ -83,7 +92,7 @@ fn list(op: &mut Lowering, name: &str, count: usize) -> Result<Vec<i64>> {
     Ok(values)
 }
 
-fn directed(x: Tensor, direction: i64) -> Result<Tensor> {
+fn in_direction(x: Tensor, direction: i64) -> Result<Tensor> {
     ensure!(direction == 0 || direction == 1, "a direction is {direction}, but must be 0 or 1");
     Ok(if direction == 1 { x.flipped(0) } else { x })
 }
@@ -96,13 +105,13 @@ fn scan_rows<'m>(
     inputs: &[Tensor],
 ) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
     let (length, carried) = (common_size(op, inputs, 0)?, states.len());
-    let end = op.repeat(length, states.into_iter().map(Item::from).collect(), |op, iteration, states| {
+    let end = op.counted_loop(length, states.into_iter().map(Item::from).collect(), |op, iteration, states| {
         let rows = inputs.iter().map(|x| x.indexed(0, iteration).into());
         let mut outputs = op.inline(body, states.into_iter().chain(rows).collect())?;
-        let collected = stacked(&outputs.split_off(carried))?;
-        Ok(Iteration::new(outputs, collected))
+        let scan_outputs = stacked(&outputs.split_off(carried))?;
+        Ok(Iteration::new(outputs, scan_outputs))
     })?;
-    Ok((end.carried.iter().map(|state| state.tensor().cloned()).collect::<Result<_>>()?, end.collected))
+    Ok((end.carried.iter().map(|state| state.tensor().cloned()).collect::<Result<_>>()?, end.scan_outputs))
 }
 
 fn common_size(op: &mut Lowering, tensors: &[Tensor], axis: usize) -> Result<Dim> {
@@ -122,12 +131,14 @@ fn batched_scan<'m>(
     let lengths =
         op.optional(0)?.map(|x| op.expect_shape(&x, std::slice::from_ref(&batch), "the lengths")).transpose()?;
     let directions = list(op, "directions", inputs.len())?;
-    let end = op.repeat(batch, Vec::new(), |op, at, _| {
+    let end = op.counted_loop(batch, Vec::new(), |op, at, _| {
         let length = lengths.as_ref().map_or_else(|| Ok(longest.clone()), |all| op.int(&all.indexed(0, at)))?;
         let fits = length.less(0).not().and(length.at_most(&longest));
         op.require(fits, "a length is {}, but the inputs have {} steps", &[&length, &longest])?;
-        let rows =
-            inputs.iter().zip(&directions).map(|(x, &way)| directed(x.indexed(0, at).sliced(0, 0, length.max(0)), way));
+        let rows = inputs
+            .iter()
+            .zip(&directions)
+            .map(|(x, &way)| in_direction(x.indexed(0, at).sliced(0, 0, length.max(0)), way));
         let rows = rows.collect::<Result<Vec<_>>>()?;
         let (mut results, outputs) = scan_rows(op, body, states.iter().map(|x| x.indexed(0, at)).collect(), &rows)?;
         for y in outputs {
@@ -136,5 +147,5 @@ fn batched_scan<'m>(
         }
         Ok(Iteration::new(Vec::new(), results.iter().map(|y| y.unsqueezed(0)).collect()))
     })?;
-    Ok(end.collected)
+    Ok(end.scan_outputs)
 }

@@ -25,39 +25,67 @@ fn reshape(op: &mut Lowering) -> Result<Tensor> {
     // Each axis has a flag that says whether its size is inferred, and its size or else 1.
     let (mut inferred, mut sizes) = (Vec::new(), Vec::new());
     for (axis, size) in given.iter().enumerate() {
-        let is_literal = size.fixed().is_some() || size.depends_on_data() && !size.is_at_least(0);
-        let least = if is_literal { -1 } else { 0 };
-        op.require(size.less(least).not(), &format!("the new shape has size {{}} on axis {axis}"), &[size])?;
-        let size = if allows_zero { size.clone() } else { zero_as_copy(op, size, x.shape.get(axis), is_literal)? };
-        let is_inferred = if is_literal { size.less(0) } else { Dim::ZERO };
-        sizes.push(if is_literal { is_inferred.select(1, size.max(0)) } else { size });
+        // Only a number that the model spells out or is fed can be the special -1 or 0.
+        let may_be_special = size.fixed().is_some() || size.depends_on_data() && !size.is_at_least(0);
+        let (least, fault) = (if may_be_special { -1 } else { 0 }, format!("it has size {{}} on axis {axis}"));
+        require_of_target(op, size.less(least).not(), &given, &fault, &[size])?;
+        let size = match x.shape.get(axis) {
+            _ if allows_zero => size.clone(),
+            Some(old) if may_be_special => size.select(size, old),
+            Some(old) if old == size => size.clone(),
+            // A size that follows from shapes is taken as it is, which keeps the formulas of later sizes simple.
+            Some(old) => {
+                let fault = "a computed size is 0, which would copy the input's {}: set allowzero";
+                require_of_target(op, size.or(old.not()), &given, fault, &[old])?;
+                size.clone()
+            }
+            None => {
+                require_of_target(op, size.select(1, 0), &given, "it has 0 on an axis that the input lacks", &[])?;
+                size.clone()
+            }
+        };
+        let is_inferred = if may_be_special { size.less(0) } else { Dim::ZERO };
+        sizes.push(if may_be_special { is_inferred.select(1, size.max(0)) } else { size });
         inferred.push(is_inferred);
     }
-    let (free, known) = (inferred.iter().sum::<Dim>(), sizes.iter().product::<Dim>());
-    op.require(free.at_most(1), "the new shape has -1 on {} axes, but only one size can be inferred", &[&free])?;
-    if let (Some(count), Some(known), true) = (x.count().fixed(), known.fixed(), free.is(1)) {
-        let divides = count.checked_rem(known) == Some(0);
-        ensure!(divides, "cannot reshape {:?} ({count} elements) to {given:?}: no size fits the -1", x.shape);
+    let (free, known, count) = (inferred.iter().sum::<Dim>(), sizes.iter().product::<Dim>(), x.count());
+    require_of_target(op, free.at_most(1), &given, "it has -1 on {} axes, but only one can be inferred", &[&free])?;
+    if free.is(1) && known.is(0) && count.fixed().is_some() {
+        bail!("cannot reshape to {given:?}: no size fits the -1, as the other sizes multiply to 0");
     }
-    let rest = x.count().div_floor(known);
+    let rest = count.div_floor(known);
     let shape: Vec<Dim> =
         inferred.iter().zip(sizes).map(|(is_inferred, size)| is_inferred.select(&rest, size)).collect();
+    Builder::check_limits(x.ty, &shape)?;
+    let (fault, facts) = match x.fixed_shape() {
+        Some(shape) => (format!("the input has shape {shape:?} and {count} elements"), vec![]),
+        None => ("the input has {} elements".to_owned(), vec![&count]),
+    };
+    require_of_target(op, count.equals(shape.iter().product::<Dim>()), &given, &fault, &facts)?;
     op.reshape(&x, &shape)
 }
 
-/// The size that 0 stands for is `old`. One that follows from shapes is taken as it is, which keeps the formulas of
-/// all later sizes simple, and is checked where that could change its meaning.
-fn zero_as_copy(op: &mut Lowering, size: &Dim, old: Option<&Dim>, is_literal: bool) -> Result<Dim> {
-    match old {
-        Some(old) if is_literal => return Ok(size.select(size, old)),
-        Some(old) if old == size => {}
-        Some(old) => {
-            let message = "a computed size of the new shape is 0, which would copy the input's {}: set allowzero";
-            op.require(size.or(old.not()), message, &[old])?;
-        }
-        None => op.require(size.select(1, 0), "the new shape has 0 on an axis that the input does not have", &[])?,
+/// Like [`Builder::require`], with a message that starts with the target shape as the model gave it.
+///
+/// A message at run time has room for four numbers. Sizes of the target that find none are shown as `?`.
+fn require_of_target(op: &mut Lowering, condition: Dim, target: &[Dim], fault: &str, facts: &[&Dim]) -> Result<()> {
+    if op.holds(&condition) {
+        return Ok(());
     }
-    Ok(size.clone())
+    let room = if condition.is(0) { usize::MAX } else { 4 - facts.len() };
+    let (mut texts, mut shown) = (Vec::new(), Vec::new());
+    for size in target {
+        texts.push(match size.fixed() {
+            Some(number) => number.to_string(),
+            None if shown.len() < room => {
+                shown.push(size);
+                "{}".to_owned()
+            }
+            None => "?".to_owned(),
+        });
+    }
+    shown.extend(facts);
+    op.require(condition, &format!("cannot reshape to [{}]: {fault}", texts.join(", ")), &shown)
 }
 
 fn flatten(op: &mut Lowering) -> Result<Tensor> {
@@ -66,29 +94,50 @@ fn flatten(op: &mut Lowering) -> Result<Tensor> {
     op.reshape(&x, &[x.shape[..axis].iter().product(), x.shape[axis..].iter().product()])
 }
 
-fn squeeze(op: &mut Lowering) -> Result<Tensor> {
+fn squeeze(op: &mut Lowering) -> Result<Vec<Item>> {
     let x = op.input(0)?;
-    let Some(given) = op.ints_of("axes", 1)?.filter(|axes| !axes.is_empty()) else {
-        let kept: Vec<usize> = (0..x.rank()).filter(|&axis| !x.shape[axis].is(1)).collect();
-        for &axis in &kept {
-            let message =
-                format!("axis {axis} has size 1, which changes the rank: name the axes, or fix it with --dim");
-            op.require(x.shape[axis].equals(1).not(), &message, &[])?;
-        }
-        return Ok(x.permuted(&kept));
-    };
+    let Some(given) = op.ints_of("axes", 1)?.filter(|axes| !axes.is_empty()) else { return squeeze_all(op, &x) };
     let axes = Axes::new(op, &given, x.rank())?;
-    let mut y = x.permuted(&(0..x.rank() - axes.len()).collect::<Vec<_>>());
-    let mut kept = Dim::ZERO;
+    let is_dropped: Vec<Dim> = (0..x.rank()).map(|axis| axes.has(axis)).collect();
     for (axis, size) in x.shape.iter().enumerate() {
         let message = format!("cannot squeeze axis {axis}, which has size {{}}");
-        op.require(axes.has(axis).select(size.equals(1), 1), &message, &[size])?;
-        for place in 0..y.rank() {
-            copy_axis_if(&axes.has(axis).select(0, kept.equals(place)), (&x, axis), (&mut y, place));
-        }
-        kept = kept + axes.has(axis).not();
+        op.require(is_dropped[axis].select(size.equals(1), 1), &message, &[size])?;
     }
-    Ok(y)
+    Ok(vec![without_axes(&x, &is_dropped, axes.len()).into()])
+}
+
+/// Drops every axis of size 1. There is a case for each number of open sizes that are 1, whichever those are.
+fn squeeze_all(op: &mut Lowering, x: &Tensor) -> Result<Vec<Item>> {
+    let x = x.permuted(&(0..x.rank()).filter(|&axis| !x.shape[axis].is(1)).collect::<Vec<_>>());
+    let is_one: Vec<Dim> = x.shape.iter().map(|size| size.equals(1)).collect();
+    let (ones, open) = (is_one.iter().sum::<Dim>(), is_one.iter().filter(|flag| !flag.is(0)).count());
+    let conditions: Vec<Dim> = (0..=open).map(|count| ones.equals(count)).collect();
+    let refusal = "an open size of its input is 1, which changes the rank: name the axes, or fix the size with --dim";
+    op.branch_on_rank(&conditions, refusal, |op, count| {
+        let y = match count {
+            0 => x.clone(),
+            _ if count == open => {
+                is_one.iter().filter(|flag| !flag.is(0)).for_each(|flag| op.assume(flag.clone()));
+                x.permuted(&(0..x.rank()).filter(|&axis| is_one[axis].is(0)).collect::<Vec<_>>())
+            }
+            _ => without_axes(&x, &is_one, count),
+        };
+        Ok(vec![y.into()])
+    })
+}
+
+/// `x` without the `count` axes whose flag is 1. The flags may be known only at run time.
+fn without_axes(x: &Tensor, is_dropped: &[Dim], count: usize) -> Tensor {
+    let mut y = x.permuted(&(0..x.rank() - count).collect::<Vec<_>>());
+    let mut dropped_before = Dim::ZERO;
+    for (axis, flag) in is_dropped.iter().enumerate() {
+        // An axis moves left by as many places as axes before it are dropped.
+        for shift in (1..=count.min(axis)).filter(|shift| axis - shift < x.rank() - count) {
+            copy_axis_if(&flag.select(0, dropped_before.equals(shift)), (x, axis), (&mut y, axis - shift));
+        }
+        dropped_before = dropped_before + flag;
+    }
+    y
 }
 
 fn unsqueeze(op: &mut Lowering) -> Result<Tensor> {

@@ -16,8 +16,20 @@ fn scatter_elements(op: &mut Lowering) -> Result<Tensor> {
     let (x, indices, updates) = (op.input(0)?, index_input(op, 1)?, op.input(2)?);
     let (axis, reduction) = (op.axis(0, x.rank())?, reduction(op)?);
     let updates = op.expect_shape(&updates, &indices.shape, "the tensor of updates")?;
-    let places = element_places(op, &x, axis, &indices)?;
-    scatter(op, &x, places, &updates, reduction)
+    scatter_along(op, &x, axis, &indices, &updates, reduction)
+}
+
+/// `x` with each of `updates` at its own place, but at its index along `axis`. Of several for one place the last stays.
+pub(super) fn scatter_along(
+    op: &mut Lowering,
+    x: &Tensor,
+    axis: usize,
+    indices: &Tensor,
+    updates: &Tensor,
+    reduction: Option<Reduction>,
+) -> Result<Tensor> {
+    let places = element_places(op, x, axis, indices)?;
+    scatter(op, x, places, updates, reduction)
 }
 
 fn scatter_nd(op: &mut Lowering) -> Result<Tensor> {

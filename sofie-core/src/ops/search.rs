@@ -72,7 +72,12 @@ fn top_k(op: &mut Lowering) -> Result<[Tensor; 2]> {
 
 fn unique(op: &mut Lowering) -> Result<[Tensor; 4]> {
     let ((x, axis), is_sorted) = (along_axis_or_flat(op)?, op.get_or("sorted", true)?);
-    let (rows, size) = (op.widen(&x)?.moved(axis, 0), &x.shape[axis..=axis]);
+    unique_along(op, &x, axis, is_sorted)
+}
+
+/// The distinct parts of `x` along `axis`, where each first occurs, which one each part of `x` is, and their counts.
+pub(super) fn unique_along(op: &mut Lowering, x: &Tensor, axis: usize, is_sorted: bool) -> Result<[Tensor; 4]> {
+    let (rows, size) = (op.widen(x)?.moved(axis, 0), &x.shape[axis..=axis]);
     let mut list = || op.fresh(I64, size);
     let (firsts, inverse, counts, found) = (list()?, list()?, list()?, op.fresh(I64, &[])?);
     let is_text = x.ty == ElementType::String;
@@ -88,5 +93,5 @@ fn unique(op: &mut Lowering) -> Result<[Tensor; 4]> {
     }
     let found = op.count(&found)?;
     let [firsts, counts] = [firsts, counts].map(|list| list.sliced(0, 0, &found));
-    Ok([op.gather(&x, axis, &firsts)?, firsts, inverse, counts])
+    Ok([op.gather(x, axis, &firsts)?, firsts, inverse, counts])
 }

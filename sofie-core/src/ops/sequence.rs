@@ -2,7 +2,7 @@
 
 use super::axes::natural;
 use super::prelude::*;
-use crate::lower::{Iteration, Packed, Sequence};
+use crate::lower::{Iteration, Ragged, Sequence};
 use crate::{Graph, ValueType};
 
 operators! {
@@ -17,8 +17,8 @@ operators! {
     "SplitToSequence" => split,
 }
 
-/// The most parts of a split that are listed one by one. A longer one is made by a loop.
-const MOST_LISTED: usize = 1024;
+/// The most parts of a split that are lowered one by one. A longer one is made by a loop.
+const MOST_STATIC: usize = 1024;
 
 fn sequence(op: &mut Lowering) -> Result<Sequence> {
     op.item(0)?.sequence().cloned().map_err(|error| error.within("input 0"))
@@ -40,7 +40,7 @@ fn construct(op: &mut Lowering) -> Result<Sequence> {
     let tensors = op.all_inputs()?;
     let ty = tensors[0].ty;
     tensors.iter().find(|x| x.ty != ty).map_or(Ok(()), |x| bail!("a sequence of {ty} cannot hold {x}"))?;
-    Ok(Sequence::Listed(ty, tensors.into()))
+    Ok(Sequence::Static(ty, tensors.into()))
 }
 
 fn length(op: &mut Lowering) -> Result<Tensor> {
@@ -64,14 +64,14 @@ fn erase(op: &mut Lowering) -> Result<Sequence> {
     let sequence = sequence(op)?;
     let (at, len) = (position(op, 1, (-1).into(), &sequence.len(), 0)?, sequence.len());
     match (sequence, at.to_usize()) {
-        (Sequence::Listed(ty, mut tensors), Some(at)) => {
+        (Sequence::Static(ty, mut tensors), Some(at)) => {
             tensors.remove(at);
-            Ok(Sequence::Listed(ty, tensors))
+            Ok(Sequence::Static(ty, tensors))
         }
         (sequence, _) => {
-            let packed = op.packed(&sequence)?;
-            let rows = [packed.table.sliced(0, 0, &at), packed.table.sliced(0, &at + 1, len - at - 1)];
-            Ok(Sequence::Packed(Packed { table: op.concat(&rows, 0)?, ..packed }))
+            let ragged = op.ragged(&sequence)?;
+            let rows = [ragged.table.sliced(0, 0, &at), ragged.table.sliced(0, &at + 1, len - at - 1)];
+            Ok(Sequence::Ragged(Ragged { table: op.concat(&rows, 0)?, ..ragged }))
         }
     }
 }
@@ -83,15 +83,15 @@ fn concat(op: &mut Lowering) -> Result<Tensor> {
         let axis = checked_axis(axis, x.rank() + usize::from(stacks))?;
         Ok((if stacks { x.unsqueezed(axis) } else { x.clone() }, axis))
     };
-    if let Sequence::Listed(_, tensors) = &sequence {
+    if let Sequence::Static(_, tensors) = &sequence {
         let (parts, axes): (Vec<Tensor>, Vec<usize>) = tensors.to_vec().iter().map(part).collect::<Result<_>>()?;
         return op.concat(&parts, axes[0]);
     }
-    let end = op.repeat(sequence.len(), Vec::new(), |op, iteration, _| {
+    let end = op.counted_loop(sequence.len(), Vec::new(), |op, iteration, _| {
         let (x, axis) = part(&op.nth(&sequence, iteration)?)?;
         Ok(Iteration::new(Vec::new(), vec![x.moved(axis, 0)]))
     })?;
-    let y = &end.collected[0];
+    let y = &end.scan_outputs[0];
     Ok(y.moved(0, checked_axis(axis, y.rank())?))
 }
 
@@ -105,7 +105,7 @@ fn split(op: &mut Lowering) -> Result<Sequence> {
             let chunk = given.as_ref().map_or(Ok(Dim::ONE), |chunk| op.int(chunk))?;
             op.require(Dim::ZERO.less(&chunk), "the length of a part is {}, but must be positive", &[&chunk])?;
             let chunk = chunk.max(1);
-            let parts = tabulated(op, size.div_ceil(&chunk), &[x.ty], |_, at| {
+            let parts = sequences_from_fn(op, size.div_ceil(&chunk), &[x.ty], |_, at| {
                 let length = if chunk.is(1) { Dim::ONE } else { (size - at * &chunk).min(&chunk) };
                 let keeps_axis = keeps_axis || given.is_some();
                 Ok(vec![if keeps_axis { x.sliced(axis, at * &chunk, length) } else { x.indexed(axis, at) }])
@@ -125,13 +125,13 @@ fn split_by_lengths(op: &mut Lowering, x: &Tensor, axis: usize, lengths: &Tensor
         Ok::<_, Error>((op.with_tensor(parts, &last, x.sliced(axis, start, length))?, end))
     };
     let (mut parts, mut end) = (Sequence::empty(x.ty), Dim::ZERO);
-    if lengths.shape[0].to_usize().is_some_and(|count| count <= MOST_LISTED) {
+    if lengths.shape[0].to_usize().is_some_and(|count| count <= MOST_STATIC) {
         for length in op.ints(lengths)? {
             (parts, end) = cut(op, parts, &end, &length)?;
         }
     } else {
         let initial = vec![parts.into(), op.scalar(I64, 0).into()];
-        let last = op.repeat(lengths.shape[0].clone(), initial, |op, iteration, carried| {
+        let last = op.counted_loop(lengths.shape[0].clone(), initial, |op, iteration, carried| {
             let (start, length) = (op.count(carried[1].tensor()?)?, op.int(&lengths.indexed(0, iteration))?);
             let (parts, end) = cut(op, carried[0].sequence()?.clone(), &start, &length)?;
             Ok(Iteration::new(vec![parts.into(), op.size(I64, end)?.into()], Vec::new()))
@@ -152,7 +152,7 @@ fn map(op: &mut Lowering) -> Result<Vec<Sequence>> {
         Some(ValueType::Tensor(ty, _)) => Ok(ty),
         _ => bail!("the body's output {:?} must be declared as a tensor", output.name),
     });
-    tabulated(op, len, &declared.collect::<Result<Vec<_>>>()?, |op, at| {
+    sequences_from_fn(op, len, &declared.collect::<Result<Vec<_>>>()?, |op, at| {
         let argument = |item: &Item| item.sequence().map_or(Ok(item.clone()), |all| op.nth(all, at).map(Item::from));
         let arguments = inputs.iter().map(argument).collect::<Result<_>>()?;
         op.inline(body, arguments)?.iter().map(|item| item.tensor().cloned()).collect()
@@ -160,7 +160,7 @@ fn map(op: &mut Lowering) -> Result<Vec<Sequence>> {
 }
 
 /// Sequences of these types, each with `count` tensors. `make` gives the tensors at one position.
-fn tabulated<'w, 'm>(
+fn sequences_from_fn<'w, 'm>(
     op: &mut Lowering<'w, 'm>,
     count: Dim,
     types: &[ElementType],
@@ -171,11 +171,11 @@ fn tabulated<'w, 'm>(
         pairs.map(|(x, (last, all))| op.with_tensor(all, &last, x)).collect()
     };
     let empty: Vec<Sequence> = types.iter().map(|&ty| Sequence::empty(ty)).collect();
-    if let Some(count) = count.to_usize().filter(|&count| count <= MOST_LISTED) {
+    if let Some(count) = count.to_usize().filter(|&count| count <= MOST_STATIC) {
         return (0..count).try_fold(empty, |sequences, at| append(op, &at.into(), sequences));
     }
     let sequences = |items: &[Item]| items.iter().map(|item| item.sequence().cloned()).collect::<Result<Vec<_>>>();
-    let end = op.repeat(count, empty.into_iter().map(Item::from).collect(), |op, iteration, carried| {
+    let end = op.counted_loop(count, empty.into_iter().map(Item::from).collect(), |op, iteration, carried| {
         Ok(Iteration::new(
             append(op, iteration, sequences(&carried)?)?.into_iter().map(Item::from).collect(),
             Vec::new(),

@@ -15,12 +15,22 @@ impl Builder {
                 facts.iter().fold(message.to_owned(), |text, fact| text.replacen("{}", &fact.to_string(), 1)),
             ));
         }
-        if !condition.is_at_least(1) && !self.open_blocks().any(|block| block.checked.contains(&condition)) {
-            self.block.checked.insert(condition.clone());
+        if !self.holds(&condition) {
+            self.assume(condition.clone());
             let facts = facts.iter().map(|&fact| fact.clone()).collect();
             self.add_into(Primitive::Check { condition, message: message.into(), facts }, vec![], vec![]);
         }
         Ok(())
+    }
+
+    /// Records that `condition` is not 0 in the rest of the current block.
+    pub fn assume(&mut self, condition: Dim) {
+        self.block.checked.insert(condition);
+    }
+
+    /// Whether `condition` is known not to be 0 here: by itself, by an earlier check, or by an assumption.
+    pub fn holds(&self, condition: &Dim) -> bool {
+        condition.is_at_least(1) || self.open_blocks().any(|block| block.checked.contains(condition))
     }
 
     /// The simpler of two sizes that must be equal. `message` has a `{}` for each.

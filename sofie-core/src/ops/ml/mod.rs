@@ -3,6 +3,7 @@
 mod encoders;
 mod features;
 mod linear;
+mod maps;
 mod scores;
 mod svm;
 mod trees;
@@ -14,7 +15,9 @@ use super::prelude::*;
 operators! {
     "ArrayFeatureExtractor" in "ai.onnx.ml" => features::array_feature_extractor,
     "Binarizer" in "ai.onnx.ml" => features::binarizer,
+    "CastMap" in "ai.onnx.ml" => maps::cast_map,
     "CategoryMapper" in "ai.onnx.ml" => encoders::category_mapper,
+    "DictVectorizer" in "ai.onnx.ml" => maps::dict_vectorizer,
     "FeatureVectorizer" in "ai.onnx.ml" => features::feature_vectorizer,
     "Imputer" in "ai.onnx.ml" => features::imputer,
     "LabelEncoder" in "ai.onnx.ml" => encoders::label_encoder,
