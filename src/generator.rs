@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use proc_macro2::TokenStream;
 use sofie_codegen::{Compiled, Embed, Options, Storage};
-use sofie_core::{CustomNode, CustomOp, Error, RModel, Result, TensorType, ensure, fallible};
+use sofie_core::{CustomNode, CustomOp, Dim, Error, RModel, Result, TensorType, ensure, fallible};
 use sofie_runtime::staged::StagedFile;
 
+use crate::out_dir::{self, Source};
 use crate::{io_error, onnx};
 
 /// Generates Rust from a model. The code is a module's items, and calls the crate `sofie-runtime`.
@@ -67,6 +68,27 @@ impl Generator {
     /// Fixes a size that the model leaves open, such as its batch.
     pub fn dim(mut self, name: impl Into<String>, size: usize) -> Self {
         self.options.dims.insert(name.into(), size);
+        self
+    }
+
+    /// Declares the shape of an input, or replaces the one that the model declares. Sizes of one name are equal.
+    ///
+    /// ```
+    /// # let generator = sofie::Generator::from_path("models/iris.onnx")?;
+    /// let generator = generator.shape("flowers", ["rows".into(), 4.into()]);
+    /// assert!(generator.to_tokens()?.to_string().contains("f32[rows, 4]"));
+    /// # Ok::<(), sofie::Error>(())
+    /// ```
+    pub fn shape(mut self, input: impl Into<String>, shape: impl IntoIterator<Item = Dim>) -> Self {
+        self.options.shapes.insert(input.into(), shape.into_iter().collect());
+        self
+    }
+
+    /// Makes an input that has a default among the weights an optional input. It is a constant otherwise.
+    ///
+    /// Such inputs come after all others, in the order of the model. In a run that leaves one out, its default applies.
+    pub fn feed(mut self, input: impl Into<String>) -> Self {
+        self.options.feeds.insert(input.into());
         self
     }
 
@@ -136,6 +158,8 @@ impl Generator {
 
     /// For a build script: writes the module where `sofie_runtime::include_model!` finds it, and has cargo run the
     /// script again only when the model or its external data changes.
+    ///
+    /// It fails if the script has already built another model under the same [name](Generator::name).
     pub fn build(&self) -> Result<()> {
         let folder = env::var_os("OUT_DIR").ok_or_else(|| {
             Error::invalid("OUT_DIR is not set, so this is no build script").with_help("use Generator::write")
@@ -146,7 +170,10 @@ impl Generator {
             let path = path.ok_or_else(|| Error::invalid(format!("cargo cannot watch the path {file:?}")))?;
             println!("cargo::rerun-if-changed={path}");
         }
-        self.write(Path::new(&folder).join(format!("{}.rs", self.name)))
+        let (compiled, module) = (self.compile()?, Path::new(&folder).join(format!("{}.rs", self.name)));
+        let in_memory = || Source::Memory(self.model.clone().into());
+        out_dir::claim(&module, &self.name, self.files.first().map_or_else(in_memory, |path| Source::file(path)))?;
+        Self::write_compiled(&compiled, &module)
     }
 
     /// Writes formatted source to `path`, and the weights beside it with the extension `weights`. Each file is

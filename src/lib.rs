@@ -8,6 +8,7 @@ mod generator;
 pub mod gnn;
 #[doc(hidden)]
 pub mod onnx;
+mod out_dir;
 
 use std::io;
 use std::path::Path;

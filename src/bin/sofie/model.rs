@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
-use sofie::Generator;
+use sofie::{Dim, Generator};
 use sofie_codegen::{Compiled, Storage};
 use sofie_runtime::exe::parse_size;
 
@@ -45,6 +45,12 @@ pub struct CompileOptions {
     /// Fix a size that the model leaves open. Repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_size)]
     dim: Vec<(String, usize)>,
+    /// Declare or replace an input's shape, as in x=batch,4. Nothing after = is a scalar. Repeatable
+    #[arg(long, value_name = "NAME=SIZES", value_parser = parse_shape)]
+    shape: Vec<(String, Vec<Dim>)>,
+    /// Make an input that has a default an optional input, where it would be a constant. Repeatable
+    #[arg(long, value_name = "NAME")]
+    pub feed: Vec<String>,
     /// Skip every pass that correctness does not need
     #[arg(long)]
     no_optimize: bool,
@@ -99,9 +105,11 @@ impl ModelArguments {
             let (domain, name, function) = (op.domain.clone(), op.name.clone(), format!("{module}{}", op.function));
             generator = generator.custom_op(domain, name, function, move |node| op.output_types(node));
         }
-        let generator =
-            generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact);
-        Ok(options.dim.iter().fold(generator, |generator, (name, size)| generator.dim(name, *size)))
+        generator = options.dim.iter().fold(generator, |generator, (name, size)| generator.dim(name, *size));
+        generator =
+            options.shape.iter().fold(generator, |generator, (name, shape)| generator.shape(name, shape.clone()));
+        generator = options.feed.iter().fold(generator, Generator::feed);
+        Ok(generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact))
     }
 }
 
@@ -121,10 +129,28 @@ impl CompileOptions {
             [(self.no_optimize, "--no-optimize"), (self.no_winograd, "--no-winograd"), (self.compact, "--compact")];
         let flags = flags.into_iter().filter(|(set, _)| *set).map(|(_, flag)| flag.to_owned());
         let dims = self.dim.iter().map(|(name, size)| format!("--dim={name}={size}"));
+        let shapes = self.shape.iter().map(|(name, shape)| {
+            let sizes: Vec<String> = shape.iter().map(Dim::to_string).collect();
+            format!("--shape={name}={}", sizes.join(","))
+        });
+        let feeds = self.feed.iter().map(|name| format!("--feed={name}"));
         let operators = self.custom_op.iter().map(|op| format!("--custom-op={}", op.text));
         let source = self.custom_source.iter().flat_map(|path| ["--custom-source".into(), path.into()]);
-        dims.chain(flags).chain(operators).map(OsString::from).chain(source).collect()
+        dims.chain(shapes).chain(feeds).chain(flags).chain(operators).map(OsString::from).chain(source).collect()
     }
+}
+
+/// Parses `NAME=SIZE,SIZE,…`, where a size is a number, a name, or `?` or -1 for an open size without a name.
+fn parse_shape(text: &str) -> Result<(String, Vec<Dim>), String> {
+    let (name, sizes) = text.rsplit_once('=').ok_or("expected NAME=SIZES, such as x=batch,4")?;
+    let size = |text: &str| match text.parse::<i64>() {
+        Ok(number @ 0..) => Ok(number.into()),
+        Ok(-1) => Ok(Dim::param("?")),
+        _ if text.starts_with(|c: char| c.is_alphabetic() || c == '_') || text == "?" => Ok(Dim::param(text)),
+        _ => Err(format!("{text:?} is neither a size nor a name")),
+    };
+    let shape = if sizes.is_empty() { Ok(Vec::new()) } else { sizes.split(',').map(str::trim).map(size).collect() };
+    Ok((name.to_owned(), shape?))
 }
 
 pub fn compile(generator: &Generator) -> Result<Compiled> {

@@ -1,7 +1,8 @@
 //! `sofie run` and `sofie bench`: both hand their inputs to the model's executable.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::BufReader;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -10,8 +11,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueHint};
 use sofie::onnx::values;
-use sofie::{Generator, RModel};
+use sofie::{Generator, RModel, ValueType};
+use sofie_core::lower::map_port_names;
 use sofie_runtime::exe::{parse_seconds, parse_size, split_input, wire};
+use sofie_runtime::npy;
 
 use crate::build;
 use crate::cache::Cache;
@@ -34,7 +37,7 @@ Examples:
 #[command(after_help = RUN_EXAMPLES)]
 pub struct Run {
     #[command(flatten)]
-    feed: Feed,
+    inputs: Inputs,
     /// Write the outputs as an npz, or a lone output as an npy. Otherwise they are printed
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -47,7 +50,7 @@ pub struct Run {
 #[command(after_help = BENCH_EXAMPLES)]
 pub struct Bench {
     #[command(flatten)]
-    feed: Feed,
+    inputs: Inputs,
     /// A size of the inputs that are made up when none is given. Repeatable [default: 1]
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_size, conflicts_with = "input")]
     size: Vec<(String, usize)>,
@@ -65,7 +68,7 @@ pub struct Bench {
 }
 
 #[derive(Args)]
-struct Feed {
+struct Inputs {
     /// An npz whose keys are the inputs' names, or one input as an npy or an ONNX .pb. Repeatable
     #[arg(short, long, value_name = "[NAME=]FILE", value_hint = ValueHint::FilePath)]
     input: Vec<OsString>,
@@ -78,7 +81,7 @@ impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let generator = self.model.standalone_generator()?;
         self.output.iter().try_for_each(|output| model::check_output(&generator, output))?;
-        self.feed.launch(generator, self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]))
+        self.inputs.launch(generator, self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]))
     }
 }
 
@@ -87,19 +90,27 @@ impl Bench {
         let mut arguments = vec![format!("--bench={}", self.seconds.as_secs_f64())];
         arguments.extend(self.size.iter().map(|(name, size)| format!("--size={name}={size}")));
         arguments.extend(self.json.then(|| "--json".to_owned()));
-        self.feed
+        self.inputs
             .launch(self.model.standalone_generator()?.profile(self.profile), arguments.into_iter().map(OsString::from))
     }
 }
 
-impl Feed {
-    fn launch(&self, generator: Generator, arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
+impl Inputs {
+    fn launch(&self, mut generator: Generator, arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
         let cache = Cache::open()?;
         let work = cache.work_folder()?;
         let mut files = Vec::new();
         for (index, input) in self.input.iter().enumerate() {
             let spare = work.path().join(format!("input_{index}"));
-            files.extend(["--input".into(), readable_input(input, generator.model(), &spare)?]);
+            let (name, path) = split_input(input);
+            fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let fed = fed_defaults(name, path, generator.model());
+            let arguments = match is_protobuf(path) {
+                true => from_protobuf(name.or(fed.first().map(String::as_str)), path, generator.model(), &spare)?,
+                false => vec![input.clone()],
+            };
+            files.extend(arguments.into_iter().flat_map(|argument| ["--input".into(), argument]));
+            generator = fed.into_iter().fold(generator, Generator::feed);
         }
         let compiled = model::compile(&generator)?;
         let (program, _entry) = build::cached(&cache, &compiled)?;
@@ -120,21 +131,44 @@ impl Feed {
     }
 }
 
-/// The executable knows no protobuf, so a `.pb` file is rewritten at `spare`. Returns the argument to pass on.
-fn readable_input(argument: &OsString, model: &RModel, spare: &Path) -> Result<OsString> {
-    let (name, path) = split_input(argument);
-    fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
-    if path.extension().is_none_or(|extension| extension != "pb") {
-        return Ok(argument.clone());
+fn is_protobuf(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "pb")
+}
+
+/// The inputs with a default that one `--input` feeds. A file that cannot be read feeds none, and is refused later.
+fn fed_defaults(name: Option<&str>, path: &Path, model: &RModel) -> Vec<String> {
+    let with_defaults: Vec<&String> = model.inputs_with_defaults().map(|input| &input.name).collect();
+    let mut names = match name {
+        Some(name) => vec![name.to_owned()],
+        // A pipe can be read only once, and that is left to the executable.
+        None if with_defaults.is_empty() || !path.is_file() => Vec::new(),
+        None if is_protobuf(path) => Vec::from_iter(values::tensor_name(path)),
+        None => {
+            let arrays = File::open(path).and_then(|file| npy::read_archive(BufReader::new(file)));
+            arrays.into_iter().flatten().map(|(name, _)| name).collect()
+        }
+    };
+    names.retain(|name| with_defaults.contains(&name));
+    names
+}
+
+/// The executable knows no protobuf, so a `.pb` file is rewritten beside `spare`. Returns the arguments to pass on.
+fn from_protobuf(name: Option<&str>, path: &Path, model: &RModel, spare: &Path) -> Result<Vec<OsString>> {
+    let required: Vec<&str> = model.inputs().map(|input| input.name.as_str()).collect();
+    let name = match (name, &required[..]) {
+        (Some(name), _) | (None, &[name]) => name,
+        _ => bail!("say which input {0} is, as NAME={0}; the model takes {required:?}", path.display()),
+    };
+    let declared = model.inputs().find(|input| input.name == name).and_then(|input| input.value_type.as_ref());
+    let ports = match declared {
+        Some(ValueType::Map(..)) => map_port_names(name).into(),
+        _ => vec![name.to_owned()],
+    };
+    let mut arguments = Vec::new();
+    for (port, value) in ports.iter().zip(values::read_input(path, declared)?) {
+        let file = spare.with_extension(arguments.len().to_string());
+        fs::write(&file, wire::encode([value.borrow()])).with_context(|| format!("cannot write {}", file.display()))?;
+        arguments.push(OsString::from_iter([format!("{port}=").into(), file.into_os_string()]));
     }
-    let input = model.inputs().find(|input| name.is_none_or(|name| name == input.name));
-    let value = values::read(path, input.and_then(|input| input.value_type.as_ref()))?;
-    if name.is_none() && model.inputs().count() > 1 {
-        let (path, names) = (path.display(), model.inputs().map(|input| &input.name).collect::<Vec<_>>());
-        bail!("say which input {path} is, as NAME={path}; the model takes {names:?}");
-    }
-    fs::write(spare, wire::encode([value.borrow()])).with_context(|| format!("cannot write {}", spare.display()))?;
-    let mut rewritten = OsString::from(name.map(|name| format!("{name}=")).unwrap_or_default());
-    rewritten.push(spare);
-    Ok(rewritten)
+    Ok(arguments)
 }

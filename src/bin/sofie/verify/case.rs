@@ -15,6 +15,7 @@ use walkdir::WalkDir;
 
 use super::batch::Program;
 use super::inner::Inner;
+use super::inputs::Inputs;
 use super::{Verify, child};
 use crate::cache;
 
@@ -64,7 +65,7 @@ pub struct Generated<'a> {
     /// The size of the source and the weights.
     pub bytes: u64,
     pub features: Vec<String>,
-    inputs: Vec<ValueInfo>,
+    inputs: Inputs,
     outputs: Vec<ValueInfo>,
     inner: Option<Inner>,
 }
@@ -84,13 +85,15 @@ impl<'a> Generated<'a> {
         let inner = settings.inner.as_ref().map(|file| Inner::read(file, &model)).transpose()?;
         let kept = || inner.iter().flat_map(Inner::names);
         model.keep(kept())?;
+        let data_sets = case.data_sets().into_iter().flatten().map(|name| case.folder.join(name));
+        let inputs = Inputs::of(&model, &settings.options.feed, data_sets);
         let mut generate = Command::new(env::current_exe()?);
         generate.args(["generate", "--print-features", "--weights=embedded", "--output"]).arg(&source);
         generate.args(kept().map(|name| format!("--keep={name}")));
+        generate.args(inputs.optional().iter().map(|name| format!("--feed={name}")));
         generate.args(settings.options.to_arguments()).arg("--").arg(&path);
         let features = child::output_of(&mut generate, &source, settings.timeout)?.lines().map(str::to_owned).collect();
         let bytes = fs::metadata(&source)?.len() + fs::metadata(source.with_extension("weights"))?.len();
-        let inputs = model.inputs().cloned().collect();
         Ok(Self { case, module, source, bytes, features, inputs, outputs: model.graph.outputs, inner })
     }
 
@@ -98,7 +101,7 @@ impl<'a> Generated<'a> {
     pub fn judge(&self, program: Program, settings: &Verify) -> Result<Outcome> {
         let data_sets = self.case.data_sets()?;
         for data_set in &data_sets {
-            let inputs = self.read_inputs(data_set)?;
+            let inputs = self.inputs.read(&self.case.folder.join(data_set))?;
             fs::write(self.file(data_set, "inputs"), wire::encode(inputs.iter().map(OwnedValue::borrow)))?;
         }
         if !settings.every_isa {
@@ -163,15 +166,6 @@ impl<'a> Generated<'a> {
             ensure!(again == written, "{threads} threads give other outputs than {}", settings.threads[0]);
         }
         Ok(if compared > 0 { Outcome::Agrees } else { Outcome::NothingToCompare })
-    }
-
-    fn read_inputs(&self, data_set: &str) -> sofie::Result<Vec<OwnedValue>> {
-        let path = |index| self.case.folder.join(data_set).join(format!("input_{index}.pb"));
-        self.inputs
-            .iter()
-            .enumerate()
-            .map(|(index, input)| values::read(&path(index), input.value_type.as_ref()))
-            .collect()
     }
 
     fn save(&self, outputs: &[OwnedValue], folder: &Path) -> Result<()> {

@@ -8,6 +8,7 @@ mod case;
 mod child;
 mod compare;
 mod inner;
+mod inputs;
 mod report;
 
 use std::collections::BTreeSet;

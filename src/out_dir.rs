@@ -1,0 +1,42 @@
+//! Keeps a build script from writing two models to one module.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use sofie_core::{Error, RModel, Result};
+
+/// Where a model comes from.
+#[derive(PartialEq)]
+pub enum Source {
+    File(PathBuf),
+    Memory(Box<RModel>),
+}
+
+impl Source {
+    /// The same for every path that leads to the file.
+    pub fn file(path: &Path) -> Self {
+        Self::File(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()))
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string(),
+            Self::Memory(_) => "a model in memory".to_owned(),
+        }
+    }
+}
+
+/// Reserves the file of the module `name` for one source. What an earlier run of the script wrote does not count.
+pub fn claim(module: &Path, name: &str, source: Source) -> Result<()> {
+    static CLAIMS: Mutex<BTreeMap<PathBuf, Source>> = Mutex::new(BTreeMap::new());
+    let mut claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(first) = claims.get(module).filter(|first| **first != source) {
+        let (first, second) = (first.describe(), source.describe());
+        let message = format!("two models would be built as the module {name:?}: first {first}, and now {second}");
+        return Err(Error::invalid(message).with_help("give each a name of its own with Generator::name"));
+    }
+    claims.insert(module.to_owned(), source);
+    Ok(())
+}
