@@ -1,7 +1,11 @@
 """Branches of different ranks, loops that change shapes, sequences of run-time length, and a key-value cache."""
 
+from collections.abc import Iterator
+
 import numpy as np
-from onnx import parser
+from onnx import ModelProto, parser
+
+Case = tuple[str, ModelProto, list[dict[str, np.ndarray]]]
 
 RANDOM = np.random.default_rng(0)
 SQUEEZED = """
@@ -30,6 +34,18 @@ def branches():
     yield model("one_branch_fails", "(float[n, m] x) => (y)", SQUEEZED + "y = Gemm<transB = 1>(z, z)", matrices((3, 4)))
 
 
+def squeezes() -> Iterator[Case]:
+    every_rank = matrices((2, 3, 4), (1, 3, 4), (2, 1, 4), (2, 3, 1), (1, 1, 4), (1, 3, 1), (1, 1, 1), (0, 1, 2))
+    yield model("squeeze_to_the_output", "(float[a, b, c] x) => (y)", "s = Squeeze(x) y = Sigmoid(s)", every_rank)
+    yield model(
+        "squeeze_before_a_product",
+        "(float[n, m, 4] x, float[4, 3] w) => (y, z)",
+        "s = Squeeze(x) p = MatMul(s, w) y = Softmax(p) t = Transpose(p) u = Squeeze(t) z = Flatten<axis = 1>(u)",
+        matrices((2, 5, 4), (1, 5, 4), (5, 1, 4), (1, 1, 4), w=RANDOM.standard_normal((4, 3), np.float32)),
+    )
+    yield model("ranks_never_agree", "(float[n, m] x) => (y)", SQUEEZED + "y = Exp(z)", matrices((3, 1), (3, 4)))
+
+
 def loops():
     yield model(
         "loop_grows_until_a_limit",
@@ -45,6 +61,20 @@ def loops():
         }>
         """,
         matrices((1, 2), (30, 2), (3, 2)),
+    )
+    yield model(
+        "loop_starts_from_a_dummy",
+        "(float[n, 2] x, int64 count) => (y, rows)",
+        """
+        dummy = Constant<value = float {7}>()
+        last, y, rows = Loop(count, "", x, dummy)<body = step (int64 i, bool go, old, unread) => (bool on, new, sums, row) {
+            on = Identity(go)
+            new = Sin(old)
+            sums = Add(new, old)
+            row = Neg(new)
+        }>
+        """,
+        [*matrices((3, 2), count=np.array(4)), *matrices((1, 2), count=np.array(1))],
     )
     yield model(
         "loop_changes_rank",
@@ -108,4 +138,4 @@ def cache():
 
 
 def cases():
-    return [*branches(), *loops(), *sequences(), *cache()]
+    return [*branches(), *squeezes(), *loops(), *sequences(), *cache()]
