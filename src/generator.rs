@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proc_macro2::TokenStream;
+use sofie_base::host::StagedFile;
 use sofie_codegen::{Compiled, Embed, Options, Storage};
 use sofie_core::{CustomNode, CustomOp, Dim, Error, RModel, Result, TensorType, ensure, fallible};
-use sofie_runtime::staged::StagedFile;
 
 use crate::out_dir::{self, Source};
 use crate::{io_error, onnx};

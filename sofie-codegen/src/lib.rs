@@ -11,7 +11,7 @@ mod summary;
 pub use options::{Options, Storage};
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
-use sofie_base::engine::{HEADER_BYTES, header};
+use sofie_base::packing::{HEADER_BYTES, header};
 use sofie_core::ir::Port;
 use sofie_core::{RModel, Result, lower, passes};
 pub use summary::{BlockSummary, Source, StepSummary, Summary};

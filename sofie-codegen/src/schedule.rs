@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use sofie_base::engine::Place;
+use sofie_base::packing::Place;
 use sofie_core::ir::code::{Access, Piece};
 use sofie_core::ir::expr::Expr;
 use sofie_core::ir::{Block, Call, Node, Primitive, Program, Tensor, ValueId, Values};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
-use sofie_base::engine::Place;
+use sofie_base::packing::Place;
 use sofie_core::Dim;
 use sofie_core::ir::{Port, Program, ValueId};
 

@@ -4,23 +4,16 @@ use std::borrow::Cow;
 
 use bytemuck::Pod;
 use bytes::Bytes;
+use sofie_base::Fault;
+pub use sofie_base::element::{room_for, zeros};
 
 use crate::{Error, Result};
 
-fn no_memory<T>(len: usize) -> Error {
-    let bytes = len.saturating_mul(size_of::<T>());
-    Error::limit(format!("cannot allocate {bytes} bytes: the model is too large for the memory to be had"))
-}
-
-/// An empty vector with room for `len` elements.
-pub fn room_for<T>(len: usize) -> Result<Vec<T>> {
-    let mut vector = Vec::new();
-    vector.try_reserve_exact(len).map_err(|_| no_memory::<T>(len))?;
-    Ok(vector)
-}
-
-pub fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| no_memory::<T>(len))
+#[doc(hidden)]
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        if fault.is_about_memory() { Self::limit(fault.to_string()) } else { Self::invalid(fault.to_string()) }
+    }
 }
 
 /// `parts` end to end.

@@ -5,10 +5,11 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use sofie_runtime::engine::{Buffer, Context, Cpu};
+use sofie_base::element::Buffer;
+use sofie_base::packing::gemm::packed_len;
 use sofie_runtime::kernels::Strided;
-use sofie_runtime::kernels::gemm::{Epilogue, gemm, pack, packed_len};
-use sofie_runtime::simd::{Isa, Kernel, Simd};
+use sofie_runtime::kernels::gemm::{Epilogue, gemm, pack};
+use sofie_runtime::simd::{Context, Cpu, Isa, Kernel, Simd};
 
 const PRODUCTS: [(&str, [usize; 3]); 9] = [
     ("attention projection", [128, 384, 1152]),

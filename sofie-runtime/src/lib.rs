@@ -9,69 +9,48 @@ extern crate alloc;
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
-mod attributes;
-mod element;
-mod error;
-#[cfg(feature = "alloc")]
-mod fallible;
-#[cfg(feature = "alloc")]
-mod gnn;
-#[cfg(all(test, unix))]
-#[allow(unsafe_code)]
-mod guard;
-mod model;
-#[cfg(feature = "alloc")]
-mod tensor;
-mod value;
-mod view;
-mod weights;
-
-#[cfg(feature = "npy")]
-pub mod npy;
-pub mod tensors;
-
+// The layers, of which each uses only those before it: tensor, simd, kernels, engine, toolkit, host.
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
-#[cfg(feature = "exe")]
-pub mod exe;
-#[cfg(any(feature = "ffi", all(test, feature = "std")))]
-#[doc(hidden)]
-#[allow(unsafe_code)]
-pub mod ffi;
+mod host;
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod kernels;
 #[doc(hidden)]
-pub mod ops;
-#[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod simd;
+mod tensor;
+mod toolkit;
+
+#[cfg(feature = "alloc")]
+#[doc(inline)]
+pub use engine::Weights;
+#[doc(inline)]
+pub use engine::{Attributes, Model, StepTime};
+#[doc(hidden)]
+#[cfg(feature = "exe")]
+pub use host::exe;
+#[doc(hidden)]
+#[cfg(any(feature = "ffi", all(test, feature = "std")))]
+pub use host::ffi;
 #[doc(hidden)]
 #[cfg(feature = "sources")]
-pub mod sources;
-#[doc(hidden)]
-#[cfg(feature = "std")]
-pub mod staged;
-
-pub use attributes::Attributes;
-pub use element::{Complex, Element, ElementType};
-pub use element::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
-pub use error::{Error, ErrorKind};
-#[cfg(feature = "alloc")]
-pub use gnn::GnnData;
+pub use host::sources;
+pub use sofie_base::{Complex, Element, ElementType, MAX_RANK};
+pub use sofie_base::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 #[cfg(feature = "half")]
-pub use half::{bf16, f16};
-pub use model::{Extent, Model, Port, StepTime};
+pub use sofie_base::{bf16, f16};
+#[doc(hidden)]
+pub use sofie_base::{packing, reference};
 #[cfg(feature = "alloc")]
 pub use tensor::{AnyTensor, Tensor};
-pub use value::{AnyView, Value};
-pub use view::View;
+pub use tensor::{AnyView, Error, ErrorKind, Extent, Port, Value, View};
 #[cfg(feature = "alloc")]
-pub use weights::Weights;
-
-/// The largest number of axes that a tensor may have.
-pub const MAX_RANK: usize = 32;
+pub use toolkit::GnnData;
+#[cfg(feature = "npy")]
+pub use toolkit::npy;
+pub use toolkit::tensors;
 
 /// Includes the module that `sofie::Generator::build` wrote for the model of this name.
 #[macro_export]

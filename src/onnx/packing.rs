@@ -1,7 +1,7 @@
 //! Types under 8 bits: a file packs them from the low bits up, and memory gives each element a byte.
 
+use sofie_base::ElementType;
 use sofie_core::{Result, fallible};
-use sofie_runtime::ElementType;
 
 /// The bits of an element that shares its byte in a file.
 pub fn narrow_bits(element_type: ElementType) -> Option<usize> {

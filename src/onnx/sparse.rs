@@ -1,7 +1,7 @@
 //! Sparse tensors, which are read as the dense tensors that they stand for.
 
+use sofie_base::ElementType;
 use sofie_core::{Error, InitializedTensor, Result, bail, ensure, fallible};
-use sofie_runtime::ElementType;
 
 use super::external::ExternalData;
 use super::proto::SparseTensorProto;

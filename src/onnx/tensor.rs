@@ -3,8 +3,8 @@
 use std::mem::take;
 
 use bytes::Bytes;
+use sofie_base::ElementType;
 use sofie_core::{Error, InitializedTensor, Result, bail, ensure, fallible};
-use sofie_runtime::ElementType;
 
 use super::external::ExternalData;
 use super::packing;

@@ -1,7 +1,7 @@
 //! `TypeProto` to and from [`ValueType`].
 
+use sofie_base::ElementType;
 use sofie_core::{Dim, Error, Result, ValueType, bail};
-use sofie_runtime::ElementType;
 
 use super::proto::tensor_shape_proto::{Dimension, dimension};
 use super::proto::type_proto::{self, Value};

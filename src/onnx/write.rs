@@ -5,10 +5,10 @@ use std::io::{Seek, Write};
 use std::path::Path;
 
 use prost::Message;
+use sofie_base::host::StagedFile;
 use sofie_core::ir::Port;
 use sofie_core::lower::{in_order, lower};
 use sofie_core::{Attribute, Error, Function, Graph, Operator, RModel, Result, ValueInfo, ValueType};
-use sofie_runtime::staged::StagedFile;
 
 use super::proto::attribute_proto::AttributeType;
 use super::proto::tensor_proto::DataLocation;

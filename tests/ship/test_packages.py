@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from user import MODELS, REPOSITORY, assert_close
 
-PACKAGES = ["sofie-codegen", "sofie-onnx", "sofie-onnx-core", "sofie-runtime"]
+PACKAGES = ["sofie-base", "sofie-codegen", "sofie-onnx", "sofie-onnx-core", "sofie-runtime"]
 
 
 @pytest.fixture

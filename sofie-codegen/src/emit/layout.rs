@@ -8,7 +8,7 @@ use std::hash::Hasher;
 
 use fnv::FnvHasher;
 use proc_macro2::{TokenStream, TokenTree};
-use sofie_base::engine::Place;
+use sofie_base::packing::Place;
 
 /// `strings` are the constant strings, and `places` has the name of each constant that stands for a place in `code`.
 pub fn hash<'a>(code: &TokenStream, strings: &[&String], places: impl Iterator<Item = (&'a String, Place)>) -> u64 {

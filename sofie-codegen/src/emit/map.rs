@@ -65,8 +65,8 @@ impl Body<'_, '_> {
             "|row, y| {{ {rows} for (i, y) in y.iter_mut().enumerate() {{ {statements} *y = {result}; }} Ok(()) }}"
         );
         Ok(match y.count().estimate() {
-            ..LARGE_MAP => format!("ops::map::rows(&{shape}, y0, {fill})?;"),
-            _ => format!("ops::map::wide_rows(cx.cpu, &{shape}, y0, #[inline(always)] {fill})?;"),
+            ..LARGE_MAP => format!("reference::map::rows(&{shape}, y0, {fill})?;"),
+            _ => format!("kernels::map_rows(cx.cpu, &{shape}, y0, #[inline(always)] {fill})?;"),
         })
     }
 }

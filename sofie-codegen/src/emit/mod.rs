@@ -88,9 +88,9 @@ impl Module {
         let strings: Vec<&String> = program.strings.iter().filter(|_| features.contains("strings")).collect();
         let mut private = format!(
             "use runtime::engine::{{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view}};
+            use runtime::engine::{{Integer, Number, Real}};
             use runtime::kernels::{{self, Lanes}};
-            use runtime::ops::{{self, scalar::{{Integer, Number, Real}}}};
-            use runtime::{{ElementType, Extent, Port, simd::Simd}};
+            use runtime::{{ElementType, Extent, Port, packing, reference, simd::Simd}};
             pub const INPUTS: &[Port] = &[{inputs}];
             pub const OUTPUTS: &[Port] = &[{outputs}];"
         );

@@ -68,7 +68,11 @@ fn kernel_name(call: &Call) -> String {
     let texts = call.pieces.iter().filter_map(|piece| if let Piece::Rust(text) = piece { Some(text) } else { None });
     let text: String = texts.map(String::as_str).collect();
     let mut paths = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':');
-    let path = paths.find_map(|path| path.strip_prefix("kernels::").or(path.strip_prefix("ops::"))).unwrap_or("call");
+    let path = paths
+        .find_map(|path| {
+            ["kernels::", "reference::", "runtime::engine::"].iter().find_map(|root| path.strip_prefix(root))
+        })
+        .unwrap_or("call");
     let mut words: Vec<String> = path.split("::").map(str::to_ascii_lowercase).collect();
     words.retain(|word| !["", "run", "new", "finish"].contains(&word.as_str()));
     words.dedup_by(|later, earlier| later.contains(&*earlier).then(|| *earlier = later.clone()).is_some());

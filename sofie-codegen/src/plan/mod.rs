@@ -9,7 +9,7 @@ mod weights;
 use std::collections::{HashMap, HashSet};
 
 use allocate::Life;
-use sofie_base::engine::Place;
+use sofie_base::packing::Place;
 use sofie_core::ir::{Tensor, ValueId, Values};
 use sofie_core::{Dim, Error, Result};
 pub use weights::WeightsFile;

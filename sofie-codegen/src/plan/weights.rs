@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use sofie_base::engine::HEADER_BYTES;
+use sofie_base::packing::HEADER_BYTES;
 
 use crate::{Options, Storage};
 

@@ -1,7 +1,7 @@
 //! The call for `Attention`.
 
 use sofie_base::ElementType::F32;
-use sofie_base::kernels::attention::attention_scratch;
+use sofie_base::packing::attention::attention_scratch;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::{out, strided};
 use sofie_core::ir::{Attention, Node, inverse};
@@ -17,8 +17,8 @@ pub fn attention(b: &mut Builder, node: &Node, how: &Attention) -> Result<()> {
     let (batch, [queries, depth]) = (&inputs[0].shape[..heads], [0, 1].map(|axis| &inputs[0].shape[heads + axis]));
     let [keys, width] = [0, 1].map(|axis| &inputs[2].shape[heads + axis]);
 
-    let template = "kernels::attention::Attention { batch: &{}, queries: {}, keys: {}, depth: {}, width: {}, scale: {}, \
-                    mask_replaces: {}, nan_to_zero: {}, interleaved: {} }";
+    let template = "reference::attention::Attention { batch: &{}, queries: {}, keys: {}, depth: {}, width: {}, scale: {}, \
+                    band: reference::attention::Band::ALL, mask_replaces: {}, nan_to_zero: {}, interleaved: {} }";
     let Attention { scale, mask_replaces, nan_to_zero } = *how;
     let settings = code!(template, batch, queries, keys, depth, width, scale, mask_replaces, nan_to_zero, interleaved);
     let (operands, mask) = ([0, 1, 2].map(|at| strided(&inputs[at])), inputs.get(3).map(strided));

@@ -6,7 +6,7 @@ use sofie_core::ir::{Node, inverse};
 use sofie_core::{Result, code};
 
 pub fn iota(b: &mut Builder, node: &Node) -> Result<()> {
-    b.call(code!("ops::gather::iota({})", out(&node.outputs[0]))).map(drop)
+    b.call(code!("reference::gather::iota({})", out(&node.outputs[0]))).map(drop)
 }
 
 pub fn gather(b: &mut Builder, node: &Node, axis: usize) -> Result<()> {
@@ -20,7 +20,7 @@ pub fn gather(b: &mut Builder, node: &Node, axis: usize) -> Result<()> {
         std::cmp::Ordering::Greater => other + indices.rank() - 1..other + indices.rank(),
     };
     let y = b.fresh_in(x.ty, &output.shape, &order.iter().flat_map(widened).collect::<Vec<_>>())?;
-    b.call(code!("ops::gather::gather({}, {}, {}, {})?", in_memory(&x), x.around(at), indices, out(&y)))?;
+    b.call(code!("reference::gather::gather({}, {}, {}, {})?", in_memory(&x), x.around(at), indices, out(&y)))?;
     b.assign(output, &y);
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! The call for one direction of a recurrent layer.
 
 use sofie_base::ElementType::{F32, F64};
-use sofie_base::kernels::gemm::packed_len;
-use sofie_base::ops::recurrent::{Activation, Cell, Recurrence, recurrent_scratch};
+use sofie_base::packing::gemm::packed_len;
+use sofie_base::reference::recurrent::{Activation, Cell, Recurrence, recurrent_scratch};
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::{out, strided};
 use sofie_core::ir::{Code, Node, Tensor};
@@ -36,9 +36,9 @@ pub fn recurrent(b: &mut Builder, products: &mut Products, node: &Node, how: &Re
         fields.append(code!("{}: {}, ", Code::verbatim(name), &x));
     }
     let results: Vec<Tensor> = node.outputs.iter().map(|y| b.fresh(ty, &y.shape)).collect::<Result<_>>()?;
-    let module = if ty == F32 { code!("kernels") } else { code!("ops") };
-    let template = "{}::recurrent::recurrent(cx, &{}, &ops::recurrent::Operands { {} ..Default::default() }, {})?";
-    let call = code!(template, module, recurrence(how), fields, results.iter().map(out).collect::<Vec<_>>());
+    let function = if ty == F32 { code!("recurrent") } else { code!("recurrent_f64") };
+    let template = "kernels::recurrent::{}(cx, &{}, &reference::recurrent::Operands { {} ..Default::default() }, {})?";
+    let call = code!(template, function, recurrence(how), fields, results.iter().map(out).collect::<Vec<_>>());
     let scratch = recurrent_scratch(batch.to_usize().unwrap_or(0), hidden.to_usize().unwrap_or(0));
     b.call(call)?.scratch(scratch.saturating_mul(ty.size())).flops(node.inputs[0].count() * hidden * 2);
     for (output, y) in node.outputs.iter().zip(&results) {
@@ -60,11 +60,11 @@ fn packed(b: &mut Builder, products: &mut Products, weights: &Tensor) -> Result<
 }
 
 fn recurrence(how: &Recurrence) -> Code {
-    let cell = Code::verbatim(format!("ops::recurrent::Cell::{:?}", how.cell));
+    let cell = Code::verbatim(format!("reference::recurrent::Cell::{:?}", how.cell));
     if *how == Recurrence::new(how.cell) {
-        return code!("ops::recurrent::Recurrence::new({})", cell);
+        return code!("reference::recurrent::Recurrence::new({})", cell);
     }
-    let template = "ops::recurrent::Recurrence { cell: {}, activations: {}, clip: {}, reverse: {} }";
+    let template = "reference::recurrent::Recurrence { cell: {}, activations: {}, clip: {}, reverse: {} }";
     code!(template, cell, how.activations.map(activation), how.clip, how.reverse)
 }
 
@@ -78,5 +78,5 @@ fn activation(activation: Activation) -> Code {
         Activation::Elu(alpha) => code!("Elu({})", alpha),
         plain => Code::verbatim(format!("{plain:?}")),
     };
-    code!("ops::recurrent::Activation::{}", variant)
+    code!("reference::recurrent::Activation::{}", variant)
 }

@@ -25,11 +25,11 @@ pub fn reduce(b: &mut Builder, node: &Node, reduction: Reduction) -> Result<()> 
     }
     let order = x.likely_order();
     let (x, y) = (b.dense_in(x, &order)?.permuted(&order), b.fresh_in(x.ty, &output.shape, &order)?);
-    let reduction = Code::verbatim(format!("ops::reduce::Reduction::{reduction:?}"));
+    let reduction = Code::verbatim(format!("reference::reduction::Reduction::{reduction:?}"));
     let operands = code!("{}, {}, &{}, &{}, {}", reduction, in_memory(&x), &x.shape, y.permuted(&order).shape, out(&y));
     let call = match x.ty {
-        F32 => code!("kernels::rows::reduce(cx.cpu, {})", operands),
-        _ => code!("ops::reduce::reduce({})", operands),
+        F32 => code!("kernels::reduction::reduce(cx.cpu, {})", operands),
+        _ => code!("reference::reduction::reduce({})", operands),
     };
     b.call(call)?.flops(x.count());
     b.assign(output, &y);
@@ -47,16 +47,22 @@ fn slices(x: &Tensor, y: &Tensor) -> Option<Vec<Tensor>> {
 pub fn softmax(b: &mut Builder, node: &Node, log: bool) -> Result<()> {
     let (shape, x, y) = lines(node);
     let name = if log { code!("log_softmax") } else { code!("softmax") };
-    b.call(code!("kernels::rows::{}(cx.cpu, {}, {}, {})", name, shape, reusable(&x), out(&y)))?.flops(x.count() * 5);
+    b.call(code!("kernels::reduction::{}(cx.cpu, {}, {}, {})", name, shape, reusable(&x), out(&y)))?
+        .flops(x.count() * 5);
     Ok(())
 }
 
 pub fn norm(b: &mut Builder, node: &Node, epsilon: f32, centred: bool) -> Result<()> {
     let (shape, x, y) = lines(node);
     let (scale, bias) = (node.inputs.get(1), node.inputs.get(2));
-    let norm =
-        code!("kernels::rows::Norm { centred: {}, epsilon: {}, scale: {}, bias: {} }", centred, epsilon, scale, bias);
-    b.call(code!("kernels::rows::norm(cx.cpu, {}, {}, {}, {})", shape, norm, reusable(&x), out(&y)))?
+    let norm = code!(
+        "reference::reduction::Norm { centred: {}, epsilon: {}, scale: {}, bias: {} }",
+        centred,
+        epsilon,
+        scale,
+        bias
+    );
+    b.call(code!("kernels::reduction::norm(cx.cpu, {}, {}, {}, {})", shape, norm, reusable(&x), out(&y)))?
         .flops(x.count() * 7);
     Ok(())
 }

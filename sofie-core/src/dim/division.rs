@@ -1,6 +1,6 @@
 //! Floor division, exact wherever the algebra allows.
 
-use sofie_base::engine::Int;
+use sofie_base::element::Int;
 
 use super::atom::{Atom, Formula};
 use super::{Dim, Repr, Term};

@@ -2,7 +2,7 @@
 //!
 //! [`code!`](crate::code) fills each `{}` of a template. Only the template is taken as Rust, so a model's text, which
 //! can only fill a hole, stays a string literal. A template may name `cx`, which is the step's `&mut Context`, and the
-//! runtime's modules `ops` and `kernels`. It ends in `?` if the function returns a `Result<(), Fault>`.
+//! runtime's modules `reference` and `kernels`. It ends in `?` if the function returns a `Result<(), Fault>`.
 //!
 //! | In a hole | In the generated code |
 //! |---|---|

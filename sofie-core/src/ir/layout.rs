@@ -1,6 +1,6 @@
 //! How a tensor's elements lie in memory.
 
-use sofie_base::kernels::Strided;
+use sofie_base::Strided;
 
 use super::Tensor;
 use crate::Dim;

@@ -20,7 +20,7 @@ pub use layers::{Layer, Layers};
 pub use layout::{Fixed, inverse, merge_axes};
 pub use node::{Attention, Block, Epilogue, Node, Primitive};
 pub use quantized::{ByteProduct, NarrowProduct};
-pub use sofie_base::ops::reduce::Reduction;
+pub use sofie_base::reference::reduction::Reduction;
 pub use tensor::Tensor;
 pub use types::{Category, Class};
 pub use values::{Value, ValueId, Values};
@@ -28,7 +28,7 @@ pub use window::{Conv, Pool, Pooling, Window, axes_code, channels_last};
 
 use crate::Dim;
 
-pub use sofie_base::engine::TABLE_WIDTH;
+pub use sofie_base::packing::TABLE_WIDTH;
 
 /// A whole model.
 #[derive(Debug, Default)]

@@ -64,7 +64,7 @@ pub enum Primitive {
     /// One direction of a recurrent layer. The inputs are the projected input, the weights of all gates, the
     /// candidate's bias, the peepholes, the lengths and the two initial states, each empty if it is absent. The outputs
     /// are all steps and the two last states. The runtime's `Operands` has their shapes.
-    Recurrent(sofie_base::ops::recurrent::Recurrence),
+    Recurrent(sofie_base::reference::recurrent::Recurrence),
     /// `[batch…, m, k] × [batch…, k, n]`, and then the epilogue.
     MatMul(Epilogue),
     /// A convolution, and then its epilogue.

@@ -7,9 +7,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use bytes::Bytes;
 use sofie_base::ElementType;
-use sofie_base::engine::Cpu;
-use sofie_base::kernels::copy;
-use sofie_base::simd::Isa;
+use sofie_base::reference::copy::copy;
 
 use super::{Fixed, Tensor};
 use crate::ir::expr::Scalar;
@@ -87,7 +85,7 @@ impl Values {
     fn constant(&self, x: &Tensor) -> Option<(&Bytes, Fixed)> {
         let (data, layout) = (self[x.value].data.as_ref()?, x.fixed()?);
         let len = data.len() / x.ty.size();
-        let fits = sofie_base::kernels::Strided::<u8>::fits(len, layout.offset, &layout.strides, &layout.shape);
+        let fits = sofie_base::Strided::<u8>::fits(len, layout.offset, &layout.strides, &layout.shape);
         (fits && layout.count() <= len.max(MOST_REPEATED)).then_some((data, layout))
     }
 
@@ -117,15 +115,7 @@ impl Values {
             data if x.is_dense() && layout.count() == data.len() => data,
             data => {
                 let mut elements = fallible::zeros(layout.count()).ok()?;
-                let strides = Tensor::dense(x.value, x.ty, &x.shape).fixed()?.strides;
-                copy(
-                    Cpu::new(Isa::available().next()?, 1),
-                    &layout.shape,
-                    layout.over(&data),
-                    &mut elements,
-                    0,
-                    &strides,
-                );
+                copy(&layout.shape, layout.over(&data), &mut elements);
                 elements.into()
             }
         })

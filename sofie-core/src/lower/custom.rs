@@ -34,14 +34,16 @@ impl Lowering<'_, '_> {
 
         let mut arguments = Code::default();
         for x in &inputs {
-            arguments.append(x.as_ref().map_or(code!("(), "), |x| code!("ops::custom::input({}, {}), ", x, &x.shape)));
+            arguments.append(
+                x.as_ref().map_or(code!("(), "), |x| code!("runtime::engine::custom::input({}, {}), ", x, &x.shape)),
+            );
         }
-        outputs.iter().for_each(|y| arguments.append(code!("ops::custom::output({}), ", out(y))));
+        outputs.iter().for_each(|y| arguments.append(code!("runtime::engine::custom::output({}), ", out(y))));
         let attributes: Vec<Code> =
             node.attributes.iter().map(|(name, value)| attribute(name, value)).collect::<Result<_>>()?;
         let function = path(&custom.function)?;
         self.call(code!(
-            "ops::custom::finish({}({}runtime::Attributes(const { &{} })))?",
+            "runtime::engine::custom::finish({}({}runtime::Attributes(const { &{} })))?",
             function,
             arguments,
             attributes
@@ -102,5 +104,5 @@ fn attribute(name: &str, value: &Attribute) -> Result<Code> {
         Error::unsupported(format!("attribute {name:?} cannot be passed to a function"))
             .with_help("a custom operator takes numbers, texts, lists of those, and tensors of f32 or i64")
     })?;
-    Ok(code!("({}, ops::custom::Attribute::{})", name, variant))
+    Ok(code!("({}, runtime::engine::custom::Attribute::{})", name, variant))
 }

@@ -26,7 +26,7 @@ impl Regions {
         let boxes = op.expect_shape(&boxes, &[boxes.shape[0].clone(), numbers.into()], "the list of boxes")?;
         let (pixels, boxes) = (op.widen(&x.moved(1, 3))?, op.widen(&boxes)?);
         let scale = op.get_or("spatial_scale", 1.0f32)?;
-        let how = code!("&ops::sampling::Regions { image: {}, bins: {}, scale: {} }", &pixels.shape, bins, scale);
+        let how = code!("&reference::sampling::Regions { image: {}, bins: {}, scale: {} }", &pixels.shape, bins, scale);
         let y = op.fresh(pixels.ty, &[boxes.shape[0].clone(), bins[0].into(), bins[1].into(), x.shape[1].clone()])?;
         Ok(Self { how, pixels, boxes, y, ty: x.ty })
     }
@@ -43,7 +43,7 @@ fn roi_align(op: &mut Lowering) -> Result<Tensor> {
     // PyTorch has -1 where ONNX has 0.
     let ratio = op.get_or("sampling_ratio", 0i64)?.max(0) as usize;
     let samples = code!("({}, {}, {})", ratio, half_pixel, op.choice("mode", &[("avg", false), ("max", true)])?);
-    let template = "ops::sampling::roi_align(cx.cpu, {}, {}, {}, {}, {}, {})?";
+    let template = "kernels::sampling::roi_align(cx.cpu, {}, {}, {}, {}, {}, {})?";
     op.call(code!(template, how, samples, &pixels, &boxes, &images, out(&y)))?;
     op.cast(&y.moved(3, 1), ty)
 }
@@ -52,7 +52,7 @@ fn max_roi_pool(op: &mut Lowering) -> Result<Tensor> {
     let bins: Vec<usize> = op.need("pooled_shape")?;
     let &[height, width] = &bins[..] else { bail!("pooled_shape is {bins:?}, but must have 2 numbers") };
     let Regions { how, pixels, boxes, y, ty } = Regions::new(op, [height, width], 5)?;
-    op.call(code!("ops::sampling::roi_max({}, {}, {}, {})?", how, &pixels, &boxes, out(&y)))?;
+    op.call(code!("reference::sampling::roi_max({}, {}, {}, {})?", how, &pixels, &boxes, out(&y)))?;
     op.cast(&y.moved(3, 1), ty)
 }
 
@@ -67,7 +67,7 @@ fn non_max_suppression(op: &mut Lowering) -> Result<Tensor> {
     };
     let (overlap, threshold) = (threshold(3)?.unwrap_or(0.0f32.into()), threshold(4)?);
     let how = code!(
-        "&ops::suppression::Suppression { classes: {}, boxes: {}, most: {}, centred: {}, overlap: {}, threshold: {} }",
+        "&reference::suppression::Suppression { classes: {}, boxes: {}, most: {}, centred: {}, overlap: {}, threshold: {} }",
         &classes,
         &count,
         &most,
@@ -77,7 +77,7 @@ fn non_max_suppression(op: &mut Lowering) -> Result<Tensor> {
     );
     let (kept, found) = (op.fresh(I64, &[batch * classes * &most, 3.into()])?, op.fresh(I64, &[])?);
     let call =
-        code!("ops::suppression::suppress(cx, {}, {}, {}, {}, {})?", how, &boxes, &scores, out(&kept), out(&found));
+        code!("kernels::suppression::suppress(cx, {}, {}, {}, {}, {})?", how, &boxes, &scores, out(&kept), out(&found));
     op.call(call)?.scratch(count * 8 + (most + 1) * 20);
     Ok(kept.sliced(0, 0, op.count(&found)?))
 }

@@ -23,7 +23,7 @@ fn col2im(op: &mut Lowering) -> Result<Tensor> {
         let span = (&kernel - 1) * window.dilation + 1;
         op.require(span.at_most(&padded), "a block spans {}, but the padded image only {}", &[&span, &padded])?;
         let count = (padded - span).max(0).div_floor(window.stride) + 1;
-        let template = "kernels::conv::Axis::new({}, {}, {}, {}).stride({}).dilation({})";
+        let template = "kernels::Axis::new({}, {}, {}, {}).stride({}).dilation({})";
         axes.push(code!(template, size, &count, &kernel, signed(&window.pads[0]), window.stride, window.dilation));
         (taps, positions) = (taps * kernel, positions * count);
     }
@@ -31,6 +31,6 @@ fn col2im(op: &mut Lowering) -> Result<Tensor> {
     op.require(x.shape[1].modulo(&taps).not(), "{} rows are not whole blocks of {}", &[&x.shape[1], &taps])?;
     shape[1] = x.shape[1].div_floor(taps);
     let wide = op.widen(&x)?;
-    let y = op.computed(wide.ty, &shape, |y| code!("ops::columns::col2im({}, &{}, {})", &wide, axes, y))?;
+    let y = op.computed(wide.ty, &shape, |y| code!("reference::im2col::col2im({}, &{}, {})", &wide, axes, y))?;
     op.cast(&y, x.ty)
 }

@@ -108,7 +108,7 @@ fn deform_conv(op: &mut Lowering) -> Result<Tensor> {
     shape[1] = &x.shape[1] * &taps;
     let (wide, samples) = (op.widen(&x)?.permuted(&order), op.fresh_in(x.ty.widened(), &shape, &order)?);
     op.call(code!(
-        "ops::window::sample_displaced(&{}, {}, {}, {}, {}, {})?",
+        "reference::conv::sample_displaced(&{}, {}, {}, {}, {}, {})?",
         axes_code(&conv.windows, &x, &samples),
         [x.shape[1].clone(), sets.into()],
         &wide,

@@ -21,7 +21,7 @@ fn cumulate(op: &mut Lowering, neutral: i32, method: &'static str) -> Result<Ten
     let start = op.get_or("exclusive", false)?.then(|| number(neutral, wide.ty));
     let (is_reversed, method) = (op.get_or("reverse", false)?, Code::verbatim(method));
     let y = op.computed(wide.ty, &x.shape, |y| {
-        let template = "ops::cumulate::cumulate({}, {}, {}, {}, ops::scalar::Number::{}, {})";
+        let template = "reference::cumulate::cumulate({}, {}, {}, {}, Number::{}, {})";
         code!(template, &wide, around, start, is_reversed, method, y)
     })?;
     op.cast(&y, x.ty)

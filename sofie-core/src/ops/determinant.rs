@@ -12,7 +12,7 @@ fn det(op: &mut Lowering) -> Result<Tensor> {
     let size = op.same(&matrix[0], &matrix[1], "the matrix has {} rows and {} columns, but must be square")?;
     let wide = op.widen(&x)?;
     let y = op.fresh(wide.ty, batch)?;
-    op.call(code!("ops::determinant::determinants(cx, {}, {}, {})?", &wide, &size, out(&y)))?
+    op.call(code!("kernels::determinant::determinants(cx, {}, {}, {})?", &wide, &size, out(&y)))?
         .scratch(&size * &size * 8);
     op.cast(&y, x.ty)
 }

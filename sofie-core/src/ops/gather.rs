@@ -29,7 +29,7 @@ pub(super) fn index_input(op: &mut Lowering, at: usize) -> Result<Tensor> {
     op.cast(&indices, I64)
 }
 
-/// The `ops::index::Elements` that says which element of `x` each of `indices` names along `axis`.
+/// The `reference::index::Elements` that says which element of `x` each of `indices` names along `axis`.
 pub(super) fn element_places(op: &mut Lowering, x: &Tensor, axis: usize, indices: &Tensor) -> Result<Code> {
     ensure!(x.rank() == indices.rank(), "the data is {x} and the indices are {indices}, but their ranks must be equal");
     for other in (0..x.rank()).filter(|&other| other != axis) {
@@ -49,7 +49,7 @@ pub(super) fn element_places(op: &mut Lowering, x: &Tensor, axis: usize, indices
         shape[last - 1] = &shape[last - 1] * &width;
         indices = indices.indexed(last, 0).indexed(last - 1, 0).repeated(last - 1, &indices.shape[last - 1] * width);
     }
-    Ok(code!("ops::index::Elements::new({}, {}, {}, {})", shape, axis, strided(&indices), &indices.shape))
+    Ok(code!("reference::index::Elements::new({}, {}, {}, {})", shape, axis, strided(&indices), &indices.shape))
 }
 
 fn repeats(x: &Tensor, axis: usize) -> bool {
@@ -64,10 +64,10 @@ fn elements(op: &mut Lowering, x: &Tensor, axis: usize, indices: &Tensor) -> Res
         let x = others.by_ref().fold(x.clone(), |x, other| x.sliced(other, 0, &indices.shape[other]));
         return op.gather(&x, axis, &indices.permuted(&[axis]));
     }
-    op.computed(x.ty, &indices.shape, |y| code!("ops::index::gather(cx.cpu, {}, {}, {})?", x, places, y))
+    op.computed(x.ty, &indices.shape, |y| code!("kernels::index::gather(cx.cpu, {}, {}, {})?", x, places, y))
 }
 
-/// The `ops::index::Slices` that says which part of `x` each row of `indices` names, and the shape of all the parts.
+/// The `reference::index::Slices` that says which part of `x` each row of `indices` names, and the shape of all the parts.
 pub(super) fn slice_places(op: &mut Lowering, x: &Tensor, batch: usize, indices: &Tensor) -> Result<(Code, Vec<Dim>)> {
     ensure!(batch < x.rank().min(indices.rank()), "{x} and {indices} must have more than {batch} axes");
     let (picks, depth) = indices.shape.split_at(indices.rank() - 1);
@@ -83,7 +83,7 @@ pub(super) fn slice_places(op: &mut Lowering, x: &Tensor, batch: usize, indices:
     }
     let (sizes, part) = x.shape[batch..].split_at(depth);
     let width: Dim = part.iter().product();
-    Ok((code!("ops::index::Slices::new({}, {}, {}, {})", batches, sizes, width, indices), [picks, part].concat()))
+    Ok((code!("reference::index::Slices::new({}, {}, {}, {})", batches, sizes, width, indices), [picks, part].concat()))
 }
 
 fn gather_nd(op: &mut Lowering) -> Result<Tensor> {
@@ -93,7 +93,7 @@ fn gather_nd(op: &mut Lowering) -> Result<Tensor> {
     if batch == 0 && indices.shape[last].is(1) {
         return op.gather(&x, 0, &indices.indexed(last, 0));
     }
-    op.computed(x.ty, &shape, |y| code!("ops::index::gather(cx.cpu, {}, {}, {})?", &x, places, y))
+    op.computed(x.ty, &shape, |y| code!("kernels::index::gather(cx.cpu, {}, {}, {})?", &x, places, y))
 }
 
 fn reverse_sequence(op: &mut Lowering) -> Result<Tensor> {
@@ -111,7 +111,9 @@ fn reverse_sequence(op: &mut Lowering) -> Result<Tensor> {
 
 /// A copy of `numbers`, which fails with `message` if one is negative or above `most`.
 pub(super) fn within(op: &mut Lowering, numbers: &Tensor, most: &Dim, message: &'static str) -> Result<Tensor> {
-    op.computed(I64, &numbers.shape, |y| code!("ops::index::within({}, {}, {}, {})?", numbers, long(most), message, y))
+    op.computed(I64, &numbers.shape, |y| {
+        code!("reference::index::within({}, {}, {}, {})?", numbers, long(most), message, y)
+    })
 }
 
 fn one_hot(op: &mut Lowering) -> Result<Tensor> {

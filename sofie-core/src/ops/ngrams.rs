@@ -36,7 +36,7 @@ fn tf_idf_vectorizer(op: &mut Lowering) -> Result<Tensor> {
     let tokens = looked_up(op, &x, &vocabulary, &numbers)?;
 
     let trie = code!(
-        "ops::ngrams::Trie { edges: {}, states: {}, columns: {}, weights: {} }",
+        "reference::ngrams::Trie { edges: {}, states: {}, columns: {}, weights: {} }",
         &op.vector(edges.keys().copied().collect()),
         &op.vector(edges.values().map(|edge| edge.state).collect()),
         &op.vector(edges.values().map(|edge| edge.column).collect()),
@@ -46,7 +46,7 @@ fn tf_idf_vectorizer(op: &mut Lowering) -> Result<Tensor> {
     let skips = op.need::<usize>("max_skip_count")?.min(i32::MAX as usize);
     let (rows, length) = x.shape.split_at(x.rank() - 1);
     op.computed(F32, &[rows, std::slice::from_ref(&width)].concat(), |y| {
-        code!("ops::ngrams::count({}, {}, {}, {}, {}, {})", trie, &tokens, [&length[0], &width], skips, once, y)
+        code!("reference::ngrams::count({}, {}, {}, {}, {}, {})", trie, &tokens, [&length[0], &width], skips, once, y)
     })
 }
 

@@ -14,7 +14,7 @@ operators! {
 /// What new elements are.
 enum Border {
     Value(Tensor),
-    /// Copies of others. The text names a variant of the runtime's `ops::pad::Border`.
+    /// Copies of others. The text names a variant of the runtime's `reference::pad::Border`.
     Copies(&'static str),
 }
 
@@ -86,7 +86,14 @@ fn padded(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], border: &B
             let (x, at) = (x.permuted(&order), inverse(&order)[axis]);
             let y = op.computed(x.ty, &x.sliced(at, 0, &size).shape, |y| {
                 let (mode, pads) = (Code::verbatim(*mode), [before.clone(), added - before]);
-                code!("ops::pad::pad(ops::pad::Border::{}, {}, {}, {}, {})?", mode, &x, x.around(at), pads, y)
+                code!(
+                    "reference::pad::pad(reference::pad::Border::{}, {}, {}, {}, {})?",
+                    mode,
+                    &x,
+                    x.around(at),
+                    pads,
+                    y
+                )
             })?;
             y.permuted(&inverse(&order))
         }

@@ -47,8 +47,9 @@ fn max_pool(op: &mut Lowering) -> Result<Vec<Tensor>> {
         return Ok(vec![y]);
     }
     let (axes, x) = (axes_code(&pool.windows, &x, &y), op.widen(&x)?);
-    let indices =
-        op.computed(I64, &y.shape, |out| code!("ops::window::arg_max(&{}, {}, {}, {})?", axes, column_major, &x, out))?;
+    let indices = op.computed(I64, &y.shape, |out| {
+        code!("reference::pool::arg_max(&{}, {}, {}, {})?", axes, column_major, &x, out)
+    })?;
     Ok(vec![y, indices])
 }
 
@@ -71,6 +72,6 @@ fn max_unpool(op: &mut Lowering) -> Result<Tensor> {
     }
     let axes = axes_code(&windows, &covered, &x);
     op.computed(x.ty, &shape, |out| {
-        code!("ops::window::unpool(&{}, &{}, {}, {}, {})?", axes, &shape[2..], &x, &indices, out)
+        code!("reference::pool::unpool(&{}, &{}, {}, {}, {})?", axes, &shape[2..], &x, &indices, out)
     })
 }

@@ -24,7 +24,7 @@ fn multinomial(op: &mut Lowering) -> Result<Tensor> {
     let (logits, y) = (op.cast(&logits, F64)?, op.fresh(I64, &[logits.shape[0].clone(), samples.into()])?);
     let (seed, classes) = (seed(op)?, &logits.shape[1]);
     op.call(code!(
-        "ops::random::multinomial({}, {}, cx.scratch({})?, {}, {})?",
+        "reference::random::multinomial({}, {}, cx.scratch({})?, {}, {})?",
         seed,
         &logits,
         classes,
@@ -49,7 +49,7 @@ fn alike(op: &mut Lowering) -> Result<(ElementType, Vec<Dim>)> {
 
 fn normal(op: &mut Lowering, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
     let (mean, scale) = (op.get_or("mean", 0.0)?, op.get_or("scale", 1.0)?);
-    let drawn = drawn(op, "ops::random::normal({}, {})", ty, shape)?;
+    let drawn = drawn(op, "reference::random::normal({}, {})", ty, shape)?;
     op.map([&drawn], |[drawn]| (drawn * scale + mean).cast(ty))
 }
 
@@ -69,7 +69,7 @@ pub(super) fn dropped(op: &mut Lowering, x: &Tensor, ratio: &Tensor) -> Result<[
 
 /// Uniform numbers in `[0, 1)`, in the type that `ty` is computed in.
 fn unit(op: &mut Lowering, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
-    drawn(op, "ops::random::uniform({}, {})", ty, shape)
+    drawn(op, "reference::random::uniform({}, {})", ty, shape)
 }
 
 fn drawn(op: &mut Lowering, template: &'static str, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {

@@ -1,6 +1,6 @@
 //! RNN, GRU and LSTM. The input is multiplied by its weights for all steps at once, before the cells run.
 
-use sofie_base::ops::recurrent::{Activation, Cell, Recurrence};
+use sofie_base::reference::recurrent::{Activation, Cell, Recurrence};
 
 use super::prelude::*;
 use crate::ir::Primitive;

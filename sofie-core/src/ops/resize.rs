@@ -10,7 +10,7 @@ operators! {
 
 /// How the outputs are made from the inputs around them.
 enum Method {
-    /// With the name of an `ops::sampling::Rounding`.
+    /// With the name of an `reference::sampling::Rounding`.
     Nearest(&'static str),
     Filter {
         cubic: Option<f64>,
@@ -98,7 +98,7 @@ fn method(op: &mut Lowering) -> Result<Method> {
     Ok(cubic.map_or(Method::Nearest(rounding), |cubic| Method::Filter { cubic, antialias, exclude_outside }))
 }
 
-/// The name of an `ops::sampling::Coordinates`.
+/// The name of an `reference::sampling::Coordinates`.
 fn coordinates(op: &mut Lowering) -> Result<&'static str> {
     let modes = [
         ("half_pixel", "HalfPixel"),
@@ -210,14 +210,15 @@ fn pass(
         Some(known) => super::prelude::number(known, number.ty),
         None => code!("{}[0]", number),
     };
-    let (mut shape, mut axes) = (x.shape.clone(), vec![code!("ops::sampling::Axis::UNIT"); 2 - targets.len()]);
+    let (mut shape, mut axes) =
+        (x.shape.clone(), vec![code!("reference::sampling::ResizeAxis::UNIT"); 2 - targets.len()]);
     for Target { axis, size, scale, crop } in targets {
-        let mut mode = code!("ops::sampling::Coordinates::{}", Code::verbatim(coordinates));
+        let mut mode = code!("reference::sampling::Coordinates::{}", Code::verbatim(coordinates));
         mode.append(
             crop.iter().fold(Code::default(), |_, [start, end]| code!("({}, {})", element(start), element(end))),
         );
         axes.push(code!(
-            "ops::sampling::Axis::new({}, {}, {}, {})",
+            "reference::sampling::ResizeAxis::new({}, {}, {}, {})",
             &shape[*axis],
             size,
             scale.as_ref().map(element),
@@ -230,19 +231,19 @@ fn pass(
     let outputs = targets.iter().map(|target| &target.size).sum::<Dim>() + 1;
     let (function, how, words) = match *method {
         Method::Nearest(rounding) => {
-            ("nearest", code!("ops::sampling::Rounding::{}", Code::verbatim(rounding)), outputs)
+            ("nearest", code!("reference::sampling::Rounding::{}", Code::verbatim(rounding)), outputs)
         }
         Method::Filter { cubic, antialias, exclude_outside } => {
             let shrinking = |target: &Target| x.shape[target.axis].div_ceil(target.size.max(1)) * 2;
             let widening = targets.iter().filter(|_| antialias).map(shrinking).fold(Dim::ONE, |a, b| a.max(b));
             let taps = widening * if cubic.is_some() { 4 } else { 2 };
-            let template = "ops::sampling::Filter { cubic: {}, antialias: {}, exclude_outside: {} }";
+            let template = "reference::sampling::Filter { cubic: {}, antialias: {}, exclude_outside: {} }";
             let ring = (width * &channels * x.ty.size()).div_ceil(8);
             ("interpolate", code!(template, cubic, antialias, exclude_outside), taps * (outputs * 2 + ring + 1))
         }
     };
     let (outside, y) = (op.scalar(x.ty, outside), op.fresh(x.ty, &shape)?);
-    let (template, function) = ("ops::sampling::{}(cx, {}, {}, {}, {}, {}[0], {})?", Code::verbatim(function));
+    let (template, function) = ("kernels::sampling::{}(cx, {}, {}, {}, {}, {}[0], {})?", Code::verbatim(function));
     op.call(code!(template, function, x, axes, channels, how, &outside, out(&y)))?.scratch(words * 8);
     Ok(y)
 }

@@ -34,7 +34,7 @@ fn grid_sample(op: &mut Lowering) -> Result<Tensor> {
     let padding =
         op.choice("padding_mode", &[("zeros", "Zeros"), ("border", "Border"), ("reflection", "Reflection")])?;
     let how = code!(
-        "&ops::sampling::Grid { sizes: &{}, channels: {}, points: {}, padding: ops::sampling::Padding::{}, align_corners: {} }",
+        "&reference::sampling::Grid { sizes: &{}, channels: {}, points: {}, padding: reference::sampling::Padding::{}, align_corners: {} }",
         sizes,
         channels,
         shape[1..rank - 1].iter().product::<Dim>(),
@@ -44,7 +44,9 @@ fn grid_sample(op: &mut Lowering) -> Result<Tensor> {
     let pixels = x.moved(1, rank - 1);
     let y = if taps == 1 {
         let grid = op.widen(&grid)?;
-        op.computed(x.ty, &shape, |y| code!("ops::sampling::grid_nearest({}, {}, {}, {})?", how, &pixels, &grid, y))?
+        op.computed(x.ty, &shape, |y| {
+            code!("reference::sampling::grid_nearest({}, {}, {}, {})?", how, &pixels, &grid, y)
+        })?
     } else {
         const MOST_CORNERS: usize = 1 << 16;
         let corners = taps.saturating_pow(sizes.len() as u32);
@@ -56,7 +58,7 @@ fn grid_sample(op: &mut Lowering) -> Result<Tensor> {
         let pixels = as_real(op, &pixels)?;
         let (grid, y) = (op.cast(&grid, pixels.ty)?, op.fresh(pixels.ty, &shape)?);
         let call =
-            code!("ops::sampling::grid_sample::<_, {}>(cx, {}, {}, {}, {})?", taps, how, &pixels, &grid, out(&y));
+            code!("kernels::sampling::grid_sample::<_, {}>(cx, {}, {}, {}, {})?", taps, how, &pixels, &grid, out(&y));
         op.call(call)?.scratch(corners * 16).flops(y.count() * corners * 2);
         from_real(op, &y, x.ty)?
     };

@@ -78,16 +78,22 @@ fn scatter(op: &mut Lowering, x: &Tensor, places: Code, updates: &Tensor, how: O
     ensure!(x.ty == updates.ty, "the data is {}, but the updates are {}", x.ty, updates.ty);
     let combine = Code::verbatim(match (how, x.ty) {
         (None, _) => "|_, new| new",
-        (Some(Reduction::Sum), Complex64 | Complex128) => "ops::index::complex_sum",
-        (Some(Reduction::Product), Complex64 | Complex128) => "ops::index::complex_product",
+        (Some(Reduction::Sum), Complex64 | Complex128) => "reference::index::complex_sum",
+        (Some(Reduction::Product), Complex64 | Complex128) => "reference::index::complex_product",
         (Some(how), Complex64 | Complex128 | ElementType::String) => bail!("{how:?} is not defined for {}", x.ty),
-        (Some(Reduction::Max), _) | (Some(Reduction::Sum), Bool) => "ops::scalar::Number::greater",
-        (Some(Reduction::Min), _) => "ops::scalar::Number::lesser",
-        (Some(Reduction::Sum), _) => "ops::scalar::Number::plus",
-        (Some(Reduction::Product), _) => "ops::scalar::Number::times",
+        (Some(Reduction::Max), _) | (Some(Reduction::Sum), Bool) => "Number::greater",
+        (Some(Reduction::Min), _) => "Number::lesser",
+        (Some(Reduction::Sum), _) => "Number::plus",
+        (Some(Reduction::Product), _) => "Number::times",
     });
     let ty = if how.is_some() { x.ty.widened() } else { x.ty };
     let (initial, updates, y) = (op.cast(x, ty)?, op.cast(updates, ty)?, op.fresh(ty, &x.shape)?);
-    op.call(code!("ops::index::scatter(cx.cpu, {}, {}, {}, {})?", &updates, places, updated(&y, &initial), combine))?;
+    op.call(code!(
+        "kernels::index::scatter(cx.cpu, {}, {}, {}, {})?",
+        &updates,
+        places,
+        updated(&y, &initial),
+        combine
+    ))?;
     op.cast(&y, x.ty)
 }

@@ -15,7 +15,9 @@ operators! {
 fn non_zero(op: &mut Lowering) -> Result<Tensor> {
     let x = op.input(0)?;
     let flags = match x.ty {
-        Complex64 | Complex128 => op.computed(Bool, &x.shape, |y| code!("ops::search::is_nonzero({}, {})", &x, y))?,
+        Complex64 | Complex128 => {
+            op.computed(Bool, &x.shape, |y| code!("reference::search::is_nonzero({}, {})", &x, y))?
+        }
         // The empty string has the handle 0.
         ElementType::String => op.cast(&x.reinterpreted(U32), Bool)?,
         _ => op.cast(&x, Bool)?,
@@ -28,10 +30,12 @@ fn coordinates(op: &mut Lowering, flags: &Tensor) -> Result<Tensor> {
     let flags = op.dense(flags)?;
     let count = match op.values.uniform(&flags) {
         Some(flag) => flags.count() * i64::from(flag.to_i128() != 0),
-        None => op.computed(I64, &[], |y| code!("ops::search::count({}, {})", &flags, y)).and_then(|y| op.count(&y))?,
+        None => op
+            .computed(I64, &[], |y| code!("reference::search::count({}, {})", &flags, y))
+            .and_then(|y| op.count(&y))?,
     };
     let shape = [flags.rank().into(), count];
-    op.computed(I64, &shape, |y| code!("ops::search::coordinates({}, &{}, {})", &flags, &flags.shape, y))
+    op.computed(I64, &shape, |y| code!("reference::search::coordinates({}, &{}, {})", &flags, &flags.shape, y))
 }
 
 /// The first input and the attribute `axis`. Without that attribute the input is flattened.
@@ -65,8 +69,15 @@ fn top_k(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let shape = rows.sliced(last, 0, &k).shape;
     let (values, indices) = (op.fresh(rows.ty, &shape)?, op.fresh(I64, &shape)?);
     let sizes = [size, &k];
-    op.call(code!("ops::sort::top_k(cx, {}, {}, {}, {}, {})?", &rows, sizes, largest, out(&values), out(&indices)))?
-        .scratch(size * size_of::<sofie_base::ops::sort::Candidate>());
+    op.call(code!(
+        "kernels::sort::top_k(cx, {}, {}, {}, {}, {})?",
+        &rows,
+        sizes,
+        largest,
+        out(&values),
+        out(&indices)
+    ))?
+    .scratch(size * size_of::<sofie_base::reference::sort::Candidate>());
     Ok([op.cast(&values, x.ty)?.moved(last, axis), indices.moved(last, axis)])
 }
 
@@ -82,12 +93,13 @@ pub(super) fn unique_along(op: &mut Lowering, x: &Tensor, axis: usize, is_sorted
     let (firsts, inverse, counts, found) = (list()?, list()?, list()?, op.fresh(I64, &[])?);
     let is_text = x.ty == ElementType::String;
     let key = Code::verbatim(match x.ty {
-        Complex64 | Complex128 => "ops::sort::complex_key",
+        Complex64 | Complex128 => "reference::sort::complex_key",
         _ if is_text => "{ let strings = &*cx.strings(); move |handle| strings.get(handle) }",
-        _ => "ops::sort::Key::key",
+        _ => "reference::sort::Key::key",
     });
     let (order, outputs) = (op.fresh(I64, size)?, [&firsts, &inverse, &counts, &found].map(out));
-    let call = op.call(code!("ops::sort::unique({}, {}, {}, {}, {})", &rows, key, is_sorted, out(&order), outputs))?;
+    let call =
+        op.call(code!("reference::sort::unique({}, {}, {}, {}, {})", &rows, key, is_sorted, out(&order), outputs))?;
     if is_text {
         call.feature("strings");
     }

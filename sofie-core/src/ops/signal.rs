@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use sofie_base::ops::fourier::LANES;
+use sofie_base::reference::fourier::LANES;
 
 use super::prelude::*;
 
@@ -66,7 +66,7 @@ fn transform(
     let mut shape: Vec<Dim> = (0..sizes.len()).map(|at| axis.equals(at).select(&outputs, &sizes[at])).collect();
     shape.push(if onesided && inverse { 1 } else { 2 }.into());
     let how = code!(
-        "&ops::fourier::Transform { length: {}, inputs: {}, inner: {}, parts: {}, inverse: {}, onesided: {} }",
+        "&reference::fourier::Transform { length: {}, inputs: {}, inner: {}, parts: {}, inverse: {}, onesided: {} }",
         &length,
         inputs,
         inner,
@@ -77,7 +77,7 @@ fn transform(
     let wide = op.widen(x)?;
     let y = op.fresh(wide.ty, &shape)?;
     let scratch = length * (4 * (2 * LANES + 3) * 2 * wide.ty.size());
-    op.call(code!("ops::fourier::transform(cx, {}, {}, {})?", how, &wide, out(&y)))?.scratch(scratch);
+    op.call(code!("kernels::fourier::transform(cx, {}, {}, {})?", how, &wide, out(&y)))?.scratch(scratch);
     op.cast(&y, x.ty)
 }
 

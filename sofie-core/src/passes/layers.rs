@@ -1,7 +1,7 @@
 //! Joins small dense layers, their activations, and the `Concat` of `Gather`s before them into [`Layers`].
 
 use sofie_base::ElementType::F32;
-use sofie_base::kernels::chain::MOST_PARTS;
+use sofie_base::packing::chain::MOST_PARTS;
 
 use crate::ir::builder::Builder;
 use crate::ir::{Epilogue, Layer, Layers, Node, Primitive, Program, Tensor};

@@ -6,13 +6,11 @@ use core::ops::{Deref, DerefMut, Range};
 use core::ptr::NonNull;
 
 use bytemuck::{NoUninit, Pod};
+use sofie_base::packing::{MOST_WRITTEN, Place};
+use sofie_base::{Fault, Strided};
 
-use super::{Fault, Graph, Place, Sizes};
-use crate::kernels::Strided;
+use super::{Graph, Sizes};
 use crate::{Element, ElementType, Value};
-
-/// The most tensors that one step writes.
-pub const MOST_WRITTEN: usize = 16;
 
 /// A caller's buffer for an output.
 #[derive(Debug, Default)]

@@ -1,5 +1,7 @@
-//! The description of a generated model, and of where its tensors are.
+//! The description of a generated model.
 
+#[cfg(feature = "alloc")]
+use super::Place;
 use super::{Machine, Stop};
 use crate::Port;
 
@@ -15,7 +17,7 @@ pub struct Graph {
     /// The number of [`Size`](super::Size)s, and of those at their start that the inputs settle.
     pub sizes: usize,
     pub input_sizes: usize,
-    /// The number of [`Place::Buffer`]s.
+    /// The number of [`Place::Buffer`](super::Place::Buffer)s.
     pub buffers: usize,
     pub arena_bytes: usize,
     /// Set aside before the arena for [`Context::scratch`](super::Context::scratch). A multiple of 64.
@@ -26,23 +28,6 @@ pub struct Graph {
     /// Whether steps are timed.
     pub profiled: bool,
     pub forward: fn(&mut Machine<'_>) -> Result<(), Stop>,
-}
-
-/// Where the elements of a tensor are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
-    /// From this byte of the arena on.
-    Arena(usize),
-    /// In a buffer that grows to fit.
-    Buffer(usize),
-    /// From this byte of the weights on.
-    Weights(usize),
-    Input(usize),
-    /// The table of an input that is a sequence.
-    InputTable(usize),
-    Output(usize),
-    /// The table of an output that is a sequence.
-    OutputTable(usize),
 }
 
 #[cfg(feature = "alloc")]
@@ -66,8 +51,3 @@ impl Graph {
         }
     }
 }
-
-/// Bytes that start on a cache line.
-#[derive(Debug)]
-#[repr(C, align(64))]
-pub struct Aligned<T>(pub T);

@@ -1,7 +1,8 @@
 //! Checks a run's inputs against the model's ports, and takes the sizes from them.
 
+use sofie_base::tensor::Cause;
+
 use super::Graph;
-use crate::error::Cause;
 use crate::{AnyView, Error, Extent, Port, Value, View};
 
 /// A size that no input has settled yet.
@@ -25,10 +26,11 @@ pub(super) fn bind(graph: &'static Graph, values: &[Value<'_>], sizes: &mut [i64
         match value {
             Value::Tensor(view) if !port.is_sequence() => {
                 check_type(port, view)?;
-                if view.shape.len() != port.extents.len() {
-                    return Err(Error(Cause::Rank { port, got: view.shape.len() }));
+                if view.shape().len() != port.extents().len() {
+                    return Err(Error(Cause::Rank { port, got: view.shape().len() }));
                 }
-                settle(port, view.shape, sizes).map_err(|axis| misfit(graph, values, port, axis, view.shape[axis]))?;
+                settle(port, view.shape(), sizes)
+                    .map_err(|axis| misfit(graph, values, port, axis, view.shape()[axis]))?;
                 needs_staging |= view.as_bytes().is_none();
             }
             _ => {
@@ -36,7 +38,7 @@ pub(super) fn bind(graph: &'static Graph, values: &[Value<'_>], sizes: &mut [i64
                 needs_staging = true;
             }
         }
-        if let Some(Extent::Variable { slot, .. }) = port.presence {
+        if let Some(Extent::Variable { slot, .. }) = port.presence() {
             sizes[slot] = (!matches!(value, Value::Absent)).into();
         }
     }
@@ -48,7 +50,7 @@ pub(super) fn bind(graph: &'static Graph, values: &[Value<'_>], sizes: &mut [i64
 
 #[inline]
 fn check_type(port: &'static Port, view: &AnyView<'_>) -> Result<(), Error> {
-    let got = view.element_type;
+    let got = view.element_type();
     if got == port.element_type() { Ok(()) } else { Err(Error(Cause::Type { port, got })) }
 }
 
@@ -60,10 +62,10 @@ fn bind_other(port: &'static Port, value: &Value<'_>, sizes: &mut [i64]) -> Resu
             let mut total = 0usize;
             for view in tensors.iter().map(crate::AnyTensor::view) {
                 check_type(port, &view)?;
-                if view.shape.len() > crate::MAX_RANK || view.shape.iter().any(|&size| size as u64 > LARGEST) {
+                if view.shape().len() > crate::MAX_RANK || view.shape().iter().any(|&size| size as u64 > LARGEST) {
                     return Err(Error(Cause::Kind { port, got: "one with a tensor of too many or too large axes" }));
                 }
-                total = total.saturating_add(crate::view::element_count(view.shape).unwrap_or(0));
+                total = total.saturating_add(sofie_base::element::element_count(view.shape()).unwrap_or(0));
             }
             return settle(port, &[tensors.len(), total], sizes)
                 .map_err(|_| Error(Cause::Kind { port, got: "too large" }));
@@ -80,7 +82,7 @@ fn bind_other(port: &'static Port, value: &Value<'_>, sizes: &mut [i64]) -> Resu
 /// Fails with the axis that does not fit.
 #[inline]
 fn settle(port: &Port, shape: &[usize], sizes: &mut [i64]) -> Result<(), usize> {
-    for (axis, (extent, &size)) in port.extents.iter().zip(shape).enumerate() {
+    for (axis, (extent, &size)) in port.extents().iter().zip(shape).enumerate() {
         match *extent {
             Extent::Fixed(fixed) if fixed == size => {}
             Extent::Variable { slot, .. }
@@ -96,9 +98,9 @@ fn settle(port: &Port, shape: &[usize], sizes: &mut [i64]) -> Result<(), usize> 
 
 #[cold]
 fn misfit(graph: &'static Graph, values: &[Value<'_>], port: &'static Port, axis: usize, got: usize) -> Error {
-    let extent = port.extents[axis];
+    let extent = port.extents()[axis];
     let first = graph.inputs.iter().zip(values).find_map(|(other, value)| match value {
-        Value::Tensor(view) => Some((other, *view.shape.get(other.extents.iter().position(|&e| e == extent)?)?)),
+        Value::Tensor(view) => Some((other, *view.shape().get(other.extents().iter().position(|&e| e == extent)?)?)),
         _ => None,
     });
     Error(match (extent, first.filter(|&(_, size)| size != got)) {
@@ -113,8 +115,8 @@ fn misfit(graph: &'static Graph, values: &[Value<'_>], port: &'static Port, axis
 #[inline(always)]
 pub fn shaped<'a, T, const N: usize>(port: &'static Port, data: &'a [T]) -> Result<View<'a, T, N>, Error> {
     let fixed = |extent: &Extent| if let Extent::Fixed(size) = extent { Some(*size) } else { None };
-    let rest = port.extents.iter().filter_map(fixed).fold(1, usize::saturating_mul);
+    let rest = port.extents().iter().filter_map(fixed).fold(1, usize::saturating_mul);
     let varying = data.len().checked_div(rest).unwrap_or(0);
-    let shape = core::array::from_fn(|axis| port.extents.get(axis).and_then(fixed).unwrap_or(varying));
+    let shape = core::array::from_fn(|axis| port.extents().get(axis).and_then(fixed).unwrap_or(varying));
     View::new(data, shape).map_err(|_| Error(Cause::Length { port, got: data.len() }))
 }

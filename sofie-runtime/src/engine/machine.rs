@@ -2,10 +2,14 @@
 
 use core::ops::Deref;
 
+use sofie_base::Fault;
+use sofie_base::element::Int;
+use sofie_base::packing::{Place, Size};
+use sofie_base::tensor::Cause;
+
 use super::frame::Memory;
-use super::{Context, Cpu, Fault, Frame, Graph, Int, Lent, Place, Results, Size, Sizes, inputs};
-use crate::error::Cause;
-use crate::simd::Isa;
+use super::{Frame, Graph, Lent, Results, Sizes, inputs};
+use crate::simd::{Context, Cpu, Isa};
 use crate::{Error, Value};
 
 /// The code of a step.
@@ -139,7 +143,7 @@ pub fn run_in<'a>(
     values: &[Value<'_>],
     lent: &mut [Lent<'_>],
 ) -> Result<Results<'a>, Error> {
-    crate::weights::check(graph, weights)?;
+    super::weights::check(graph, weights)?;
     let (got, used) = (arena.len(), graph.scratch_bytes + graph.arena_bytes);
     let aligned = match used {
         0 => Some(&mut [][..]),

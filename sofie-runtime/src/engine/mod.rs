@@ -3,51 +3,43 @@
 //! A [`Graph`] describes a model. A `Runner`, or [`run_in`] without a heap, checks the inputs and hands a [`Machine`]
 //! to the graph's function, which runs each step in a [`Frame`] that lends it its tensors.
 
-#[cfg(feature = "alloc")]
-mod buffer;
-mod context;
-mod cpu;
-mod fault;
+mod attributes;
+pub mod custom;
 #[allow(unsafe_code)]
 mod frame;
 mod graph;
 mod inputs;
 mod machine;
+mod model;
 mod results;
 #[cfg(feature = "alloc")]
 mod runner;
-mod runs;
 mod sizes;
 #[cfg(feature = "alloc")]
 mod staging;
-#[cfg(feature = "strings")]
-mod strings;
 #[cfg(all(test, feature = "alloc"))]
 mod tests;
 mod version;
+mod weights;
 
-#[cfg(feature = "alloc")]
-pub use buffer::Buffer;
-pub use context::Context;
-pub use cpu::Cpu;
-pub use fault::Fault;
-pub use frame::{Frame, Lent, MOST_WRITTEN, view};
-pub use graph::{Aligned, Graph, Place};
+pub use attributes::Attributes;
+pub use frame::{Frame, Lent, view};
+pub use graph::Graph;
 pub use inputs::shaped;
 pub use machine::{Machine, Stop, run_in};
+pub use model::{Model, StepTime};
 #[cfg(feature = "alloc")]
 pub use results::owned;
 pub use results::{Output, Results};
 #[cfg(feature = "alloc")]
 pub use runner::{Generated, Runner};
-pub use sizes::{Int, Size, Sizes};
+pub use sizes::Sizes;
 #[cfg(feature = "alloc")]
-pub(crate) use staging::{Gather, gather_for};
-#[cfg(feature = "strings")]
-pub use strings::Strings;
+pub use sofie_base::element::Buffer;
+pub use sofie_base::element::{Fault, Int, Integer, Number, Real};
+pub use sofie_base::packing::{HEADER_BYTES, Place, Size};
 pub use version::{has_feature, is_version};
+#[cfg(feature = "alloc")]
+pub use weights::Weights;
 
-pub use crate::weights::{HEADER_BYTES, header};
-
-/// The columns of a sequence's table. A row is where a tensor's elements start, its rank, and its sizes.
-pub const TABLE_WIDTH: usize = 2 + crate::MAX_RANK;
+pub use crate::simd::{Aligned, Context};

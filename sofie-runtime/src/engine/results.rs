@@ -1,7 +1,10 @@
 //! The outputs of a run, as the types that generated code gives them.
 
-use super::{Fault, Graph};
-use crate::error::Cause;
+use sofie_base::Fault;
+use sofie_base::element::element_count;
+use sofie_base::tensor::Cause;
+
+use super::Graph;
 use crate::{Element, Error, Extent, Value, View};
 
 /// A run that has ended well.
@@ -19,6 +22,7 @@ pub(super) fn size_of(extent: Extent, sizes: &[i64]) -> Option<usize> {
     match extent {
         Extent::Fixed(size) => Some(size),
         Extent::Variable { slot, .. } => usize::try_from(*sizes.get(slot)?).ok(),
+        _ => None,
     }
 }
 
@@ -45,10 +49,10 @@ impl<'a> Results<'a> {
     pub fn within<'b, T, const N: usize>(&self, output: usize, buffer: &'b [T]) -> Result<View<'b, T, N>, Error> {
         let view = || {
             let mut shape = [0; N];
-            for (size, &extent) in shape.iter_mut().zip(self.graph.outputs.get(output)?.extents) {
+            for (size, &extent) in shape.iter_mut().zip(self.graph.outputs.get(output)?.extents()) {
                 *size = size_of(extent, self.sizes)?;
             }
-            Some(View::row_major(buffer.get(..crate::view::element_count(&shape)?)?, shape))
+            Some(View::row_major(buffer.get(..element_count(&shape)?)?, shape))
         };
         view().ok_or(Error(Cause::Argument(Fault::OVERFLOW)))
     }
@@ -58,9 +62,9 @@ impl<'a> Results<'a> {
 #[cfg(feature = "alloc")]
 pub fn owned<T: Element, const N: usize>(output: View<'_, T, N>) -> Result<crate::Tensor<T, N>, Error> {
     let elements = output.as_slice().ok_or(Error::refused(Fault::MISPLACED))?;
-    let mut data = crate::fallible::room_for(elements.len()).map_err(Error::refused)?;
+    let mut data = sofie_base::element::room_for(elements.len()).map_err(Error::refused)?;
     data.extend_from_slice(elements);
-    Ok(crate::Tensor { data, shape: output.shape, layout: crate::tensors::Layout::RowMajor })
+    crate::Tensor::new(data, output.shape())
 }
 
 /// The type of a field of a generated `Outputs`.

@@ -2,12 +2,16 @@
 
 use alloc::vec::Vec;
 
+use sofie_base::Fault;
+use sofie_base::element::{Buffer, Data, element_count};
+use sofie_base::packing::Place;
+use sofie_base::tensor::Cause;
+
 use super::frame::Memory;
 use super::results::size_of;
-use super::staging::{Held, Stage};
-use super::{Buffer, Context, Cpu, Fault, Graph, Lent, Machine, Place, Results, inputs, machine};
-use crate::error::Cause;
-use crate::value::Data;
+use super::staging::{Compact, Held, Stage, compact};
+use super::{Graph, Lent, Machine, Results, inputs, machine};
+use crate::simd::{Context, Cpu};
 use crate::{AnyView, Error, Model, Port, StepTime, Value, Weights};
 
 type CopyOut = fn(&Stage, &Graph, usize, &mut Held) -> Result<(), Error>;
@@ -62,14 +66,14 @@ impl Runner {
     }
 
     pub fn with_weights(graph: &'static Graph, weights: Weights) -> Result<Self, Error> {
-        crate::weights::check(graph, weights.bytes())?;
+        super::weights::check(graph, weights.bytes())?;
         Ok(Self { weights, ..Self::new(graph, &[]) })
     }
 
     #[cold]
     fn prepare(&mut self) -> Result<Cpu, Error> {
         let (graph, isa) = (self.graph, machine::isa()?);
-        crate::weights::check(graph, self.weights.bytes())?;
+        super::weights::check(graph, self.weights.bytes())?;
         let bytes = graph.scratch_bytes.saturating_add(graph.arena_bytes);
         self.arena.grown(bytes).map_err(|fault| Error(Cause::Node { node: "the arena", fault }))?;
         self.stage = Stage::new(graph).map_err(|fault| Error(Cause::Argument(fault)))?;
@@ -82,15 +86,18 @@ impl Runner {
     }
 
     /// Runs the model. `lent` is empty, or has an element for each output.
-    #[inline]
+    ///
+    /// Inlining shows the compiler when all inputs are dense, so the kernels for strided ones are not linked.
+    #[inline(always)]
     pub fn run(&mut self, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<Results<'_>, Error> {
-        self.compute(values, lent)?;
+        let is_strided = |value: &Value| matches!(value, Value::Tensor(view) if view.storage().1.is_some());
+        self.compute(values, lent, values.iter().any(is_strided).then_some(compact))?;
         let mut results = Results::new(self.graph, &self.sizes);
         results.runner = Some(self);
         Ok(results)
     }
 
-    fn compute(&mut self, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
+    fn compute(&mut self, values: &[Value<'_>], lent: &mut [Lent<'_>], compact: Option<Compact>) -> Result<(), Error> {
         self.has_outputs = false;
         let cpu = match self.cpu {
             Some(cpu) => cpu,
@@ -98,7 +105,7 @@ impl Runner {
         };
         self.stage.reset();
         if inputs::bind(self.graph, values, &mut self.sizes)? {
-            self.stage.copy_in(self.graph, cpu, values, &self.sizes).map_err(|fault| Error(Cause::Argument(fault)))?;
+            self.stage.copy_in(self.graph, cpu, compact, values, &self.sizes).map_err(Error::refused)?;
         }
         #[cfg(feature = "threads")]
         match self.pool.clone() {
@@ -108,7 +115,7 @@ impl Runner {
         #[cfg(not(feature = "threads"))]
         self.forward(cpu, values, lent)?;
         for (output, (port, held)) in self.graph.outputs.iter().zip(&mut self.outputs).enumerate() {
-            for (size, &extent) in held.shape.iter_mut().zip(port.extents) {
+            for (size, &extent) in held.shape.iter_mut().zip(port.extents()) {
                 *size = size_of(extent, &self.sizes).ok_or(Error(Cause::Argument(Fault::OVERFLOW)))?;
             }
             if let Some(copy_out) = self.copy_out.filter(|_| Held::is_copied(port)) {
@@ -162,7 +169,7 @@ impl Runner {
     #[inline]
     pub(super) fn value(&self, output: usize) -> Option<Value<'_>> {
         let (port, held) = (self.graph.outputs.get(output)?, self.outputs.get(output)?);
-        if port.presence.is_some_and(|presence| size_of(presence, &self.sizes) == Some(0)) {
+        if port.presence().is_some_and(|presence| size_of(presence, &self.sizes) == Some(0)) {
             return Some(Value::Absent);
         }
         let (element_type, shape) = (port.element_type(), &held.shape[..]);
@@ -171,10 +178,10 @@ impl Runner {
         } else if Held::is_copied(port) {
             Data::Strings(&held.texts)
         } else {
-            let len = crate::view::element_count(shape)?.checked_mul(element_type.size())?;
+            let len = element_count(shape)?.checked_mul(element_type.size())?;
             Data::Bytes(self.stage.buffers[self.graph.buffer(Place::Output(output))].bytes().get(..len)?)
         };
-        Some(Value::Tensor(AnyView { element_type, data, shape, strides: None }))
+        Some(Value::Tensor(AnyView::row_major(element_type, data, shape)))
     }
 
     pub fn set_threads(&mut self, threads: usize) -> Result<(), Error> {
@@ -210,7 +217,7 @@ impl<T: Generated> Model for T {
     }
 
     fn run_values(&mut self, inputs: &[Value<'_>]) -> Result<(), Error> {
-        self.runner_mut().compute(inputs, &mut [])
+        self.runner_mut().compute(inputs, &mut [], Some(compact))
     }
 
     fn output(&self, index: usize) -> Option<Value<'_>> {

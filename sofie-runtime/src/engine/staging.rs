@@ -3,20 +3,23 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use sofie_base::element::{Buffer, Data, element_count};
+use sofie_base::packing::{Place, TABLE_WIDTH};
+use sofie_base::tensor::{Cause, Strides};
+use sofie_base::{Fault, MAX_RANK, Strided};
+
+use super::Graph;
 use super::results::size_of;
-use super::{Buffer, Cpu, Fault, Graph, Place, TABLE_WIDTH};
-use crate::error::Cause;
-use crate::kernels::{Strided, copy};
-use crate::value::{Data, Strides};
-use crate::view::element_count;
-use crate::{AnyTensor, AnyView, ElementType, Error, MAX_RANK, Port, Value};
+use crate::kernels::copy;
+use crate::simd::Cpu;
+use crate::{AnyTensor, AnyView, ElementType, Error, Port, Value};
 
 /// The buffers of a session, and its strings.
 #[derive(Debug, Default)]
 pub(super) struct Stage {
     pub buffers: Vec<Buffer>,
     #[cfg(feature = "strings")]
-    pub strings: super::Strings,
+    pub strings: sofie_base::reference::strings::Strings,
 }
 
 /// The shape of an output, and its contents if they are copied out of the buffers.
@@ -29,7 +32,7 @@ pub(super) struct Held {
 
 impl Held {
     pub fn new(port: &Port) -> Self {
-        Self { shape: alloc::vec![0; port.extents.len()], texts: Vec::new(), tensors: Vec::new() }
+        Self { shape: alloc::vec![0; port.extents().len()], texts: Vec::new(), tensors: Vec::new() }
     }
 
     #[inline]
@@ -43,7 +46,7 @@ impl Stage {
         Ok(Self {
             buffers: (0..graph.all_buffers()).map(|_| Buffer::default()).collect(),
             #[cfg(feature = "strings")]
-            strings: super::Strings::of_constants(graph.strings)?,
+            strings: sofie_base::reference::strings::Strings::of_constants(graph.strings)?,
         })
     }
 
@@ -55,26 +58,33 @@ impl Stage {
     }
 
     /// Copies each input that steps cannot read where it is. The inputs have been checked.
-    pub fn copy_in(&mut self, graph: &Graph, cpu: Cpu, values: &[Value<'_>], sizes: &[i64]) -> Result<(), Fault> {
+    pub fn copy_in(
+        &mut self,
+        graph: &Graph,
+        cpu: Cpu,
+        compact: Option<Compact>,
+        values: &[Value<'_>],
+        sizes: &[i64],
+    ) -> Result<(), Fault> {
         for (input, (port, value)) in graph.inputs.iter().zip(values).enumerate() {
             let data = graph.buffer(Place::Input(input));
             match value {
                 Value::Tensor(view) if view.as_bytes().is_some() => {}
-                Value::Tensor(view) => _ = self.append(data, 0, cpu, view)?,
+                Value::Tensor(view) => _ = self.append(data, 0, cpu, compact, view)?,
                 Value::Sequence(tensors) => {
                     let mut start = 0;
                     for (row, view) in tensors.iter().map(AnyTensor::view).enumerate() {
                         let mut entry = [0; TABLE_WIDTH];
-                        let numbers = [start, view.shape.len()].into_iter().chain(view.shape.iter().copied());
+                        let numbers = [start, view.shape().len()].into_iter().chain(view.shape().iter().copied());
                         entry.iter_mut().zip(numbers).for_each(|(slot, number)| *slot = number as i64);
                         let table = graph.buffer(Place::InputTable(input));
                         room(&mut self.buffers[table], row, 1, size_of_val(&entry))?
                             .copy_from_slice(bytemuck::bytes_of(&entry));
-                        start += self.append(data, start, cpu, &view)?;
+                        start += self.append(data, start, cpu, compact, &view)?;
                     }
                 }
                 Value::Absent => {
-                    let mut sizes = port.extents.iter().map(|&extent| size_of(extent, sizes).unwrap_or(0));
+                    let mut sizes = port.extents().iter().map(|&extent| size_of(extent, sizes).unwrap_or(0));
                     let count = sizes.try_fold(1, usize::checked_mul).ok_or(Fault::OVERFLOW)?;
                     room(&mut self.buffers[data], 0, count, port.element_type().size())?.fill(0);
                 }
@@ -84,19 +94,25 @@ impl Stage {
     }
 
     /// Writes the elements of `view` to a buffer from element `start` on, and gives their number.
-    fn append(&mut self, buffer: usize, start: usize, cpu: Cpu, view: &AnyView<'_>) -> Result<usize, Fault> {
-        let (count, size) = (element_count(view.shape).ok_or(Fault::OVERFLOW)?, view.element_type.size());
+    fn append(
+        &mut self,
+        buffer: usize,
+        start: usize,
+        cpu: Cpu,
+        compact: Option<Compact>,
+        view: &AnyView<'_>,
+    ) -> Result<usize, Fault> {
+        let (count, size) = (element_count(view.shape()).ok_or(Fault::OVERFLOW)?, view.element_type().size());
         let to = room(&mut self.buffers[buffer], start, count, size)?;
-        match (view.data, view.strides) {
+        match view.storage() {
             _ if count == 0 => {}
             (Data::Bytes(bytes), None) => to.copy_from_slice(bytes),
-            (Data::Bytes(bytes), Some(Strides { offset, steps, gather })) => {
-                gather(cpu, view.shape, Strided::new(bytes, offset, steps), to);
-            }
+            (Data::Bytes(_), Some(_)) => compact.ok_or(Fault::MISPLACED)?(cpu, view, to),
             #[cfg(feature = "strings")]
             (Data::Strings(texts), strides) => {
                 for (at, handle) in bytemuck::cast_slice_mut(to).iter_mut().enumerate() {
-                    let at = strides.map_or(at, |from| crate::view::locate(at, from.offset, view.shape, from.steps));
+                    let at = strides
+                        .map_or(at, |from| sofie_base::element::locate(at, from.offset, view.shape(), from.steps));
                     *handle = self.strings.intern(&texts[at])?;
                 }
             }
@@ -140,7 +156,7 @@ impl Stage {
         let text = |handle: &[u8; 4]| self.strings.get(u32::from_ne_bytes(*handle));
         #[cfg(not(feature = "strings"))]
         let text = |_| "";
-        crate::fallible::texts(handles.as_chunks::<4>().0.iter().map(text))
+        sofie_base::element::texts(handles.as_chunks::<4>().0.iter().map(text))
             .map_err(|fault| Error(Cause::Argument(fault)))
     }
 }
@@ -151,25 +167,26 @@ fn room(buffer: &mut Buffer, start: usize, count: usize, size: usize) -> Result<
     Ok(&mut buffer.grown(end)?[start * size..])
 }
 
-/// Copies the elements of a shape into row-major order. The offset and the strides count elements.
-pub(crate) type Gather = fn(Cpu, &[usize], Strided<'_, u8>, &mut [u8]);
+/// Copies a strided view of plain elements into row-major order.
+pub(super) type Compact = fn(Cpu, &AnyView<'_>, &mut [u8]);
 
-/// The [`Gather`] for elements of this many bytes.
-pub(crate) const fn gather_for(size: usize) -> Gather {
-    match size {
-        1 => gather::<u8>,
-        2 => gather::<u16>,
-        4 => gather::<u32>,
-        8 => gather::<[u32; 2]>,
-        _ => gather::<[u32; 4]>,
+/// The [`Compact`] that uses the kernels.
+pub(super) fn compact(cpu: Cpu, view: &AnyView<'_>, to: &mut [u8]) {
+    match view.element_type().size() {
+        1 => compact_as::<u8>(cpu, view, to),
+        2 => compact_as::<u16>(cpu, view, to),
+        4 => compact_as::<u32>(cpu, view, to),
+        8 => compact_as::<[u32; 2]>(cpu, view, to),
+        _ => compact_as::<[u32; 4]>(cpu, view, to),
     }
 }
 
-fn gather<T: bytemuck::Pod>(cpu: Cpu, shape: &[usize], from: Strided<'_, u8>, to: &mut [u8]) {
-    let (mut dense, mut stride) = ([0; MAX_RANK], 1);
+fn compact_as<T: bytemuck::Pod>(cpu: Cpu, view: &AnyView<'_>, to: &mut [u8]) {
+    let (Data::Bytes(bytes), Some(Strides { offset, steps })) = view.storage() else { return };
+    let (shape, mut dense, mut stride) = (view.shape(), [0; MAX_RANK], 1);
     for (slot, &size) in dense.iter_mut().zip(shape).rev() {
         (*slot, stride) = (stride, stride * size.cast_signed());
     }
-    let from = Strided::<T>::new(bytemuck::cast_slice(from.data), from.offset, from.strides);
+    let from = Strided::<T>::new(bytemuck::cast_slice(bytes), offset, steps);
     copy(cpu, shape, from, bytemuck::cast_slice_mut(to), 0, &dense[..shape.len()]);
 }

@@ -2,6 +2,8 @@
 
 use std::string::ToString;
 
+use sofie_base::packing::header;
+
 use super::*;
 use crate::{AnyView, ElementType, Error, ErrorKind, Extent, Port, View};
 

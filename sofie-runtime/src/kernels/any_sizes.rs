@@ -1,4 +1,4 @@
-//! No sizes make a safe kernel reach outside its operands, each of which ends at a [guard page](crate::guard).
+//! No sizes make a safe kernel reach outside its operands, each of which ends at a [guard page](crate::kernels::guard).
 //!
 //! Sizes are mostly small and sometimes absurd. An operand has the length that wrapping arithmetic gives, or one less,
 //! so a check that is missing or that overflows lets the call through. A kernel may refuse, panic or take for ever.
@@ -6,18 +6,24 @@
 use std::vec;
 use std::vec::Vec;
 
+use sofie_base::element::Buffer;
+use sofie_base::packing::chain::LayerShape;
+use sofie_base::packing::conv::Conv;
+use sofie_base::reference::attention::{Attention, Band};
+use sofie_base::reference::recurrent::{Cell, Operands, Recurrence};
+use sofie_base::reference::reduction::{Norm, Reduction};
+use sofie_base::reference::window::Axis;
+use sofie_base::{Fault, Strided, packing};
+
 use super::chain::{Chain, Columns, Layer, tiny};
 use super::conv::tests::{Dice, Fixed};
-use super::conv::{bytes, depthwise, direct, dots, indirect, paired, planar, separable, transposed, winograd};
+use super::conv::{depthwise, direct, dots, indirect, paired, planar, separable, transposed, winograd};
 use super::gemm::Epilogue;
-use super::integer::{Left, Scales};
-use super::widening::Format;
+use super::int8::{Quantized, Scales};
+use super::weight_only::Format;
 use super::*;
-use crate::engine::{Buffer, Context, Cpu, Fault};
-use crate::guard::{Ending, ending_of};
-use crate::ops::recurrent::{Cell, Operands, Recurrence};
-use crate::ops::reduce::Reduction;
-use crate::simd::{Isa, Simd};
+use crate::kernels::guard::{Ending, ending_of};
+use crate::simd::{Context, Cpu, Isa, Simd};
 
 const CASES: u64 = 150;
 const LONGEST: usize = 1 << 17;
@@ -147,17 +153,17 @@ fn in_copies_and_maps() {
 }
 
 #[test]
-fn in_rows() {
+fn in_reductions() {
     stays_inside(|d, cx| {
         let shape = d.sizes();
         let (x, mut y, scale) = (d.operand(&shape), d.operand(&shape), d.operand(&shape[1..2]));
-        let norm = rows::Norm { centred: true, epsilon: 0.1, scale: Some(&scale), bias: None };
+        let norm = Norm { centred: true, epsilon: 0.1, scale: Some(&scale), bias: None };
         match d.below(3) {
-            0 => rows::softmax(cx.cpu, shape, Some(&x), &mut y),
-            1 => rows::norm(cx.cpu, shape, norm, Some(&x), &mut y),
+            0 => reduction::softmax(cx.cpu, shape, Some(&x), &mut y),
+            1 => reduction::norm(cx.cpu, shape, norm, Some(&x), &mut y),
             _ => {
                 let kept = shape.map(|size| d.pick(&[size, 1]));
-                rows::reduce(cx.cpu, Reduction::Max, &x, &shape, &kept, &mut d.operand(&kept));
+                reduction::reduce(cx.cpu, Reduction::Max, &x, &shape, &kept, &mut d.operand(&kept));
             }
         }
         Ok(())
@@ -165,10 +171,10 @@ fn in_rows() {
 }
 
 #[test]
-fn in_products() {
+fn in_matmuls() {
     stays_inside(|d, cx| {
         let [m, k, n] = d.sizes();
-        let mut packed = d.operand(&[gemm::packed_len(k, n)]);
+        let mut packed = d.operand(&[packing::gemm::packed_len(k, n)]);
         if d.below(2) == 0 {
             gemm::pack(k, n, d.strided(&[k, n]).get(), &mut packed);
         }
@@ -191,22 +197,22 @@ fn in_products() {
 }
 
 #[test]
-fn in_narrow_products() {
+fn in_quantised_matmuls() {
     stays_inside(|d, cx| {
         let [m, k, n] = d.sizes();
-        let (a, mut packed) = (d.operand::<i8>(&[m, k]), d.operand(&[integer::packed_len(k, n)]));
+        let (a, mut packed) = (d.operand::<i8>(&[m, k]), d.operand(&[packing::int8::packed_len(k, n)]));
         if d.below(2) == 0 {
-            integer::pack::<i8>(k, n, d.strided(&[k, n]).get(), &d.operand(&[n]), &mut packed);
+            packing::int8::pack::<i8>(k, n, d.strided(&[k, n]).get(), &d.operand(&[n]), &mut packed);
         }
         let (scales, finish, y) = (d.operand(&[n]), d.finish(m, n), &mut d.operand::<i8>(&[m, n]));
-        integer::quantize(cx.cpu, &scales, 1.0, 0, y);
-        integer::requantized(cx, [m, k, n], Left::new(&a, 3), &packed, Scales(1.0, &scales), finish.get(), (y, 0))
+        int8::quantize(cx.cpu, &scales, 1.0, 0, y);
+        int8::requantized(cx, [m, k, n], Quantized::new(&a, 3), &packed, Scales(1.0, &scales), finish.get(), (y, 0))
     });
     stays_inside(|d, cx| {
         let [m, k, n, block] = d.sizes();
         let format = d.pick(&[Format::F16, Format::BF16, Format::bytes(block), Format::nibbles(block).with_zeros()]);
         let (a, packed) = (d.operand(&[m, k]), d.operand(&[format.packed_len(k, n)]));
-        widening::gemm(cx, [m, k, n], &a, (format, &packed), d.finish(m, n).get(), &mut d.operand(&[m, n]))
+        weight_only::gemm(cx, [m, k, n], &a, (format, &packed), d.finish(m, n).get(), &mut d.operand(&[m, n]))
     });
 }
 
@@ -221,20 +227,25 @@ impl tiny::Tiny for Small {
 fn in_chains() {
     stays_inside(|d, cx| {
         let (rows, weights) =
-            (d.or_any(1), d.operand(&[Layer::new(5, 19).packed_len() + Layer::new(19, 3).packed_len()]));
+            (d.or_any(1), d.operand(&[LayerShape::new(5, 19).packed_len() + LayerShape::new(19, 3).packed_len()]));
         tiny::run::<Small>(cx, rows, d.strided(&[rows, 5]).get(), &weights, &mut d.operand(&[rows, 3]))
     });
     stays_inside(|d, cx| {
         let [rows, own, left, right, width, n] = d.sizes();
         let layers = [Layer::new(left.wrapping_add(right), width), Layer::new(width, n).skipping_zeros()];
-        let (chain, weights) = (Chain::new(&layers), d.operand(&[layers[0].packed_len() + layers[1].packed_len()]));
+        let (chain, weights) = (
+            Chain::new(&layers),
+            d.operand(&[
+                LayerShape::new(left.wrapping_add(right), width).packed_len() + LayerShape::new(width, n).packed_len()
+            ]),
+        );
         let y = &mut d.operand(&[rows, n]);
         if d.below(2) == 0 {
             return chain.run(cx, rows, d.strided(&[rows, left.wrapping_add(right)]).get(), &weights, y);
         }
         let (a, b, mut indices) = (d.strided(&[rows, left]), d.strided(&[own, right]), d.operand::<i64>(&[rows]));
         indices.iter_mut().take(2).for_each(|index| *index = d.or_any(own.wrapping_neg()) as i64);
-        let parts = [Columns::new(left, a.get()), Columns::new(right, b.get()).picked(own, &indices)];
+        let parts = [Columns::new(left, a.get()), Columns::new(right, b.get()).gathered(own, &indices)];
         chain.run_joined(cx, rows, &parts, &weights, y)
     });
 }
@@ -244,17 +255,10 @@ fn in_attention_and_recurrence() {
     stays_inside(|d, cx| {
         let ([heads, keys, depth, width], queries) = (d.sizes(), if d.below(8) == 0 { 150 } else { d.size() });
         let (batch, interleaved, mask_replaces, nan_to_zero) = (&[heads], d.below(2), false, true);
-        let how = attention::Attention {
-            batch,
-            queries,
-            keys,
-            depth,
-            width,
-            scale: 1.0,
-            mask_replaces,
-            nan_to_zero,
-            interleaved,
-        };
+        let [before, after] = [(); 2].map(|()| (d.below(2) == 0).then(|| d.size()));
+        let band = Band { first: d.size().cast_signed(), before, after };
+        let how =
+            Attention { batch, queries, keys, depth, width, scale: 1.0, band, mask_replaces, nan_to_zero, interleaved };
         let shapes = [[queries, depth], [keys, depth], [keys, width], [queries, keys]];
         let [q, k, v, mask] = shapes.map(|[rows, columns]| d.strided(&[heads, rows, columns]));
         let mask = (d.below(2) == 0).then(|| mask.get());
@@ -266,8 +270,8 @@ fn in_attention_and_recurrence() {
         let operands = Operands {
             sizes,
             projected: &d.operand(&[steps, batch, hidden, cell.gates()]),
-            weights: &d.operand(&[gemm::packed_len(hidden, hidden.wrapping_mul(cell.joint_gates()))]),
-            candidate_weights: &d.operand(&[gemm::packed_len(hidden, hidden)]),
+            weights: &d.operand(&[packing::gemm::packed_len(hidden, hidden.wrapping_mul(cell.joint_gates()))]),
+            candidate_weights: &d.operand(&[packing::gemm::packed_len(hidden, hidden)]),
             ..Operands::default()
         };
         let [all, last, kept] = &mut [&sizes[..], &sizes[1..], &sizes[1..]].map(|shape| d.operand(shape));
@@ -281,7 +285,7 @@ fn in_convolutions() {
         ($($method:ident $likely:expr $(, $tile:expr)?;)*) => {$(
             stays_inside(|d, cx| {
                 let (conv, x, finish, mut y) = d.layer($likely);
-                let packed = d.operand(&[$method::packed_len(&conv $(, $tile)?)]);
+                let packed = d.operand(&[packing::conv::$method::packed_len(&conv $(, $tile)?)]);
                 $method::run(cx, &conv, $($tile,)? &x, &packed, finish.get(), &mut y)
             });
         )*};
@@ -297,12 +301,12 @@ fn in_convolutions() {
     }
     stays_inside(|d, cx| {
         let (conv, x, finish, mut y) = d.layer([3, 19, 2]);
-        let (x, packed) = (vec![1u8; x.len()], d.operand(&[bytes::packed_len(&conv)]));
-        bytes::scaled(cx, &conv, Left::new(&x, 1), &packed, &finish.0, finish.get(), &mut y)
+        let (x, packed) = (vec![1u8; x.len()], d.operand(&[packing::conv::int8::packed_len(&conv)]));
+        conv::int8::scaled(cx, &conv, Quantized::new(&x, 1), &packed, &finish.0, finish.get(), &mut y)
     });
     stays_inside(|d, cx| {
         let conv = Conv { batch: d.size(), ..<Fixed<3, false, true> as paired::Layer>::CONV };
-        let ([_, height, width], packed) = (conv.axes, d.operand(&[paired::packed_len(&conv, true)]));
+        let ([_, height, width], packed) = (conv.axes, d.operand(&[packing::conv::paired::packed_len(&conv, true)]));
         let x = d.operand(&[conv.batch, height.input, width.input, conv.channels]);
         let y = &mut d.operand(&[conv.batch, height.output, width.output, conv.filters]);
         paired::run::<Fixed<3, false, true>>(cx, conv.batch, &x, &packed, Epilogue::NONE, y)
@@ -312,8 +316,11 @@ fn in_convolutions() {
         let [_, height, width] = conv.axes;
         let x = d.operand(&[conv.batch, height.input, width.input, before]);
         let y = &mut d.operand(&[conv.batch, height.output, width.output, after]);
-        let lens =
-            [gemm::packed_len(before, conv.groups), depthwise::packed_len(&conv), gemm::packed_len(conv.groups, after)];
+        let lens = [
+            packing::gemm::packed_len(before, conv.groups),
+            packing::conv::depthwise::packed_len(&conv),
+            packing::gemm::packed_len(conv.groups, after),
+        ];
         let [first, middle, last] = lens.map(|len| d.operand(&[len]));
         let (expand, project) = (
             separable::Stage::new(before, &first, Epilogue::NONE),

@@ -2,9 +2,9 @@
 
 use std::vec::Vec;
 
-use super::Strided;
-use crate::engine::Cpu;
-use crate::simd::Isa;
+use sofie_base::Strided;
+
+use crate::simd::{Cpu, Isa};
 
 /// Every instruction set, on one thread and on three.
 pub fn cpus() -> impl Iterator<Item = Cpu> {

@@ -1,28 +1,40 @@
-//! The kernels where speed counts. They may use `unsafe`, behind safe functions that check every length first.
+//! The fast form of each family of primitives, tested against its reference in `sofie-base`.
+//!
+//! A kernel may use `unsafe`, behind safe functions that check every length first. Where the plain loops of the
+//! reference are fast enough, the kernel only gives them their scratch memory and instruction set.
 
 #[cfg(all(test, unix))]
 mod any_sizes;
-#[cfg(feature = "alloc")]
-pub(crate) mod assemble;
 pub mod attention;
 pub mod chain;
 pub mod conv;
 mod copy;
+pub mod determinant;
+pub mod fourier;
 pub mod gemm;
-pub mod integer;
+#[cfg(all(test, unix))]
+mod guard;
+pub mod index;
+pub mod int8;
 #[cfg(test)]
 mod layouts;
+pub mod linear_attention;
 mod map;
 pub mod math;
 pub mod pool;
 pub mod recurrent;
-pub mod rows;
-mod strided;
+pub mod reduction;
+pub mod sampling;
+pub mod sort;
+pub mod suppression;
+pub mod svm;
+pub mod trees;
 mod walk;
-pub mod widening;
+pub mod weight_only;
 
-pub use conv::{Axis, Conv};
 pub use copy::copy;
-pub use map::{Lanes, map};
+pub use map::{Lanes, map, map_rows};
 pub use pool::Pool;
-pub use strided::Strided;
+pub use sofie_base::Strided;
+pub use sofie_base::packing::conv::Conv;
+pub use sofie_base::reference::window::Axis;

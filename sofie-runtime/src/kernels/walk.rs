@@ -1,7 +1,8 @@
 //! Cuts a shape into two-dimensional tiles and shares them among threads.
 
-use crate::MAX_RANK;
-use crate::engine::Cpu;
+use sofie_base::MAX_RANK;
+
+use crate::simd::Cpu;
 
 /// A pointer that several threads use, each for elements that no other writes.
 #[derive(Clone, Copy)]

@@ -79,6 +79,25 @@ impl Isa {
         }
     }
 
+    /// Runs plain loops that the compiler may vectorise with this instruction set.
+    ///
+    /// The closure and all that it calls are `#[inline(always)]`, as for a [`Kernel`].
+    #[inline(always)]
+    pub fn vectorize<T>(self, loops: impl FnOnce() -> T) -> T {
+        struct Loops<F>(F);
+
+        impl<T, F: FnOnce() -> T> Kernel for Loops<F> {
+            type Output = T;
+
+            #[inline(always)]
+            fn run<S: Simd>(self, _: S) -> T {
+                self.0()
+            }
+        }
+
+        self.run(Loops(loops))
+    }
+
     /// Runs the copy of `kernel` that is compiled for this instruction set.
     #[inline(always)]
     pub fn run<K: Kernel>(self, kernel: K) -> K::Output {

@@ -1,4 +1,4 @@
-//! A thin layer over each instruction set, so that a kernel is written once.
+//! What a kernel runs on: its threads, its scratch memory, and a thin layer over each instruction set.
 //!
 //! A value of a [`Simd`] type exists only after its instruction set has been detected, which makes its methods safe.
 //! Code that is generic over `Simd` must be `#[inline(always)]` all the way up to a [`Kernel`], or it is compiled
@@ -8,8 +8,10 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod context;
+mod cpu;
 mod isa;
-pub(crate) mod narrow;
+pub(crate) mod low_precision;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
 #[allow(dead_code, reason = "some targets have vectors of their own for a baseline")]
@@ -18,11 +20,19 @@ mod portable;
 mod simd128;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod sse2;
+pub(crate) mod words;
 
+pub use context::Context;
+pub use cpu::Cpu;
 pub use isa::Isa;
 
 /// Floats in the widest vector.
 pub const MOST_LANES: usize = 16;
+
+/// Bytes that start on a cache line.
+#[derive(Debug)]
+#[repr(C, align(64))]
+pub struct Aligned<T>(pub T);
 
 /// Work that is compiled once for each instruction set.
 pub trait Kernel {
@@ -200,3 +210,15 @@ macro_rules! intrinsics {
 }
 #[allow(unused_imports)]
 use intrinsics;
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn truncation_is_that_of_a_cast() {
+        let edges = [0.0, 0.5, 1.5, 8_388_607.5, 2_147_483_520.0, 2_147_483_648.0, f32::INFINITY];
+        let spread = (0..u32::MAX).step_by(65_521).map(f32::from_bits);
+        for x in edges.into_iter().flat_map(|x| [x, -x]).chain(spread) {
+            assert_eq!(super::truncated(x), x as i32, "{x}");
+        }
+    }
+}

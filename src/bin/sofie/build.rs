@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use sofie_base::host::StagedFile;
 use sofie_codegen::{Compiled, Embed};
 use sofie_runtime::exe::weights_beside;
-use sofie_runtime::staged::StagedFile;
 
 use crate::cache::{Cache, Effort, Entry, Runtime, Shelf};
 use crate::model::{self, ModelArguments};

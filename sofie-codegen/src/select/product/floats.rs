@@ -1,7 +1,7 @@
 //! Calls for `MatMul`.
 
 use sofie_base::ElementType::{F32, F64};
-use sofie_base::kernels::gemm;
+use sofie_base::packing::gemm;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::{out, reusable, strided};
 use sofie_core::ir::{Epilogue, Node, Tensor};
@@ -80,7 +80,7 @@ fn is_padded(weights: &Tensor) -> bool {
 fn plain(b: &mut Builder, node: &Node) -> Result<()> {
     let (left, right, output) = (&node.inputs[0], &node.inputs[1], &node.outputs[0]);
     let y = b.fresh(output.ty, &output.shape)?;
-    let code = code!("ops::product::matmul({}, {}, {}, {})", sizes(left, &y), left, &right.transposed(), out(&y));
+    let code = code!("reference::matmul::matmul({}, {}, {}, {})", sizes(left, &y), left, &right.transposed(), out(&y));
     b.call(code)?.flops(flops(left, &y));
     let y = b.apply_epilogue(node, &y)?;
     b.assign(output, &y);

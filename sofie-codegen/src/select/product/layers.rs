@@ -1,7 +1,7 @@
 //! Calls for `Layers`.
 
 use sofie_base::ElementType::F32;
-use sofie_base::kernels::chain::{self, Chain, tiny};
+use sofie_base::packing::chain::{ChainShape, LayerShape};
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::{out, strided};
 use sofie_core::ir::{Code, Layer, Layers, Node, Tensor};
@@ -18,7 +18,7 @@ impl Products<'_> {
     pub fn layers(&mut self, b: &mut Builder, node: &Node, layers: &Layers) -> Result<()> {
         let (constants, y) = (layers.constants(&node.inputs), &node.outputs[0]);
         let size = |weights: &Tensor, axis: usize| weights.shape[axis].to_usize().unwrap_or(1);
-        let table: Vec<_> = constants.iter().map(|[w, _]| chain::Layer::new(size(w, 0), size(w, 1))).collect();
+        let table: Vec<_> = constants.iter().map(|[w, _]| LayerShape::new(size(w, 0), size(w, 1))).collect();
         let packed = self.packed(b, Packing::Layers, constants.as_flattened(), |b| pack(b, &table, constants));
         let packed = packed.ok_or_else(no_memory)?;
 
@@ -36,7 +36,7 @@ impl Products<'_> {
             entries.push(entry);
         }
 
-        let (rows, chain, mut parts) = (&y.shape[0], Chain::new(&table), Vec::new());
+        let (rows, chain, mut parts) = (&y.shape[0], ChainShape::new(&table), Vec::new());
         let mut scratch = chain.scratch(rows.to_usize().unwrap_or(usize::MAX));
         for (x, indices) in layers.parts(&node.inputs) {
             parts.push((if has_adjacent_columns(x) { x.clone() } else { b.dense(x)? }, indices));
@@ -72,9 +72,9 @@ impl Products<'_> {
     }
 
     /// Whether a chain gets a kernel of its own for a single row.
-    fn specialises(&mut self, chain: &Chain, rows: &Dim, entries: &[Code]) -> bool {
+    fn specialises(&mut self, chain: &ChainShape, rows: &Dim, entries: &[Code]) -> bool {
         let is_known = self.specialised.iter().any(|known| known == entries);
-        let is_wanted = tiny::suits(chain) && !rows.is_at_least(2);
+        let is_wanted = chain.is_tiny() && !rows.is_at_least(2);
         if is_wanted && !is_known && self.specialised.len() < MOST_SPECIALISED {
             self.specialised.push(entries.to_vec());
             return true;
@@ -83,8 +83,8 @@ impl Products<'_> {
     }
 }
 
-fn pack(b: &mut Builder, table: &[chain::Layer], constants: &[[Tensor; 2]]) -> Option<Tensor> {
-    let mut packed = fallible::room_for(table.iter().map(chain::Layer::packed_len).sum()).ok()?;
+fn pack(b: &mut Builder, table: &[LayerShape], constants: &[[Tensor; 2]]) -> Option<Tensor> {
+    let mut packed = fallible::room_for(table.iter().map(LayerShape::packed_len).sum()).ok()?;
     for (layer, [weights, bias]) in table.iter().zip(constants) {
         let ((data, layout), start) = (b.values.backing::<f32>(weights)?, packed.len());
         packed.resize(start + layer.packed_len(), 0.0);
@@ -99,6 +99,6 @@ fn is_finite(b: &Builder, weights: &Tensor) -> bool {
 
 fn columns(x: &Tensor, indices: Option<&Tensor>) -> Code {
     let mut code = code!("kernels::chain::Columns::new({}, {})", &x.shape[1], strided(x));
-    code.append(indices.map(|indices| code!(".picked({}, {})", &x.shape[0], indices)).unwrap_or_default());
+    code.append(indices.map(|indices| code!(".gathered({}, {})", &x.shape[0], indices)).unwrap_or_default());
     code
 }

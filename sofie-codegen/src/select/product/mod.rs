@@ -7,7 +7,7 @@ mod quantized;
 use std::collections::{HashMap, HashSet};
 
 use sofie_base::ElementType::F32;
-use sofie_base::kernels::widening::Format;
+use sofie_base::packing::weight_only::Format;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::{Code, Epilogue, Primitive, Program, Tensor};
 use sofie_core::{Dim, Error, Result, code, passes};

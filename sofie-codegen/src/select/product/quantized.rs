@@ -1,8 +1,8 @@
 //! Calls for `ByteProduct` and `NarrowProduct`.
 
 use sofie_base::ElementType::{Bf16, F16, F32, I8, I32};
-use sofie_base::kernels::integer::{self, Byte, Left};
-use sofie_base::kernels::widening::{self, Format};
+use sofie_base::packing::int8::{self, Byte};
+use sofie_base::packing::weight_only::{self, Format};
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::{number, out};
 use sofie_core::ir::{ByteProduct, Category, Code, NarrowProduct, Node, Tensor};
@@ -17,20 +17,20 @@ impl Products<'_> {
         let pack = if weights.ty == I8 { pack_bytes::<i8> } else { pack_bytes::<u8> };
         let packed = self.packed(b, Packing::Bytes, &inputs[2..4], |b| pack(b, weights, zeros));
         let packed = packed.ok_or_else(no_memory)?;
-        let left = code!("kernels::integer::Left::new::<{}>({}, {})", a.ty, a, element(b, &inputs[1]));
+        let left = code!("kernels::int8::Quantized::new::<{}>({}, {})", a.ty, a, element(b, &inputs[1]));
         let operands = code!("cx, {}, {}, {}", sizes(a, y), left, &packed);
         let finish =
-            || code!("kernels::integer::Scales(1.0, {}), {}", &inputs[4], epilogue_code(&product.epilogue, inputs));
+            || code!("kernels::int8::Scales(1.0, {}), {}", &inputs[4], epilogue_code(&product.epilogue, inputs));
         let code = match y.ty {
-            I32 => code!("kernels::integer::sums({}, {})?", operands, out(y)),
-            F32 => code!("kernels::integer::scaled({}, {}, {})?", operands, finish(), out(y)),
+            I32 => code!("kernels::int8::sums({}, {})?", operands, out(y)),
+            F32 => code!("kernels::int8::scaled({}, {}, {})?", operands, finish(), out(y)),
             _ => {
                 let zero = element(b, &inputs[5]);
-                code!("kernels::integer::requantized({}, {}, ({}, {}))?", operands, finish(), out(y), zero)
+                code!("kernels::int8::requantized({}, {}, ({}, {}))?", operands, finish(), out(y), zero)
             }
         };
         let [m, k] = [0, 1].map(|axis| a.shape[axis].to_usize().unwrap_or(0));
-        b.call(code)?.scratch(m.saturating_mul(Left::scratch_per_row(k))).flops(flops(a, y));
+        b.call(code)?.scratch(m.saturating_mul(int8::scratch_per_row(k))).flops(flops(a, y));
         Ok(())
     }
 
@@ -40,8 +40,8 @@ impl Products<'_> {
         let (format, name) = format(b, weights, product.block);
         let packed = self.packed(b, Packing::Narrow(format), weights, |b| pack_narrow(b, format, weights));
         let (packed, finish) = (packed.ok_or_else(no_memory)?, epilogue_code(&product.epilogue, &node.inputs));
-        let template = "kernels::widening::gemm(cx, {}, {}, (kernels::widening::Format::{}, {}), {}, {})?";
-        let scratch = widening::scratch(codes.shape[0].to_usize().unwrap_or(0)) * F32.size();
+        let template = "kernels::weight_only::gemm(cx, {}, {}, (kernels::weight_only::Format::{}, {}), {}, {})?";
+        let scratch = weight_only::scratch(codes.shape[0].to_usize().unwrap_or(0)) * F32.size();
         b.call(code!(template, sizes(a, y), a, name, &packed, finish, out(y)))?.scratch(scratch).flops(flops(a, y));
         Ok(())
     }
@@ -55,8 +55,8 @@ pub fn element(b: &Builder, x: &Tensor) -> Code {
 fn pack_bytes<T: Byte>(b: &mut Builder, weights: &Tensor, zeros: &Tensor) -> Option<Tensor> {
     let (data, layout) = b.values.backing::<T>(weights)?;
     let [k, n] = [layout.shape[0], layout.shape[1]];
-    let mut packed = sofie_core::fallible::zeros(integer::packed_len(k, n)).ok()?;
-    integer::pack(k, n, layout.over(&data), &b.values.elements::<T>(zeros)?, &mut packed);
+    let mut packed = sofie_core::fallible::zeros(int8::packed_len(k, n)).ok()?;
+    int8::pack(k, n, layout.over(&data), &b.values.elements::<T>(zeros)?, &mut packed);
     Some(b.vector(packed))
 }
 

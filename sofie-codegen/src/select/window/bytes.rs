@@ -1,8 +1,8 @@
 //! The call for a `ByteConv`, with its weights packed.
 
 use sofie_base::ElementType::{F32, I8, I32};
-use sofie_base::kernels::conv::bytes;
-use sofie_base::kernels::integer::Byte;
+use sofie_base::packing::conv::int8;
+use sofie_base::packing::int8::Byte;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::out;
 use sofie_core::ir::{Conv, Node, Tensor, channels_last};
@@ -19,7 +19,7 @@ pub fn byte_conv(b: &mut Builder, node: &Node, conv: &Conv) -> Result<()> {
     let (packed, layer) =
         packed.ok_or_else(|| Error::invalid("the weights are not constant, or too large for the memory to be had"))?;
     let x = layer.input();
-    let input = code!("kernels::integer::Left::new::<{}>({}, {})", x.ty, pixels(b, x)?, element(b, &inputs[1]));
+    let input = code!("kernels::int8::Quantized::new::<{}>({}, {})", x.ty, pixels(b, x)?, element(b, &inputs[1]));
     let operands = code!("cx, &{}, {}, {}", layer.shape_code(&x.shape[0]), input, &packed);
     let call = match y.ty {
         I32 => code!("sums({}, {})", operands, out(&y)),
@@ -29,16 +29,16 @@ pub fn byte_conv(b: &mut Builder, node: &Node, conv: &Conv) -> Result<()> {
             code!("requantized({}, {}, {}, ({}, {}))", operands, &inputs[4], epilogue, out(&y), zero)
         }
     };
-    let scratch = layer.scratch(bytes::scratch_len(&layer.shape));
-    b.call(code!("kernels::conv::bytes::{}?", call))?.scratch(scratch).flops(layer.flops());
+    let scratch = layer.scratch(int8::scratch_len(&layer.shape));
+    b.call(code!("kernels::conv::int8::{}?", call))?.scratch(scratch).flops(layer.flops());
     b.assign(&node.outputs[0], &y);
     Ok(())
 }
 
 fn pack<T: Byte>(b: &mut Builder, layer: &Layer, zeros: &Tensor) -> Option<Tensor> {
     let weights = b.values.elements::<T>(&layer.weights.permuted(&channels_last(layer.weights.rank())))?;
-    let mut packed = sofie_core::fallible::zeros(bytes::packed_len(&layer.shape)).ok()?;
-    bytes::pack(&layer.shape, &weights, &b.values.elements::<T>(zeros)?, &mut packed).ok()?;
+    let mut packed = sofie_core::fallible::zeros(int8::packed_len(&layer.shape)).ok()?;
+    int8::pack(&layer.shape, &weights, &b.values.elements::<T>(zeros)?, &mut packed).ok()?;
     let packed = b.vector(packed);
     b.name_after(&packed, layer.weights);
     Some(packed)

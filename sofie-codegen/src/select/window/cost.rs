@@ -2,8 +2,8 @@
 //!
 //! The figures are fitted to measurements. They never come from the host, so a model compiles alike everywhere.
 
-use sofie_base::kernels::Conv;
-use sofie_base::kernels::conv::winograd;
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::winograd;
 
 use super::method::Method;
 
@@ -57,7 +57,7 @@ fn arithmetic(method: Method, conv: &Conv) -> f64 {
             pixels * (in_tile * line / width.output.max(1) as f64 + staging + filters) + 800.0
         }
         Method::Winograd { tile } => {
-            let products = winograd::products(conv, tile).unwrap_or(usize::MAX) as f64;
+            let products = winograd::multiplications(conv, tile).unwrap_or(usize::MAX) as f64;
             let transforms = (vectors(conv.channels) + columns) / depth.kernel as f64 * (3.5 + tile as f64 * 0.75);
             products * (channels * in_product + transforms + 1.0) + 4000.0
         }

@@ -1,7 +1,8 @@
 //! The call for a `Conv`, with its weights packed.
 
 use sofie_base::ElementType::F32;
-use sofie_base::kernels::{self, Axis};
+use sofie_base::packing;
+use sofie_base::reference::window::Axis;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::out;
 use sofie_core::ir::{Code, Conv, Node, Tensor, axes_code, channels_last};
@@ -28,7 +29,7 @@ impl Windows<'_> {
             if let Method::Winograd { tile } = method {
                 shape.append(code!(", {}", tile));
             }
-            code!("{}::run(cx, &{}, {}, {})?", method.path(), shape, pixels(b, x)?, operands)
+            code!("kernels::conv::{}::run(cx, &{}, {}, {})?", method.path(), shape, pixels(b, x)?, operands)
         };
         b.call(call)?.scratch(layer.scratch(method.scratch_len(&layer.shape))).flops(layer.flops());
         b.assign(&node.outputs[0], &y);
@@ -40,13 +41,15 @@ impl Windows<'_> {
         let (weights, shape, len) = (layer.weights, layer.shape, method.packed_len(&layer.shape));
         // Packing reads no size and no padding.
         let axes = shape.axes.map(|axis| Axis { input: 0, output: 0, pad: 0, ..axis });
-        let key = (weights.clone(), method, kernels::Conv { batch: 0, axes, pooled: false, ..shape });
+        let key = (weights.clone(), method, packing::conv::Conv { batch: 0, axes, pooled: false, ..shape });
         if let Some(packed) = self.packed.get(&key) {
             return Ok(packed.clone());
         }
         let Some(floats) = b.values.floats(weights) else {
             let (path, shape) = (method.path(), layer.shape_code(&Dim::ONE));
-            return b.computed(F32, &[len.into()], |out| code!("{}::pack(&{}, {}, {})?", path, shape, weights, out));
+            return b.computed(F32, &[len.into()], |out| {
+                code!("packing::conv::{}::pack(&{}, {}, {})?", path, shape, weights, out)
+            });
         };
         let mut packed = sofie_core::fallible::zeros(len)?;
         method.pack(&shape, &floats, &mut packed).map_err(|fault| Error::limit(fault.to_string()))?;
@@ -79,7 +82,7 @@ fn plain(b: &mut Builder, node: &Node, conv: &Conv) -> Result<()> {
     };
     let by_tap = grouped.permuted(&(3..grouped.rank()).chain(0..3).collect::<Vec<_>>());
     let (axes, sizes, x) = (axes_code(&conv.windows, under, positions), &grouped.shape[..3], pixels(b, x)?);
-    b.call(code!("ops::window::{}(&{}, {}, {}, {}, {})?", function, axes, sizes, x, &by_tap, out(&y)))?
+    b.call(code!("reference::conv::{}(&{}, {}, {}, {}, {})?", function, axes, sizes, x, &by_tap, out(&y)))?
         .flops(flops(positions, weights));
     let y = b.apply_epilogue(node, &y)?;
     b.assign(&node.outputs[0], &y);

@@ -1,6 +1,7 @@
 //! A convolution's node as the runtime's kernels see it.
 
-use sofie_base::kernels::{self, Axis};
+use sofie_base::packing;
+use sofie_base::reference::window::Axis;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::{Code, Conv, Node, Tensor, axes_code, channels_last};
 use sofie_core::{Dim, Result, code};
@@ -16,7 +17,7 @@ pub(super) struct Layer<'a> {
     pub conv: &'a Conv,
     pub weights: &'a Tensor,
     /// The sizes that are symbolic are estimates here. Nothing but costs depends on those.
-    pub shape: kernels::Conv,
+    pub shape: packing::conv::Conv,
     /// Has the shape of the result before any pooling.
     convolved: Tensor,
 }
@@ -39,7 +40,7 @@ impl<'a> Layer<'a> {
         let (first, second) = (sizes[0] / conv.groups, sizes[1]);
         let (channels, filters) = if conv.transposed { (first, second) } else { (second, first) };
         let batch = x.shape[0].to_usize().unwrap_or(LIKELY_BATCH);
-        let shape = kernels::Conv { batch, axes, channels, filters, groups: conv.groups, pooled: conv.pooled };
+        let shape = packing::conv::Conv { batch, axes, channels, filters, groups: conv.groups, pooled: conv.pooled };
         Some(Self { node, conv, weights, shape, convolved: y })
     }
 

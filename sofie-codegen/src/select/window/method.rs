@@ -1,9 +1,9 @@
 //! The runtime's methods of convolution, and the choice among them.
 
-use sofie_base::engine::Fault;
-use sofie_base::kernels::Conv;
-use sofie_base::kernels::conv::{depthwise, direct, dots, indirect, paired, planar, transposed, winograd};
-use sofie_base::kernels::gemm::PANEL;
+use sofie_base::Fault;
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::{depthwise, direct, dots, indirect, paired, planar, transposed, winograd};
+use sofie_base::packing::gemm::PANEL;
 use sofie_core::code;
 use sofie_core::ir::Code;
 use sofie_core::ir::builder::Builder;
@@ -96,17 +96,17 @@ impl Method {
         }
     }
 
-    /// The method's module, as generated code names it.
+    /// The method's module, under both `kernels::conv` and `packing::conv`.
     pub fn path(self) -> Code {
         match self {
-            Self::Depthwise => code!("kernels::conv::depthwise"),
-            Self::Direct => code!("kernels::conv::direct"),
-            Self::Dots => code!("kernels::conv::dots"),
-            Self::Indirect => code!("kernels::conv::indirect"),
-            Self::Paired { .. } => code!("kernels::conv::paired"),
-            Self::Planar => code!("kernels::conv::planar"),
-            Self::Transposed => code!("kernels::conv::transposed"),
-            Self::Winograd { .. } => code!("kernels::conv::winograd"),
+            Self::Depthwise => code!("depthwise"),
+            Self::Direct => code!("direct"),
+            Self::Dots => code!("dots"),
+            Self::Indirect => code!("indirect"),
+            Self::Paired { .. } => code!("paired"),
+            Self::Planar => code!("planar"),
+            Self::Transposed => code!("transposed"),
+            Self::Winograd { .. } => code!("winograd"),
         }
     }
 

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 pub use bytes::byte_conv;
 pub use pool::pool;
-use sofie_base::kernels;
+use sofie_base::packing;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::in_memory;
 use sofie_core::ir::{Code, Program, Tensor, channels_last};
@@ -27,9 +27,9 @@ const MOST_AXES: usize = 3;
 pub struct Windows<'a> {
     options: &'a Options,
     /// The packed form of some constants for some groups and windows, so that weights that several nodes use stand once.
-    packed: HashMap<(Tensor, method::Method, kernels::Conv), Tensor>,
+    packed: HashMap<(Tensor, method::Method, packing::conv::Conv), Tensor>,
     /// The layers that get a kernel of their own.
-    specialised: Vec<kernels::Conv>,
+    specialised: Vec<packing::conv::Conv>,
 }
 
 impl<'a> Windows<'a> {

@@ -1,6 +1,6 @@
 //! Convolutions that run as one with the nodes around them, or as matrix products.
 
-use sofie_base::kernels::conv::separable;
+use sofie_base::packing::conv::separable;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::code::out;
 use sofie_core::ir::{Code, Conv, Node, Pool, Pooling, Primitive, Tensor, Window, channels_last};

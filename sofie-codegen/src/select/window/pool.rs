@@ -17,7 +17,7 @@ pub fn pool(b: &mut Builder, node: &Node, pool: &Pool) -> Result<()> {
     let (module, shape) = if x.ty == F32 && pool.windows.len() <= MOST_AXES {
         (code!("kernels::pool"), code!("cx, &kernels::Pool::new({}, {}, {})", &x.shape[0], axes, channels))
     } else {
-        (code!("ops::window"), code!("&{}, {}", axes, channels))
+        (code!("reference::pool"), code!("&{}, {}", axes, channels))
     };
     let call = match pool.pooling {
         Pooling::Max => code!("{}::max({}, {})?", module, shape, operands),

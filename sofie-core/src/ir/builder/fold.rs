@@ -2,11 +2,9 @@
 
 use bytes::Bytes;
 use sofie_base::ElementType::{self, F32, F64, I64};
-use sofie_base::engine::{Buffer, Context, Cpu};
-use sofie_base::kernels::gemm;
-use sofie_base::ops::reduce::reduce;
-use sofie_base::ops::scalar::Number;
-use sofie_base::simd::Isa;
+use sofie_base::element::Number;
+use sofie_base::reference::matmul::matmul;
+use sofie_base::reference::reduction::reduce;
 
 use super::Builder;
 use crate::fallible::{into_bytes, room_for, zeros};
@@ -115,13 +113,9 @@ fn reduced<T: Number + bytemuck::Pod + Send>(
     Some(into_bytes(result))
 }
 
-/// On the portable instruction set, so that the weights are the same on every machine.
 fn product(values: &Values, inputs: &[Tensor], count: usize) -> Option<Bytes> {
-    let ((a, left), (b, right)) = (values.backing::<f32>(&inputs[0])?, values.backing::<f32>(&inputs[1])?);
-    let (batch, &[m, k]) = left.shape.split_last_chunk()?;
-    let (mut scratch, mut y) = (Buffer::default(), zeros(count).ok()?);
-    let cx = &mut Context::new(Cpu::new(Isa::Portable, 1), &mut scratch);
-    gemm::matmul(cx, batch, [m, k, *right.shape.last()?], left.over(&a), right.over(&b), gemm::Epilogue::NONE, &mut y)
-        .ok()?;
+    let ([m, k], n) = (inputs[0].fixed_shape()?.last_chunk().copied()?, *inputs[1].fixed_shape()?.last()?);
+    let mut y = zeros(count).ok()?;
+    matmul([m, k, n], &values.floats(&inputs[0])?, &values.floats(&inputs[1].transposed())?, &mut y);
     Some(into_bytes(y))
 }

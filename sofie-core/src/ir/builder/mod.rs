@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub use blocks::{Epoch, OpenBlock};
 use bytemuck::Pod;
 use indexmap::IndexSet;
-use sofie_base::engine::MOST_WRITTEN;
+use sofie_base::packing::MOST_WRITTEN;
 use sofie_base::{Element, ElementType, MAX_RANK};
 
 use crate::ir::code::Access;

@@ -14,7 +14,7 @@ impl Builder {
     /// `x` as unsigned bytes on the grid that spans its values and 0, and that grid's scale and zero point.
     pub fn quantize_dynamically(&mut self, x: &Tensor) -> Result<[Tensor; 3]> {
         let (y, scale, zero) = (self.fresh(U8, &x.shape)?, self.fresh(F32, &[])?, self.fresh(U8, &[])?);
-        let template = "kernels::integer::quantize_dynamically(cx.cpu, {}, {}, {}, {})";
+        let template = "kernels::int8::quantize_dynamically(cx.cpu, {}, {}, {}, {})";
         self.call(code!(template, x, out(&y), out(&scale), out(&zero)))?;
         Ok([y, scale, zero])
     }

@@ -66,7 +66,14 @@ impl Builder {
         let (wide, order) = (self.widen(x)?, x.likely_order());
         let (x, y) = (self.dense_in(&wide, &order)?, self.fresh_in(I64, &x.sliced(axis, 0, 1).shape, &order)?);
         let shape = x.permuted(&order).around(inverse(&order)[axis]);
-        self.call(code!("ops::reduce::arg_extreme({}, {}, {}, {}, {})", largest, last, shape, in_memory(&x), out(&y)))?;
+        self.call(code!(
+            "reference::reduction::arg_extreme({}, {}, {}, {}, {})",
+            largest,
+            last,
+            shape,
+            in_memory(&x),
+            out(&y)
+        ))?;
         Ok(y)
     }
 

@@ -1,7 +1,7 @@
 //! Expressions evaluated at generation time, on numbers and on sizes.
 
 use sofie_base::ElementType::{self, Bool, I32, I64};
-use sofie_base::ops::scalar::{Integer, Number, Real};
+use sofie_base::element::{Integer, Number, Real};
 
 use super::{Binary, Expr, Op, Scalar, Unary};
 use crate::Dim;

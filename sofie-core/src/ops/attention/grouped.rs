@@ -86,7 +86,7 @@ fn cached(op: &mut Lowering, past: Option<Tensor>, new: &Tensor, starts: &Tensor
     let grown = heads::after(op, past.as_ref(), zeros)?;
     let y = op.fresh(new.ty, &grown.shape)?;
     let sizes = [&sizes[1], &sizes[2], &grown.shape[2], &sizes[3]];
-    op.call(code!("ops::cache::write_steps({}, {}, {}, {})?", new, starts, sizes, updated(&y, &grown)))?;
+    op.call(code!("reference::cache::write_steps({}, {}, {}, {})?", new, starts, sizes, updated(&y, &grown)))?;
     Ok(y)
 }
 

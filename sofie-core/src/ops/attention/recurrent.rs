@@ -38,7 +38,7 @@ pub(super) fn linear_attention(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let sizes = code!("steps: {}, group: {}, depth: {}, width: {}", &steps, group, &depth, &width);
     let operands =
         code!("queries: {}, keys: {}, values: {}, decays: {}, rates: {}", &q, &k, &v, decays.as_ref(), rates.as_ref());
-    let template = "ops::linear_attention::recur(cx, &ops::linear_attention::Steps { {}, {} }, {}, {})?";
+    let template = "kernels::linear_attention::recur(cx, &reference::linear_attention::Steps { {}, {} }, {}, {})?";
     let call = op.call(code!(template, sizes, operands, updated(&state, &start), out(&y)))?;
     call.scratch((depth + width) * 8).flops(state.count() * steps * (2 * group + 4));
     let y = op.cast(&y.swapped(1, 2), ty)?;

@@ -30,7 +30,7 @@ pub fn one_hot_encoder(op: &mut Lowering) -> Result<Tensor> {
     let numbers = op.vector((0..width as i64).chain([-1]).collect());
     let positions = looked_up(op, &x, &categories, &numbers)?;
     op.computed(F32, &[&x.shape[..], &[width.into()]].concat(), |y| {
-        code!("ops::lookup::one_hot({}, {}, {}, {})?", &positions, width, is_strict, y)
+        code!("reference::lookup::one_hot({}, {}, {}, {})?", &positions, width, is_strict, y)
     })
 }
 
@@ -67,7 +67,7 @@ pub fn looked_up(op: &mut Lowering, x: &Tensor, keys: &Tensor, values: &Tensor) 
     pairs.dedup_by(|a, b| ascending(a.0, b.0).is_eq());
     let keys = op.numbers(keys.ty, pairs.iter().map(|pair| pair.0));
     let values = op.numbers(values.ty, pairs.iter().map(|pair| pair.1).chain(default));
-    op.computed(values.ty, &x.shape, |y| code!("ops::lookup::find({}, {}, {}, {})", x, &keys, &values, y))
+    op.computed(values.ty, &x.shape, |y| code!("reference::lookup::find({}, {}, {}, {})", x, &keys, &values, y))
 }
 
 /// The order of numbers, with the two zeros equal, and every NaN equal and last.

@@ -44,7 +44,7 @@ impl Transform {
             }
             Self::Probit => {
                 let wide = op.cast(scores, F64)?;
-                let y = op.computed(F64, &scores.shape, |y| code!("ops::scores::probit({}, {})", &wide, y))?;
+                let y = op.computed(F64, &scores.shape, |y| code!("reference::scores::probit({}, {})", &wide, y))?;
                 op.cast(&y, scores.ty)
             }
         }
@@ -69,8 +69,9 @@ pub fn labels(op: &mut Lowering, ints: &str) -> Result<Tensor> {
 
 /// The label of the largest score in each row.
 pub fn best(op: &mut Lowering, labels: &Tensor, scores: &Tensor) -> Result<Tensor> {
-    let best =
-        op.computed(I64, &scores.shape[..1], |y| code!("ops::scores::best({}, {}, {})", scores, length(labels), y))?;
+    let best = op.computed(I64, &scores.shape[..1], |y| {
+        code!("reference::scores::best({}, {}, {})", scores, length(labels), y)
+    })?;
     op.gather(labels, 0, &best)
 }
 

@@ -1,6 +1,6 @@
 //! Support vector machines.
 
-use sofie_base::ops::svm::PANEL;
+use sofie_base::packing::svm::{pack, packed_len};
 
 use super::linear::{affine, features, matrix};
 use super::scores::{self, Transform};
@@ -30,7 +30,7 @@ pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
     ensure!(classes > 1 && counts.len() == classes, "it has {classes} labels and {} vectors_per_class", counts.len());
     let decisions = decisions(op, &x, &counts)?;
     let shape = [x.shape[0].clone(), classes.into()];
-    let wins = op.computed(I32, &shape, |y| code!("ops::svm::wins({}, {}, {})", &decisions, classes, y))?;
+    let wins = op.computed(I32, &shape, |y| code!("reference::svm::wins({}, {}, {})", &decisions, classes, y))?;
     let label = scores::best(op, &labels, &wins)?;
     if slopes.is_empty() && offsets.is_empty() {
         return Ok(match classes {
@@ -43,7 +43,7 @@ pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
         (-(decision * slope + offset)).sigmoid().clamp(1e-7, 1.0 - 1e-7)
     })?;
     let shares = op.fresh(F32, &shape)?;
-    op.call(code!("ops::svm::couple(cx, {}, {}, {})?", &chances, classes, out(&shares)))?
+    op.call(code!("kernels::svm::couple(cx, {}, {}, {})?", &chances, classes, out(&shares)))?
         .scratch(4 * classes * classes);
     Ok([label, transform.apply(op, &shares)?])
 }
@@ -87,13 +87,10 @@ fn similarities(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
 fn distances(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
     let vectors = floats(op, "support_vectors")?;
     let width = vectors.len() / count;
-    let mut panels = crate::fallible::zeros(count.next_multiple_of(PANEL) * width)?;
-    for (at, &number) in vectors.iter().enumerate() {
-        let (vector, feature) = (at / width, at % width);
-        panels[(vector / PANEL * width + feature) * PANEL + vector % PANEL] = number;
-    }
+    let mut panels = crate::fallible::zeros(packed_len([width, count]))?;
+    pack([width, count], &vectors, &mut panels);
     let (panels, y) = (op.vector(panels), op.fresh(F32, &[x.shape[0].clone(), count.into()])?);
-    op.call(code!("ops::svm::distances(cx.cpu, {}, {}, {}, {})", x, &panels, [width, count], out(&y)))?
+    op.call(code!("kernels::svm::distances(cx.cpu, {}, {}, {}, {})", x, &panels, [width, count], out(&y)))?
         .flops(y.count() * (3 * width));
     Ok(y)
 }

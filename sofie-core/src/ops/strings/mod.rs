@@ -18,7 +18,7 @@ operators! {
 fn regex_full_match(op: &mut Lowering) -> Result<Tensor> {
     let (x, pattern) = (op.input_of(0, Text)?, op.need("pattern")?);
     let (pattern, y) = (pattern::compiled(op, pattern)?, op.fresh(Bool, &x.shape)?);
-    op.call(code!("ops::strings::pattern::full_match(cx.strings(), {}, {}, {})", pattern, &x, out(&y)))?
+    op.call(code!("reference::strings::pattern::full_match(cx.strings(), {}, {}, {})", pattern, &x, out(&y)))?
         .feature("regex");
     Ok(y)
 }
@@ -27,7 +27,7 @@ fn string_concat(op: &mut Lowering) -> Result<Tensor> {
     let (a, b) = (op.input_of(0, Text)?, op.input_of(1, Text)?);
     let shape = op.broadcast_shapes(&[&a.shape, &b.shape])?;
     let (a, b) = (a.broadcast(&shape), b.broadcast(&shape));
-    computed(op, Text, &shape, |y| code!("ops::strings::concat(cx.strings(), {}, {}, {})?", &a, &b, y))
+    computed(op, Text, &shape, |y| code!("reference::strings::concat(cx.strings(), {}, {}, {})?", &a, &b, y))
 }
 
 /// Drops the stop words and changes the case of the rest. If nothing is left, one empty string is.
@@ -50,7 +50,7 @@ fn string_normalizer(op: &mut Lowering) -> Result<Tensor> {
         let flags = looked_up(op, &folded, &keys, &values)?;
         let kept = op.reduce(&flags, Reduction::Sum, &[0, 1])?;
         let shape = [&x.shape[..x.rank() - 1], &[op.count(&kept)?.max(1)]].concat();
-        x = computed(op, Text, &shape, |y| code!("ops::strings::keep({}, {}, {})", &x, &flags, y))?;
+        x = computed(op, Text, &shape, |y| code!("reference::strings::keep({}, {}, {})", &x, &flags, y))?;
     }
     match op.choice("case_change_action", &[("NONE", None), ("LOWER", Some(false)), ("UPPER", Some(true))])? {
         Some(upper) => recased(op, &x, upper),
@@ -61,7 +61,7 @@ fn string_normalizer(op: &mut Lowering) -> Result<Tensor> {
 fn string_split(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let (x, delimiter) = (op.input_of(0, Text)?, op.get_or("delimiter", "")?);
     let cuts = op.get::<i64>("maxsplit")?.and_then(|cuts| i32::try_from(cuts).ok()).filter(|&cuts| cuts >= 0);
-    pieces(op, &x, code!("ops::strings::split::Delimited({}, {})", delimiter, cuts.map(i64::from)), "", "strings")
+    pieces(op, &x, code!("reference::strings::split::Delimited({}, {})", delimiter, cuts.map(i64::from)), "", "strings")
 }
 
 /// What scikit-learn's text vectorisers cut their documents with.
@@ -69,18 +69,18 @@ fn tokenizer(op: &mut Lowering) -> Result<Tensor> {
     let (x, least) = (op.input_of(0, Text)?, op.get_or("mincharnum", 1usize)?.min(i32::MAX as usize));
     let (cut, feature) = match (op.get_or("tokenexp", "")?, op.get_or::<&[String]>("separators", &[])?) {
         ("", []) => bail!("one of the attributes \"tokenexp\" and \"separators\" is needed"),
-        ("", [only]) if only.is_empty() => (code!("ops::strings::split::Characters"), "strings"),
+        ("", [only]) if only.is_empty() => (code!("reference::strings::split::Characters"), "strings"),
         ("", separators) => {
             let patterns: Vec<Code> =
                 separators.iter().map(|text| pattern::compiled(op, text)).collect::<Result<_>>()?;
-            (code!("ops::strings::pattern::Separated(&{}, {})", patterns, least), "regex")
+            (code!("reference::strings::pattern::Separated(&{}, {})", patterns, least), "regex")
         }
         (token, []) => {
-            (code!("ops::strings::pattern::Matching({}, {})", pattern::compiled(op, token)?, least), "regex")
+            (code!("reference::strings::pattern::Matching({}, {})", pattern::compiled(op, token)?, least), "regex")
         }
         _ => bail!("only one of the attributes \"tokenexp\" and \"separators\" may be given"),
     };
-    let cut = if op.get_or("mark", false)? { code!("ops::strings::split::Marked({})", cut) } else { cut };
+    let cut = if op.get_or("mark", false)? { code!("reference::strings::split::Marked({})", cut) } else { cut };
     let padding = op.need("pad_value")?;
     pieces(op, &x, cut, padding, feature).map(|[pieces, _]| pieces)
 }
@@ -89,7 +89,7 @@ fn tokenizer(op: &mut Lowering) -> Result<Tensor> {
 fn pieces(op: &mut Lowering, x: &Tensor, cut: Code, padding: &str, feature: &'static str) -> Result<[Tensor; 2]> {
     let (x, counts, most) = (op.dense(x)?, op.fresh(I64, &x.shape)?, op.fresh(I64, &[])?);
     op.call(code!(
-        "ops::strings::split::count(cx.strings(), {}, {}, {}, {})",
+        "reference::strings::split::count(cx.strings(), {}, {}, {}, {})",
         &x,
         cut.clone(),
         out(&counts),
@@ -98,13 +98,13 @@ fn pieces(op: &mut Lowering, x: &Tensor, cut: Code, padding: &str, feature: &'st
     .feature(feature);
     let shape = [&x.shape[..], &[op.count(&most)?]].concat();
     let y = op.fresh(Text, &shape)?;
-    op.call(code!("ops::strings::split::pieces(cx.strings(), {}, {}, {}, {})?", &x, cut, padding, out(&y)))?
+    op.call(code!("reference::strings::split::pieces(cx.strings(), {}, {}, {}, {})?", &x, cut, padding, out(&y)))?
         .feature(feature);
     Ok([y, counts])
 }
 
 fn recased(op: &mut Lowering, x: &Tensor, upper: bool) -> Result<Tensor> {
-    computed(op, Text, &x.shape, |y| code!("ops::strings::recase(cx.strings(), {}, {}, {})?", x, upper, y))
+    computed(op, Text, &x.shape, |y| code!("reference::strings::recase(cx.strings(), {}, {}, {})?", x, upper, y))
 }
 
 /// The number that each text spells, in a type that holds every value of `ty`.
@@ -116,13 +116,13 @@ pub(super) fn parsed(op: &mut Lowering, x: &Tensor, ty: ElementType) -> Result<T
     } else {
         F64
     };
-    computed(op, ty, &x.shape, |y| code!("ops::strings::numbers::parse(cx.strings(), {}, {})?", x, y))
+    computed(op, ty, &x.shape, |y| code!("reference::strings::numbers::parse(cx.strings(), {}, {})?", x, y))
 }
 
 /// The text of each number.
 pub(super) fn printed(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
     let x = op.cast(x, if x.ty.is_float() || x.ty == U64 { x.ty.widened() } else { I64 })?;
-    computed(op, Text, &x.shape, |y| code!("ops::strings::numbers::print(cx.strings(), {}, {})?", &x, y))
+    computed(op, Text, &x.shape, |y| code!("reference::strings::numbers::print(cx.strings(), {}, {})?", &x, y))
 }
 
 /// A new tensor that code of the runtime's feature `strings` writes.

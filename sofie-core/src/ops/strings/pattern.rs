@@ -14,7 +14,7 @@ const MOST_BYTES: usize = 4 << 20;
 /// The code of the `Pattern` for an expression in the syntax of RE2.
 pub fn compiled(op: &mut Lowering, pattern: &str) -> Result<Code> {
     let [columns, starts, table] = tables(pattern)?.map(|table| op.vector(table));
-    Ok(code!("ops::strings::pattern::Pattern { columns: {}, starts: {}, table: {} }", &columns, &starts, &table))
+    Ok(code!("reference::strings::pattern::Pattern { columns: {}, starts: {}, table: {} }", &columns, &starts, &table))
 }
 
 fn tables(pattern: &str) -> Result<[Vec<u32>; 3]> {
@@ -103,7 +103,7 @@ fn translated(pattern: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use sofie_base::ops::strings::pattern::Pattern;
+    use sofie_base::reference::strings::pattern::Pattern;
 
     use super::tables;
     use crate::ErrorKind;

@@ -7,22 +7,17 @@
 
 use core::ops::Range;
 
+use sofie_base::packing::attention::KEYS;
+
 use super::tiles::{Blend, Score, each_tile};
 use super::{Head, Matrix};
 use crate::kernels::copy::Plane;
 use crate::kernels::math;
 use crate::simd::{Isa, Kernel, Simd};
 
-/// The most queries that are worked on together: three of the widest vectors.
-pub(super) const QUERIES: usize = 48;
-/// Keys in a block, whose scores stay in the first-level cache beside the queries or the results.
-pub(super) const KEYS: usize = 72;
-/// Rows by which the last tile of the results may overhang them.
-pub(super) const OVERHANG: usize = 8;
-
 /// # Safety
 /// The head has these queries, and no other thread touches their results or the floats at `room`,
-/// which are as many as [`attention_scratch`](super::attention_scratch) says.
+/// which are as many as [`attention_scratch`](sofie_base::packing::attention::attention_scratch) says.
 pub(super) unsafe fn run(isa: Isa, head: &Head, queries: Range<usize>, room: *mut f32) {
     isa.run(Cut(Group { isa, head, queries, room }));
 }
@@ -74,13 +69,21 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
             let (q, scores, results) = (room, room.add(how.depth * row), room.add((how.depth + KEYS) * row));
             self.gather(s, &head.q, 0..how.depth, q);
             let (mut peaks, mut totals) = ([s.splat(f32::MIN); V], [s.zero(); V]);
-            let (mut start, visible) = (0, head.visible(s, queries.clone()));
-            while start < visible {
-                let (keys, mut shrink) = (start..visible.min(start + KEYS), peaks);
+            let visible = head.visible(s, queries.clone());
+            if visible.is_empty() {
+                results.write_bytes(0, how.width * row);
+            }
+            // The keys that are in the band of every query of the group.
+            let common =
+                how.band.keys_of(queries.end - 1, how.keys).start..how.band.keys_of(queries.start, how.keys).end;
+            let mut start = visible.start;
+            while start < visible.end {
+                let (keys, mut shrink) = (start..visible.end.min(start + KEYS), peaks);
                 if let Some(mask) = head.mask.as_ref().filter(|mask| mask.strides[0] != 0) {
                     self.gather(s, mask, keys.clone(), scores);
                 }
-                let mut score = Score::<S, V> { head, q, first: start, scores, peaks };
+                let banded = (keys.start < common.start || keys.end > common.end).then_some(queries.start);
+                let mut score = Score::<S, V> { head, q, first: start, banded, scores, peaks };
                 each_tile::<S, R, V>(s, &head.k, keys.clone(), 0..how.depth, &mut score);
                 peaks = score.peaks;
                 let sums = weigh(s, scores, keys.len(), &peaks);
@@ -88,7 +91,8 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
                     shrink[v] = math::decay(s, s.sub(shrink[v], peaks[v]));
                     totals[v] = s.mul_add(totals[v], shrink[v], sums[v]);
                 }
-                let mut blend = Blend::<S, V> { weights: scores, results, shrink: (start > 0).then_some(shrink) };
+                let mut blend =
+                    Blend::<S, V> { weights: scores, results, shrink: (start > visible.start).then_some(shrink) };
                 start = keys.end;
                 each_tile::<S, R, V>(s, &head.v.transposed(), 0..how.width, keys, &mut blend);
             }

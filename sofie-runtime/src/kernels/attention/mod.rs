@@ -3,7 +3,8 @@
 //! Each query keeps its largest score so far and the sum of its weights. When a block raises the largest score, what
 //! has been summed is scaled down to match. The operands may have any strides.
 //!
-//! The keys at the end that the mask hides are never read, which halves the work of a causal mask and skips padding.
+//! Keys outside the band are skipped, and so are those at the end that the mask hides, such as padding. That halves the
+//! work of causal attention. A NaN in a hidden key or value therefore need not reach the result.
 
 mod many;
 mod one;
@@ -13,46 +14,17 @@ mod tiles;
 
 use core::ops::Range;
 
-use super::Strided;
+use sofie_base::element::product;
+use sofie_base::packing::attention::{MOST_IN_PLACE, QUERIES, attention_scratch};
+use sofie_base::reference::attention::Attention;
+use sofie_base::{Fault, Strided};
+
 use super::copy::Plane;
 use super::walk::{Shared, last_two};
-use crate::MAX_RANK;
-use crate::engine::{Context, Fault};
-use crate::simd::{Isa, Simd};
+use crate::simd::{Context, Isa, Simd};
 
 /// A key whose mask is below this has no weight beside one whose mask is not.
 const HIDDEN: f32 = -1e30;
-
-/// The sizes and the settings of a stack of attention heads.
-#[derive(Clone, Copy, Debug)]
-pub struct Attention<'a> {
-    /// Heads that share keys and values have stride 0 in them.
-    pub batch: &'a [usize],
-    pub queries: usize,
-    pub keys: usize,
-    /// The length of a query and of a key.
-    pub depth: usize,
-    /// The length of a value.
-    pub width: usize,
-    pub scale: f32,
-    /// Whether the mask takes the place of the score wherever it is not 0, and is not added.
-    pub mask_replaces: bool,
-    /// Whether a query whose weights are NaN, as when it sees no key, gives zeros.
-    pub nan_to_zero: bool,
-    /// How many of the last axes of `batch` come after the queries in the result.
-    pub interleaved: usize,
-}
-
-/// With more queries than this, a head's keys and values are first copied side by side. Rows that lie far apart, and
-/// above all a power of two apart, compete for a few sets of the cache.
-const MOST_IN_PLACE: usize = 3 * many::QUERIES;
-
-/// The most floats of scratch memory that [`attention`] takes on each thread, for `[queries, keys, depth, width]`.
-pub const fn attention_scratch([queries, keys, depth, width]: [usize; 4]) -> usize {
-    let both = depth.saturating_add(width);
-    let copies = if queries > MOST_IN_PLACE { both.saturating_mul(keys).div_ceil(many::QUERIES) } else { 0 };
-    both.saturating_add(many::KEYS + many::OVERHANG).saturating_add(copies).saturating_mul(many::QUERIES)
-}
 
 /// `q` is `[batch…, queries, depth]`, `k` is `[batch…, keys, depth]`, `v` is `[batch…, keys, width]` and `mask` is
 /// `[batch…, queries, keys]`. `y` is dense, with `width` last.
@@ -64,24 +36,8 @@ pub fn attention(
     y: &mut [f32],
 ) -> Result<(), Fault> {
     let &Attention { batch, queries, keys, depth, width, .. } = how;
-    let heads = batch.iter().fold(1usize, |count, &size| count.saturating_mul(size));
-    let len = heads.saturating_mul(queries).saturating_mul(width);
-    let mut shape = [0; MAX_RANK + 2];
-    let mut covers = |operand: &Strided<f32>, matrix: [usize; 2]| {
-        let Some(shape) = shape.get_mut(..batch.len() + 2) else { return false };
-        shape[..batch.len()].copy_from_slice(batch);
-        shape[batch.len()..].copy_from_slice(&matrix);
-        operand.covers(shape)
-    };
-    let fits = covers(&q, [queries, depth]) && covers(&k, [keys, depth]) && covers(&v, [keys, width]);
-    if !(fits
-        && mask.is_none_or(|mask| covers(&mask, [queries, keys]))
-        && len <= y.len()
-        && how.interleaved <= batch.len())
-    {
-        let sizes = [queries, depth, keys, width].map(|size| size as i64);
-        return Err(Fault::new("an operand does not fit attention of {} × {} queries to {} × {} values", &sizes));
-    }
+    let heads = how.check([&q, &k, &v], mask.as_ref(), y.len())?;
+    let len = product([heads, queries, width]);
     if len == 0 || keys == 0 {
         y[..len].fill(0.0);
         return Ok(());
@@ -97,7 +53,7 @@ pub fn attention(
     let y = Shared(y.as_mut_ptr());
     // A head is cut only so far that the threads finish together.
     let parts = if cpu.threads() == 1 { 1 } else { (8 * cpu.threads()).div_ceil(heads) };
-    let share = queries.div_ceil(parts).next_multiple_of(many::QUERIES);
+    let share = queries.div_ceil(parts).next_multiple_of(QUERIES);
     let parts = queries.div_ceil(share);
     cpu.parallel(heads * parts, &|worker, task| {
         let (index, first) = (task / parts, task % parts * share);
@@ -181,31 +137,37 @@ struct Head<'a> {
 }
 
 impl Head<'_> {
-    /// How many keys, counted from the first, include all that have weight for one of `queries`, which the head has.
+    /// A range that includes every key with weight for one of `queries`, which the head has and which are not none.
     #[inline(always)]
-    fn visible<S: Simd>(&self, s: S, queries: Range<usize>) -> usize {
-        let (keys, mut visible) = (self.how.keys, 0);
-        let Some(mask) = &self.mask else { return keys };
+    fn visible<S: Simd>(&self, s: S, queries: Range<usize>) -> Range<usize> {
+        let (band, keys) = (&self.how.band, self.how.keys);
+        let first = band.keys_of(queries.start, keys).start;
+        let Some(mask) = &self.mask else { return first..band.keys_of(queries.end - 1, keys).end };
+        let mut visible = first;
         for query in queries.rev() {
-            let mut end = keys;
-            // SAFETY: the mask has this query, and every key below `end`.
+            let seen = band.keys_of(query, keys);
+            if seen.end <= visible {
+                break;
+            }
+            let mut end = seen.end;
+            // SAFETY: `attention` has checked that the mask covers all queries and keys, and `end <= keys`.
             unsafe {
-                while mask.strides[1] == 1 && end >= S::LANES {
+                while mask.strides[1] == 1 && end - seen.start >= S::LANES {
                     if s.any(s.mask_not(s.lt(s.read(mask.at(query, end - S::LANES)), s.splat(HIDDEN)))) {
                         break;
                     }
                     end -= S::LANES;
                 }
-                while end > 0 && *mask.at(query, end - 1) < HIDDEN {
+                while end > seen.start && *mask.at(query, end - 1) < HIDDEN {
                     end -= 1;
                 }
             }
-            // Where all keys are hidden, none is outweighed.
-            visible = visible.max(if end == 0 { keys } else { end });
-            if visible == keys || mask.strides[0] == 0 {
+            // If the mask hides all keys of the band, they share the weight.
+            visible = visible.max(if end == seen.start { seen.end } else { end });
+            if mask.strides[0] == 0 && band.is_all() {
                 break;
             }
         }
-        visible
+        first..visible
     }
 }

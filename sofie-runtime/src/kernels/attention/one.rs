@@ -40,8 +40,8 @@ impl Kernel for Query<'_> {
         y.fill(0.0);
         let (mut peak, mut total) = (f32::MIN, s.zero());
         let mut weights = [0.0; KEYS];
-        for start in (0..visible).step_by(KEYS) {
-            let keys = start..visible.min(start + KEYS);
+        for start in visible.clone().step_by(KEYS) {
+            let keys = start..visible.end.min(start + KEYS);
             let before = peak;
             for (key, weight) in keys.clone().zip(&mut weights) {
                 *weight = self.score(s, key);

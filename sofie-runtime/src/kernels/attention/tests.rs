@@ -1,10 +1,15 @@
-//! Compares attention with loops over single elements in f64.
+//! Compares attention with its reference.
 
 use std::vec::Vec;
 
+use sofie_base::element::Buffer;
+use sofie_base::reference::attention as plain;
+use sofie_base::reference::attention::Band;
+use sofie_base::{Fault, Strided};
+
 use super::*;
-use crate::engine::{Buffer, Cpu};
 use crate::kernels::layouts::{Layout, Random, assert_alike};
+use crate::simd::{Context, Cpu};
 
 struct Operand {
     shape: Vec<usize>,
@@ -20,11 +25,6 @@ impl Operand {
             layout = random.layout(&shape, true);
         }
         Self { data: random.floats(layout.len), shape, layout }
-    }
-
-    fn at(&self, head: usize, row: usize, column: usize) -> f64 {
-        let [rows, columns] = last_two(&self.shape, 1);
-        self.data[self.layout.position(&self.shape, (head * rows + row) * columns + column)].into()
     }
 
     fn strided(&self) -> Strided<'_, f32> {
@@ -48,36 +48,27 @@ fn check(random: &mut Random, batch: &[usize], [queries, keys, depth, width]: [u
     });
     let mask_replaces = random.below(3) == 0;
     let (nan_to_zero, interleaved) = (random.below(2) == 0, random.below(batch.len() + 1));
-    let how = Attention { batch, queries, keys, depth, width, scale: 0.7, mask_replaces, nan_to_zero, interleaved };
+    let first = [0, keys as isize - queries as isize, random.below(40) as isize - 20][random.below(3)];
+    let [before, after] = [(); 2].map(|()| [None, None, Some(0), Some(random.below(100))][random.below(4)]);
+    let band = Band { first, before, after };
+    let how =
+        Attention { batch, queries, keys, depth, width, scale: 0.7, band, mask_replaces, nan_to_zero, interleaved };
 
-    let (heads, inner) =
-        (batch.iter().product::<usize>(), batch[batch.len() - interleaved..].iter().product::<usize>());
-    let mut expected = std::vec![0.0; heads * queries * width];
-    for (head, i) in (0..heads * queries).map(|row| (row / queries, row % queries)) {
-        let weight = |j: usize| {
-            let score = 0.7 * (0..depth).map(|d| q.at(head, i, d) * k.at(head, j, d)).sum::<f64>();
-            let mask = mask.as_ref().map_or(0.0, |mask| mask.at(head, i, j));
-            libm::exp(if mask_replaces && mask != 0.0 { mask } else { score + mask })
-        };
-        let weights: Vec<f64> = (0..keys).map(weight).collect();
-        let total: f64 = weights.iter().sum();
-        for column in (0..width).filter(|_| total > 0.0 || !nan_to_zero) {
-            expected[((head / inner * queries + i) * inner + head % inner) * width + column] =
-                (0..keys).map(|j| weights[j] / total * v.at(head, j, column)).sum();
-        }
-    }
+    let (operands, mask) = ([&q, &k, &v].map(Operand::strided), mask.as_ref().map(Operand::strided));
+    let mut expected = std::vec![7.0; batch.iter().product::<usize>() * queries * width];
+    plain::attention(&how, operands, mask, &mut expected).unwrap();
+    let expected: Vec<f64> = expected.into_iter().map(f64::from).collect();
     assert_alike(&expected, 1e-5, &how, &|cpu| {
-        let (mut y, operands) = (std::vec![7.0; expected.len()], [&q, &k, &v].map(Operand::strided));
-        let mask = mask.as_ref().map(Operand::strided);
+        let mut y = std::vec![7.0; expected.len()];
         attention(&mut Context::new(cpu, &mut Buffer::default()), &how, operands, mask, &mut y).unwrap();
         y
     });
 }
 
 #[test]
-fn any_size_layout_and_mask() {
+fn any_size_layout_mask_and_band() {
     let mut random = Random(1);
-    for _ in 0..120 {
+    for _ in 0..200 {
         let batch = [&[][..], &[], &[2], &[2, 1, 2]][random.below(4)];
         let choices = [[0, 1, 1, 3, 5, 17, 30, 53], [0, 1, 2, 7, 9, 30, 65, 131], [0, 1, 2, 3, 4, 8, 9, 17], [1; 8]];
         let mut sizes = choices.map(|choices| choices[random.below(8)]);
@@ -95,7 +86,7 @@ fn large_enough_for_threads() {
 }
 
 /// The mean of the values 1 and 3 under `mask`, for `queries` queries that score both alike.
-fn two_keys(queries: usize, mask: [f32; 2], values: &[f32]) -> Result<Vec<f32>, Fault> {
+fn two_keys(queries: usize, band: Band, mask: [f32; 2], values: &[f32]) -> Result<Vec<f32>, Fault> {
     let (depth, width, scale) = (1, 1, 1.0);
     let how = Attention {
         batch: &[],
@@ -104,6 +95,7 @@ fn two_keys(queries: usize, mask: [f32; 2], values: &[f32]) -> Result<Vec<f32>, 
         depth,
         width,
         scale,
+        band,
         mask_replaces: false,
         nan_to_zero: false,
         interleaved: 0,
@@ -111,13 +103,17 @@ fn two_keys(queries: usize, mask: [f32; 2], values: &[f32]) -> Result<Vec<f32>, 
     let (ones, mask) = (Strided::new(&[1.0], 0, &[0, 0]), Strided::new(&mask, 0, &[0, 1]));
     let (mut y, cpu) = (std::vec![0.0; queries], Cpu::new(Isa::detect().unwrap(), 1));
     let operands = [ones, ones, Strided::new(values, 0, &[1, 1])];
-    attention(&mut Context::new(cpu, &mut Buffer::default()), &how, operands, Some(mask), &mut y).map(|()| y)
+    attention(&mut Context::new(cpu, &mut Buffer::default()), &how, operands, Some(mask), &mut y)?;
+    let mut expected = y.clone();
+    plain::attention(&how, operands, Some(mask), &mut expected)?;
+    assert_eq!(std::format!("{y:?}"), std::format!("{expected:?}"));
+    Ok(y)
 }
 
 #[test]
 fn masks_at_the_ends_of_the_range() {
     for queries in [1, 5] {
-        let last = |mask| two_keys(queries, mask, &[1.0, 3.0]).unwrap()[queries - 1];
+        let last = |mask| two_keys(queries, Band::ALL, mask, &[1.0, 3.0]).unwrap()[queries - 1];
         assert_eq!([[f32::MIN; 2], [f32::MIN, 0.0], [f32::MIN, f32::NEG_INFINITY]].map(last), [2.0, 3.0, 1.0]);
         assert!([[f32::NAN, 0.0], [0.0, f32::INFINITY]].map(last).iter().all(|y| y.is_nan()));
     }
@@ -125,5 +121,24 @@ fn masks_at_the_ends_of_the_range() {
 
 #[test]
 fn a_short_operand_is_refused() {
-    assert!(two_keys(5, [0.0; 2], &[1.0]).is_err());
+    assert!(two_keys(5, Band::ALL, [0.0; 2], &[1.0]).is_err());
+}
+
+#[test]
+fn a_band_hides_the_keys_outside_it() {
+    const NAN: f32 = f32::NAN;
+    let band = |first, before, after| Band { first, before, after };
+    let cases = [
+        (band(0, None, Some(0)), [0.0; 2], [1.0, 2.0, 2.0, 2.0]),
+        (band(-1, Some(0), Some(0)), [0.0; 2], [NAN, 1.0, 3.0, NAN]),
+        (band(0, Some(1), None), [0.0; 2], [2.0, 2.0, 3.0, NAN]),
+        (band(-2, None, Some(1)), [f32::NEG_INFINITY, 0.0], [NAN, NAN, 3.0, 3.0]),
+        // A finite mask hides a key only beside another key of the band.
+        (band(0, Some(0), None), [0.0, f32::MIN], [1.0, 3.0, NAN, NAN]),
+        (band(isize::MAX, Some(0), Some(usize::MAX)), [0.0; 2], [NAN; 4]),
+    ];
+    for ((band, mask, expected), queries) in cases.into_iter().flat_map(|case| [(case, 3), (case, 4)]) {
+        let got = two_keys(queries, band, mask, &[1.0, 3.0]).unwrap();
+        assert_eq!(std::format!("{got:?}"), std::format!("{:?}", &expected[..queries]), "{band:?}");
+    }
 }

@@ -6,13 +6,14 @@ use core::ops::Range;
 
 use super::{Head, Matrix};
 use crate::kernels::gemm::tile::opaque;
+use crate::kernels::math::lane_numbers;
 use crate::simd::Simd;
 
 /// The rows of the smaller tile, which ends a run of larger ones.
 const FEW: usize = 4;
 
 /// The right operand of a product, whose rows are `V` vectors, and the use of the result.
-pub(super) trait Product<S: Simd, const V: usize> {
+pub(super) trait TileConsumer<S: Simd, const V: usize> {
     fn right(&self) -> *const f32;
 
     /// Takes the `rows` of the result that a tile has. It may have more, which repeat the last.
@@ -32,7 +33,7 @@ pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
     a: &Matrix,
     Range { start: mut row, end }: Range<usize>,
     columns: Range<usize>,
-    product: &mut impl Product<S, V>,
+    product: &mut impl TileConsumer<S, V>,
 ) {
     while row < end {
         let left = end - row;
@@ -89,11 +90,13 @@ pub(super) struct Score<'a, S: Simd, const V: usize> {
     pub head: &'a Head<'a>,
     pub q: *const f32,
     pub first: usize,
+    /// The query in the first lane, if the band hides some of these keys from some of the lanes.
+    pub banded: Option<usize>,
     pub scores: *mut f32,
     pub peaks: [S::F32; V],
 }
 
-impl<S: Simd, const V: usize> Product<S, V> for Score<'_, S, V> {
+impl<S: Simd, const V: usize> TileConsumer<S, V> for Score<'_, S, V> {
     #[inline(always)]
     fn right(&self) -> *const f32 {
         self.q
@@ -125,6 +128,16 @@ impl<S: Simd, const V: usize> Product<S, V> for Score<'_, S, V> {
                         };
                     }
                 }
+                if let Some(first_query) = self.banded {
+                    let seeing = head.how.band.queries_of(keys.start + r, head.how.queries);
+                    let low = s.splat(seeing.start.saturating_sub(first_query) as f32);
+                    let high = s.splat(seeing.end.saturating_sub(first_query) as f32);
+                    for v in 0..V {
+                        let lanes = s.add(lane_numbers(s), s.splat((v * S::LANES) as f32));
+                        let sees = s.mask_and(s.le(low, lanes), s.lt(lanes, high));
+                        row[v] = s.select(sees, row[v], s.splat(f32::NEG_INFINITY));
+                    }
+                }
                 for v in 0..V {
                     self.peaks[v] = s.max(row[v], self.peaks[v]);
                     s.write(scores.add(v * S::LANES), row[v]);
@@ -141,7 +154,7 @@ pub(super) struct Blend<S: Simd, const V: usize> {
     pub shrink: Option<[S::F32; V]>,
 }
 
-impl<S: Simd, const V: usize> Product<S, V> for Blend<S, V> {
+impl<S: Simd, const V: usize> TileConsumer<S, V> for Blend<S, V> {
     #[inline(always)]
     fn right(&self) -> *const f32 {
         self.weights

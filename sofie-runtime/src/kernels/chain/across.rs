@@ -16,20 +16,6 @@ pub(super) unsafe fn run(pass: &Pass, rows: usize) -> usize {
     pass.isa.run(Across { pass, rows })
 }
 
-/// Whether transposing costs clearly less than padding these layers to vectors of `lanes`. With `lone`, there is one
-/// vector of rows, so that every multiply-add needs a load of its own, which may halve the rate.
-pub(super) const fn pays(layers: &[Layer], lanes: usize, lone: bool) -> bool {
-    /// Multiply-adds that take as long as transposing one column.
-    const TRANSPOSING: usize = 8;
-    let (mut exact, mut padded, mut i) = (TRANSPOSING * (layers[0].k + layers[layers.len() - 1].n), 0usize, 0);
-    while i < layers.len() {
-        exact = exact.saturating_add(layers[i].k * layers[i].n);
-        padded = padded.saturating_add(layers[i].k * layers[i].n.next_multiple_of(lanes));
-        i += 1;
-    }
-    exact.saturating_add(if lone { exact / 2 } else { exact / 24 }) < padded
-}
-
 struct Across<'a> {
     pass: &'a Pass<'a>,
     rows: usize,
@@ -40,7 +26,7 @@ impl Kernel for Across<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) -> usize {
-        let (mut row, [pairs, lone]) = (0, self.pass.chain.across.map(|lanes| lanes & S::LANES != 0));
+        let (mut row, [pairs, lone]) = (0, self.pass.chain.shape.across.map(|lanes| lanes & S::LANES != 0));
         let lone = lone || s.has_loads_to_spare();
         while pairs && self.rows - row >= if lone { S::LANES } else { 2 * S::LANES } {
             // SAFETY: the caller of `run` vouches for these rows.

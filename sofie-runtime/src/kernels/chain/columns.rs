@@ -3,17 +3,16 @@
 //! The parts are never joined: the first layer is a sum with a term for each. Where indices pick each row of a part
 //! several times over, the part is multiplied by its weights before it is picked.
 
-use super::Layer;
-use crate::engine::{Cpu, Fault};
-use crate::kernels::Strided;
-use crate::kernels::gemm::block::Panels;
-use crate::kernels::gemm::blocking::Product;
-use crate::kernels::gemm::pack::position;
-use crate::kernels::gemm::tile::opaque;
-use crate::kernels::gemm::{Epilogue, PANEL, misfit};
+use sofie_base::packing::gemm::PANEL;
+use sofie_base::reference::gather::position;
+use sofie_base::{Fault, Strided};
 
-/// The most parts of one input.
-pub const MOST_PARTS: usize = 8;
+use super::Layer;
+use crate::kernels::gemm::block::Panels;
+use crate::kernels::gemm::blocking::Gemm;
+use crate::kernels::gemm::tile::opaque;
+use crate::kernels::gemm::{Epilogue, misfit};
+use crate::simd::Cpu;
 
 /// Some adjacent columns of a chain's input.
 #[derive(Clone, Copy, Debug)]
@@ -21,20 +20,20 @@ pub struct Columns<'a> {
     width: usize,
     x: Strided<'a, f32>,
     /// The rows that `x` has, and which of them each row of the input is.
-    picks: Option<(usize, &'a [i64])>,
+    gather: Option<(usize, &'a [i64])>,
 }
 
 impl<'a> Columns<'a> {
     /// The matrix `x` of `width` columns. The elements of a row are adjacent.
     #[inline]
     pub fn new(width: usize, x: Strided<'a, f32>) -> Self {
-        Self { width, x, picks: None }
+        Self { width, x, gather: None }
     }
 
     /// The rows that `indices` name, of the `rows` that the matrix has. Negative indices count from the end.
     #[inline]
-    pub fn picked(self, rows: usize, indices: &'a [i64]) -> Self {
-        Self { picks: Some((rows, indices)), ..self }
+    pub fn gathered(self, rows: usize, indices: &'a [i64]) -> Self {
+        Self { gather: Some((rows, indices)), ..self }
     }
 
     pub(super) fn width(&self) -> usize {
@@ -43,13 +42,13 @@ impl<'a> Columns<'a> {
 
     /// The term for the steps from `offset` on, once it is checked that this has all the rows of a product of `sizes`.
     pub(super) fn term(&self, offset: usize, sizes: [usize; 3]) -> Result<Term, Fault> {
-        let rows = self.picks.map_or(sizes[0], |(rows, _)| rows);
+        let rows = self.gather.map_or(sizes[0], |(rows, _)| rows);
         if !(self.x.covers(&[rows, self.width]) && (self.width <= 1 || self.x.strides[1] == 1)) {
             return Err(misfit(sizes));
         }
         let (first, steps) = (self.x.data.as_ptr().wrapping_add(self.x.offset), Some((offset, self.width)));
         let term = Term { first, stride: self.x.strides[0], indices: core::ptr::null(), len: rows, steps };
-        let Some((_, indices)) = self.picks else { return Ok(term) };
+        let Some((_, indices)) = self.gather else { return Ok(term) };
         let indices = indices.get(..sizes[0]).ok_or_else(|| misfit(sizes))?;
         // Signs alone show whether all are in `0..rows`, without a branch for each.
         let last = (rows as i64).wrapping_sub(1);
@@ -61,7 +60,7 @@ impl<'a> Columns<'a> {
 
     /// The floats that this takes once it is multiplied for `rows` rows of `layer`, or 0 if that would not pay.
     pub(super) fn projection(&self, layer: &Layer, rows: usize) -> usize {
-        match self.picks {
+        match self.gather {
             Some((own, _)) if own <= rows / 2 && self.width >= 4 => own.saturating_mul(layer.n.next_multiple_of(PANEL)),
             _ => 0,
         }
@@ -128,9 +127,7 @@ impl Term {
         let (n, b) = (layer.n.next_multiple_of(PANEL), weights.at(offset, 0));
         let (sizes, epilogue) = ([self.len, k, n], Epilogue::NONE);
         // SAFETY: whole panels can be read at every step, and the caller vouches for the room.
-        unsafe {
-            Product { sizes, first: self.first, stride: self.stride, b, epilogue, y: room, y_stride: n }.run(cpu)
-        };
+        unsafe { Gemm { sizes, first: self.first, stride: self.stride, b, epilogue, y: room, y_stride: n }.run(cpu) };
         Self { first: room, stride: n as isize, steps: None, ..*self }
     }
 

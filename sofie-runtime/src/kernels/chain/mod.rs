@@ -14,15 +14,18 @@ pub mod tiny;
 use core::marker::PhantomData;
 use core::ops::Range;
 
-pub use columns::{Columns, MOST_PARTS};
+use sofie_base::packing::chain::{ChainShape, LayerShape, MOST_PARTS};
+use sofie_base::packing::gemm::PANEL;
+use sofie_base::{Fault, Strided};
 
 use self::columns::Term;
+use super::Lanes;
 use super::gemm::block::Panels;
-use super::gemm::{PANEL, misfit, pack, packed_len};
+use super::gemm::misfit;
 use super::walk::Shared;
-use super::{Lanes, Strided};
-use crate::engine::{Context, Fault};
-use crate::simd::{Isa, Kernel, Simd};
+use crate::simd::{Context, Isa, Kernel, Simd};
+
+pub use columns::Columns;
 
 /// `activation(clamp(x × weights + bias))`.
 #[derive(Clone, Copy, Debug)]
@@ -42,11 +45,7 @@ impl Layer {
     /// # Panics
     /// If either is 0 or above 16,384.
     pub const fn new(k: usize, n: usize) -> Self {
-        assert!(
-            k > 0 && n > 0 && k <= 1 << 14 && n <= 1 << 14,
-            "a layer of a chain has 1 to 16,384 inputs and outputs"
-        );
-        let len = n.next_multiple_of(PANEL) + packed_len(k, n).next_multiple_of(PANEL);
+        let len = LayerShape::new(k, n).packed_len();
         Self { k, n, len, clamp: [f32::NEG_INFINITY, f32::INFINITY], activation: None, skips_zeros: false }
     }
 
@@ -67,17 +66,6 @@ impl Layer {
     /// After a ReLU that is about half of them, which pays when they come from beyond the first-level cache.
     pub const fn skipping_zeros(self) -> Self {
         Self { skips_zeros: true, ..self }
-    }
-
-    /// Floats that this layer takes of the chain's weights, where each layer follows the one before.
-    pub const fn packed_len(&self) -> usize {
-        self.len
-    }
-
-    /// Writes the `n` values of `bias` and the `k × n` `weights` to `out`, which is zeroed and [`Self::packed_len`] long.
-    pub fn pack(&self, weights: Strided<f32>, bias: &[f32], out: &mut [f32]) {
-        out[..self.n].copy_from_slice(bias);
-        pack(self.k, self.n, weights, &mut out[self.n.next_multiple_of(PANEL)..][..packed_len(self.k, self.n)]);
     }
 
     /// The weights of the layer whose bias is at `bias`.
@@ -109,49 +97,19 @@ pub fn activate<E: Lanes<1>>(isa: Isa, values: &mut [f32]) {
 #[derive(Clone, Copy, Debug)]
 pub struct Chain<'a> {
     layers: &'a [Layer],
-    /// Floats of all the layers.
-    len: usize,
-    /// The longest padded row.
-    width: usize,
-    /// Rows in a block.
-    height: usize,
-    /// The sum of the numbers of lanes with which it is faster to have a row in each lane: for two vectors, and for one.
-    across: [usize; 2],
+    shape: ChainShape,
 }
 
 impl<'a> Chain<'a> {
     /// # Panics
     /// If there is no layer, or one does not take what the one before gives.
     pub const fn new(layers: &'a [Layer]) -> Self {
-        let (mut len, mut width, mut i) = (0usize, layers[0].k, 0);
+        let (mut shape, mut i) = (ChainShape::starting_with(LayerShape::new(layers[0].k, layers[0].n)), 1);
         while i < layers.len() {
-            assert!(i == 0 || layers[i].k == layers[i - 1].n, "a layer does not take what the one before gives");
-            len = len.saturating_add(layers[i].len);
-            width = if layers[i].n > width { layers[i].n } else { width };
+            shape = shape.followed_by(LayerShape::new(layers[i].k, layers[i].n));
             i += 1;
         }
-        const fn lanes(layers: &[Layer], lone: bool) -> usize {
-            8 * across::pays(layers, 8, lone) as usize + 16 * across::pays(layers, 16, lone) as usize
-        }
-        let across = [lanes(layers, false), lanes(layers, true)];
-        // A layer's input and output, and a strip of its weights, share the first-level cache.
-        let height = match width {
-            _ if across[0] != 0 => 32,
-            ..=64 => 48,
-            _ => 24,
-        };
-        Self { layers, len, width: width.next_multiple_of(PANEL), height, across }
-    }
-
-    /// Floats of scratch memory that each thread takes for an input of `rows` rows.
-    #[inline]
-    pub fn scratch(&self, rows: usize) -> usize {
-        2 * rows.min(self.height) * self.width
-    }
-
-    /// The most floats of scratch memory that a picked part of `rows` rows takes, for all threads together.
-    pub fn shared_scratch(&self, rows: usize) -> usize {
-        rows.saturating_mul(self.layers[0].n.next_multiple_of(PANEL))
+        Self { layers, shape }
     }
 
     #[inline]
@@ -182,14 +140,14 @@ impl<'a> Chain<'a> {
     fn checked_row<'x>(&self, x: Strided<'x, f32>, weights: &[f32], y: &[f32]) -> Result<&'x [f32], Fault> {
         let sizes @ [_, k, n] = self.sizes(1);
         let row = x.data.get(x.offset..).filter(|row| row.len() >= k && (k == 1 || matches!(x.strides, [_, 1])));
-        row.filter(|_| weights.len() >= self.len && y.len() >= n).ok_or_else(|| misfit(sizes))
+        row.filter(|_| weights.len() >= self.shape.len && y.len() >= n).ok_or_else(|| misfit(sizes))
     }
 
     #[inline]
     fn run_one(&self, cx: &mut Context, x: Strided<f32>, weights: &[f32], y: &mut [f32]) -> Result<(), Fault> {
         let (row, isa) = (self.checked_row(x, weights, y)?, cx.cpu.isa);
-        let buffers = cx.scratch::<f32>(2 * self.width)?.as_mut_ptr();
-        let buffers = [buffers, buffers.wrapping_add(self.width)];
+        let buffers = cx.scratch::<f32>(2 * self.shape.width)?.as_mut_ptr();
+        let buffers = [buffers, buffers.wrapping_add(self.shape.width)];
         let pass = Pass {
             chain: self,
             isa,
@@ -206,7 +164,7 @@ impl<'a> Chain<'a> {
 
     /// Sends rows through the layers that are made of up to [`MOST_PARTS`] `parts` side by side.
     ///
-    /// Besides [`Chain::scratch`], this takes [`Chain::shared_scratch`] for each picked part.
+    /// Besides [`ChainShape::scratch`], this takes [`ChainShape::shared_scratch`] for each gathered part.
     pub fn run_joined(
         &self,
         cx: &mut Context,
@@ -222,10 +180,11 @@ impl<'a> Chain<'a> {
             (joined, shared) =
                 (joined.saturating_add(part.width()), shared.saturating_add(part.projection(first, rows)));
         }
-        if joined != k || parts.len() > MOST_PARTS || weights.len() < self.len || y.len() < rows.saturating_mul(n) {
+        if joined != k || parts.len() > MOST_PARTS || weights.len() < self.shape.len || y.len() < rows.saturating_mul(n)
+        {
             return Err(misfit(sizes));
         }
-        let (cpu, room) = (cx.cpu.for_work(rows.saturating_mul(self.len)), self.scratch(rows));
+        let (cpu, room) = (cx.cpu.for_work(rows.saturating_mul(self.shape.len)), self.shape.scratch(rows));
         let scratch = cx.scratch::<f32>(room.saturating_mul(cpu.threads()).saturating_add(shared))?;
         let (mut free, scratch) = scratch.split_at_mut(shared);
         let mut projected = terms;
@@ -236,8 +195,8 @@ impl<'a> Chain<'a> {
         }
         let terms = [&terms[..parts.len()], &projected[..parts.len()]];
         let (scratch, y) = (Shared(scratch.as_mut_ptr()), Shared(y.as_mut_ptr()));
-        cpu.parallel(rows.div_ceil(self.height), &|worker, block| {
-            let rows = block * self.height..rows.min((block + 1) * self.height);
+        cpu.parallel(rows.div_ceil(self.shape.height), &|worker, block| {
+            let rows = block * self.shape.height..rows.min((block + 1) * self.shape.height);
             // SAFETY: the operands are checked above, each worker has its own room, and each block its own rows of `y`.
             unsafe {
                 let (first, y) = (scratch.get().add(worker * room), y.get().add(rows.start * n));
@@ -259,7 +218,7 @@ impl<'a> Chain<'a> {
         // SAFETY: the caller vouches for the memory. The first layer writes the first buffer, so the second is free.
         unsafe {
             if let [only] = parts
-                && let Some(x_stride) = only.in_order().filter(|_| self.across[0] != 0)
+                && let Some(x_stride) = only.in_order().filter(|_| self.shape.across[0] != 0)
             {
                 let done = across::run(&Pass { x: only.rows::<1>(rows.start)[0], x_stride, ..pass }, rows.len());
                 (rows.start, pass.y) = (rows.start + done, pass.y.add(done * n));

@@ -1,7 +1,8 @@
 //! One row through a chain, where the time goes into fetching weights and waiting for sums.
 
+use sofie_base::packing::gemm::PANEL;
+
 use super::{Layer, Pass, copy_padded};
-use crate::kernels::gemm::PANEL;
 use crate::kernels::gemm::block::Panels;
 use crate::kernels::gemm::tile::Sums;
 use crate::simd::{Kernel, Simd};

@@ -1,8 +1,9 @@
 //! A block of rows through a chain, in register tiles that are never partial.
 
+use sofie_base::packing::gemm::PANEL;
+
 use super::columns::Term;
 use super::{Layer, Pass, copy_padded};
-use crate::kernels::gemm::PANEL;
 use crate::kernels::gemm::block::Panels;
 use crate::kernels::gemm::tile::Sums;
 use crate::simd::{Kernel, Simd};

@@ -4,10 +4,12 @@ use std::vec;
 use std::vec::Vec;
 
 use proptest::prelude::*;
+use sofie_base::element::Buffer;
+use sofie_base::{Fault, Strided};
 
 use super::*;
-use crate::engine::{Buffer, Cpu};
 use crate::kernels::gemm::tests::{integers, naive, seeded};
+use crate::simd::{Context, Cpu};
 
 struct Negate;
 
@@ -25,8 +27,8 @@ fn network(widths: &[usize], rows: usize, mut x: Vec<f32>) -> (Vec<Layer>, Vec<f
         let (weights, bias, negated) = (integers(k * n, index), integers(n, index + 50), index % 2 == 1);
         let layer = Layer::new(k, n).clamp(0.0, 40.0);
         let layer = if negated { layer.then::<Negate>().skipping_zeros() } else { layer };
-        let mut out = vec![0.0; layer.packed_len()];
-        layer.pack(Strided::new(&weights, 0, &[n as isize, 1]), &bias, &mut out);
+        let mut out = vec![0.0; LayerShape::new(k, n).packed_len()];
+        LayerShape::new(k, n).pack(Strided::new(&weights, 0, &[n as isize, 1]), &bias, &mut out);
         packed.extend(out);
         layers.push(layer);
         let sign = if negated { -1.0 } else { 1.0 };
@@ -117,7 +119,7 @@ proptest! {
                 row.extend(&data[index.rem_euclid(own.unwrap_or(rows) as i64) as usize * width..][..width]);
             }
             let part = Columns::new(width, Strided::new(data, 0, strides));
-            columns.push(own.map_or(part, |own| part.picked(own, indices)));
+            columns.push(own.map_or(part, |own| part.gathered(own, indices)));
         }
         let (layers, weights, expected) = network(&[parts.iter().map(|part| part.0).sum(), n, 9], rows, joined.concat());
         for isa in Isa::available() {
@@ -135,7 +137,7 @@ fn an_index_out_of_range_is_refused() {
     let cx = &mut Context::new(Cpu::new(Isa::Portable, 1), &mut buffer);
     for (own, bad) in [(6, 6), (6, -7), (6, i64::MIN), (0, 0)] {
         let indices = [bad, 0];
-        let part = Columns::new(2, Strided::new(&[0.0; 12], 0, &[2, 1])).picked(own, &indices);
+        let part = Columns::new(2, Strided::new(&[0.0; 12], 0, &[2, 1])).gathered(own, &indices);
         assert_eq!(
             Chain::new(&layers).run_joined(cx, 2, &[part], &weights, &mut [0.0; 6]),
             Err(Fault::index(bad, own))

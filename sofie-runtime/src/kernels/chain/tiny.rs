@@ -4,27 +4,20 @@
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
+use sofie_base::packing::chain::{TINY_LAYERS, TINY_WIDTH};
+use sofie_base::{Fault, Strided};
+
 use super::one_row::{Strip, VECTORS};
 use super::{Chain, Layer, copy_padded};
-use crate::engine::{Aligned, Context, Fault};
 use crate::kernels::math::{decay, first_lanes};
-use crate::kernels::{Strided, rows};
-use crate::simd::{Isa, Kernel, Simd};
+use crate::kernels::reduction;
+use crate::simd::{Aligned, Context, Isa, Kernel, Simd};
 
-const MOST_LAYERS: usize = 8;
-const MOST_WIDTH: usize = 128;
-/// Floats of weights that stay in the first-level cache. With more, fetching them hides what this saves.
-const MOST_WEIGHTS: usize = 10 * 1024;
-
-/// A chain that [`suits`] this method.
+/// A chain that [is tiny](sofie_base::packing::chain::ChainShape::is_tiny).
 pub trait Tiny {
     const CHAIN: Chain<'static>;
     /// Whether the result is the softmax of the last layer's row.
     const SOFTMAX: bool = false;
-}
-
-pub const fn suits(chain: &Chain) -> bool {
-    chain.layers.len() <= MOST_LAYERS && chain.width <= MOST_WIDTH && chain.len <= MOST_WEIGHTS
 }
 
 /// [`Chain::run`], which also takes all but a single row.
@@ -36,22 +29,22 @@ pub fn run<T: Tiny>(
     weights: &[f32],
     y: &mut [f32],
 ) -> Result<(), Fault> {
-    const { assert!(suits(&T::CHAIN)) };
+    const { assert!(T::CHAIN.shape.is_tiny() && TINY_LAYERS == 8) };
     if rows != 1 {
         T::CHAIN.run(cx, rows, x, weights, y)?;
         if T::SOFTMAX {
-            rows::softmax(cx.cpu, [rows, T::CHAIN.sizes(rows)[2], 1], None, y);
+            reduction::softmax(cx.cpu, [rows, T::CHAIN.sizes(rows)[2], 1], None, y);
         }
         return Ok(());
     }
     let x = T::CHAIN.checked_row(x, weights, y)?.as_ptr();
     let (isa, weights, y) = (cx.cpu.isa, weights.as_ptr(), y.as_mut_ptr());
-    isa.run(Row::<T> { isa, x, weights, y, chain: PhantomData });
+    isa.run(TinyPass::<T> { isa, x, weights, y, chain: PhantomData });
     Ok(())
 }
 
 /// A row on its way, with operands that [`run`] has checked. `x` and `weights` are those of the next layer.
-struct Row<T> {
+struct TinyPass<T> {
     isa: Isa,
     x: *const f32,
     weights: *const f32,
@@ -59,19 +52,19 @@ struct Row<T> {
     chain: PhantomData<T>,
 }
 
-impl<T: Tiny> Kernel for Row<T> {
+impl<T: Tiny> Kernel for TinyPass<T> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(mut self, s: S) {
-        let mut buffers = MaybeUninit::<Aligned<[[f32; MOST_WIDTH]; 2]>>::uninit();
+        let mut buffers = MaybeUninit::<Aligned<[[f32; TINY_WIDTH]; 2]>>::uninit();
         let (first, n) = (buffers.as_mut_ptr().cast::<f32>(), T::CHAIN.sizes(1)[2]);
         // SAFETY: each buffer holds a padded row, and `run` has checked the operands.
         unsafe {
             macro_rules! layers {
                 ($($index:literal)*) => {$(
                     if const { $index < T::CHAIN.layers.len() } {
-                        self.layer::<S, $index>(s, first.add($index % 2 * MOST_WIDTH));
+                        self.layer::<S, $index>(s, first.add($index % 2 * TINY_WIDTH));
                     }
                 )*};
             }
@@ -87,7 +80,7 @@ const fn layer_of<T: Tiny>(index: usize) -> Layer {
     layers[if index < layers.len() { index } else { layers.len() - 1 }]
 }
 
-impl<T: Tiny> Row<T> {
+impl<T: Tiny> TinyPass<T> {
     /// # Safety
     /// The layers before have run, and a padded row is writable at `to`, apart from the last one's.
     #[inline(always)]
@@ -125,14 +118,14 @@ impl<T: Tiny> Row<T> {
     }
 }
 
-/// Unlike [`rows::softmax`], this knows its length when it is compiled, so the row stays in registers.
+/// Unlike [`reduction::softmax`], this knows its length when it is compiled, so the row stays in registers.
 ///
 /// # Safety
-/// As for [`copy_padded`], with `len` from 1 to [`MOST_WIDTH`].
+/// As for [`copy_padded`], with `len` from 1 to [`TINY_WIDTH`].
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 unsafe fn softmax<S: Simd>(s: S, from: *const f32, to: *mut f32, len: usize) {
-    let (vectors, mut row) = (len.div_ceil(S::LANES), [s.zero(); MOST_WIDTH / 4]);
+    let (vectors, mut row) = (len.div_ceil(S::LANES), [s.zero(); TINY_WIDTH / 4]);
     let (mut peak, mut sum) = (s.splat(f32::NEG_INFINITY), s.zero());
     for i in 0..vectors {
         // SAFETY: the caller vouches for the memory.

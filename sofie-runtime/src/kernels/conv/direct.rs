@@ -2,39 +2,18 @@
 //!
 //! Each box of inputs is copied with its padding, and one table of offsets then leads from any pixel to all its terms.
 
-use super::memory::{Operands, larger, spread, wanted_tasks, whole_lines};
-pub use super::panels::{pack, packed_len};
-use super::staging::{Boxes, Piece, is_compact};
-use super::window::product;
-use super::{Conv, panels};
-use crate::engine::{Context, Fault};
-use crate::kernels::gemm::block::{Block, Finish, Rows};
+use sofie_base::Fault;
+use sofie_base::packing::cache::whole_lines;
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::boxes::Piece;
+use sofie_base::packing::conv::direct::{boxes, len_with, packed_len, suits};
+use sofie_base::packing::gemm::PANEL;
+
+use super::memory::{Operands, group_panels, larger, spread, wanted_tasks};
+use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::block::{Finish, GemmBlock, LeftOperand};
 use crate::kernels::gemm::tile::{Sums, opaque};
-use crate::kernels::gemm::{Epilogue, PANEL};
-use crate::simd::{Isa, Kernel, Simd};
-
-/// Floats in a box of inputs, which shares the nearest cache with a strip of weights.
-const BUDGET: usize = 6 * 1024;
-/// Boxes are cut where every tile ends.
-const UNITS: [usize; 3] = [1, 2, 24];
-/// The most pixels in a tile.
-const TILE: usize = 8;
-
-/// Whether this method can compute the layer.
-pub fn suits(conv: &Conv) -> bool {
-    is_compact(conv)
-}
-
-/// Floats of scratch memory for one thread.
-pub fn scratch_len(conv: &Conv) -> usize {
-    len_with(conv, &Boxes::new(conv, UNITS, BUDGET, 0))
-}
-
-/// The last tile of a line computes pixels past its end and drops them. They read the spare floats after the copy.
-fn len_with(conv: &Conv, boxes: &Boxes) -> usize {
-    let pixels = boxes.volume().saturating_add(product([TILE, conv.axes[2].stride]));
-    whole_lines(conv.terms()).saturating_add(product([pixels, conv.channels]))
-}
+use crate::simd::{Context, Isa, Kernel, Simd};
 
 /// `output = epilogue(input ⋆ weights)`
 pub fn run(
@@ -46,9 +25,9 @@ pub fn run(
     output: &mut [f32],
 ) -> Result<(), Fault> {
     let weights = (packed, suits(conv).then(|| packed_len(conv)));
-    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
+    let Some(operands) = &Operands::checked(conv, input, weights, &epilogue, output)? else { return Ok(()) };
     let cpu = cx.cpu.for_work(conv.work());
-    let boxes = &Boxes::new(conv, UNITS, BUDGET, wanted_tasks(cpu));
+    let boxes = &boxes(conv, wanted_tasks(cpu));
     spread(cx, cpu, len_with(conv, boxes), boxes.tasks(conv), &|scratch, task| {
         let (piece, channels) = (&boxes.piece(conv, task), conv.channels);
         let (offsets, staged) = scratch.split_at_mut(whole_lines(conv.terms()));
@@ -98,13 +77,18 @@ impl Staged<'_> {
             let offset = conv.result_pixel(piece.image, at) * filters + filter;
             let first =
                 staged[(z * depth.stride * extent[1] + y * height.stride) * extent[2] * conv.channels..].as_ptr();
-            let block = Block {
+            let block = GemmBlock {
                 rows: piece.size[2],
                 columns: conv.filters,
                 taps: depth.kernel * height.kernel,
                 depth: run,
-                a: Rows::Shifted { first, stride: width.stride * conv.channels, shifts: offsets.as_ptr(), apart: run },
-                b: panels::of_group(conv, operands.weights, piece.group),
+                a: LeftOperand::Shifted {
+                    first,
+                    stride: width.stride * conv.channels,
+                    shifts: offsets.as_ptr(),
+                    apart: run,
+                },
+                b: group_panels(conv, operands.weights, piece.group),
                 y: operands.output.wrapping_add(offset),
                 y_stride: filters,
                 accumulate: false,
@@ -149,7 +133,7 @@ impl<const R: usize, const V: usize, const POOLED: bool> Kernel for Strip<'_, R,
     fn run<S: Simd>(self, s: S) -> usize {
         let Strip(&Staged { conv, operands, piece, extent, offsets, staged }, filter) = self;
         let (half, [depth, height, width]) = (R / 2, piece.size);
-        let weights = panels::of_group(conv, operands.weights, piece.group).at(0, filter);
+        let weights = group_panels(conv, operands.weights, piece.group).at(0, filter);
         let last = S::LANES.min(conv.filters - filter - (V - 1) * S::LANES);
         let (filter, filters) = (piece.group * conv.filters + filter, conv.filters * conv.groups);
         let mut lanes = [S::LANES; V];

@@ -2,38 +2,14 @@
 
 use core::ops::Range;
 
-use super::Conv;
-use super::depthwise::run::{PIXELS, Run};
+use sofie_base::Fault;
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::dots::{packed_len, suits};
+
+use super::depthwise::run::{PIXELS, PixelRun};
 use super::memory::{Operands, wanted_tasks};
-use super::window::product;
-use crate::engine::{Context, Fault};
 use crate::kernels::gemm::Epilogue;
-use crate::simd::{Kernel, Simd};
-
-/// Whether this method can compute the layer.
-pub fn suits(conv: &Conv) -> bool {
-    conv.groups == 1 && !conv.pooled
-}
-
-/// Floats in the packed weights.
-pub fn packed_len(conv: &Conv) -> usize {
-    product([conv.filters, conv.terms()])
-}
-
-/// Turns `weights` from `[filters, channels, taps]` to `[filters, taps, channels]`.
-pub fn pack(conv: &Conv, weights: &[f32], packed: &mut [f32]) -> Result<(), Fault> {
-    conv.check_packing(weights, packed, packed_len(conv))?;
-    let (taps, terms) = (conv.taps(), conv.terms());
-    for (at, &weight) in weights.iter().enumerate().take(packed_len(conv)) {
-        packed[at - at % terms + at % taps * conv.channels + at % terms / taps] = weight;
-    }
-    Ok(())
-}
-
-/// Floats of scratch memory for one thread.
-pub fn scratch_len(_: &Conv) -> usize {
-    0
-}
+use crate::simd::{Context, Kernel, Simd};
 
 /// `output = epilogue(input ⋆ weights)`
 pub fn run(
@@ -45,30 +21,30 @@ pub fn run(
     output: &mut [f32],
 ) -> Result<(), Fault> {
     let weights = (packed, suits(conv).then(|| packed_len(conv)));
-    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
-    let (cpu, runs, width) = (cx.cpu.for_work(conv.work().saturating_mul(2)), Run::count(conv), conv.axes[2]);
+    let Some(operands) = &Operands::checked(conv, input, weights, &epilogue, output)? else { return Ok(()) };
+    let (cpu, runs, width) = (cx.cpu.for_work(conv.work().saturating_mul(2)), PixelRun::count(conv), conv.axes[2]);
     let share = runs.div_ceil(wanted_tasks(cpu));
     cpu.parallel(runs.div_ceil(share), &|_, task| {
         let runs = task * share..runs.min((task + 1) * share);
         match (width.kernel, width.stride, width.dilation) {
-            (3, 1, 1) => cpu.isa.run(Runs::<3, 1>(conv, *operands, runs)),
-            _ => cpu.isa.run(Runs::<0, 0>(conv, *operands, runs)),
+            (3, 1, 1) => cpu.isa.run(DotsLoop::<3, 1>(conv, *operands, runs)),
+            _ => cpu.isa.run(DotsLoop::<0, 0>(conv, *operands, runs)),
         }
     });
     Ok(())
 }
 
-/// Runs of a layer whose operands have been checked. `K` and `STRIDE` are as for [`Run::add`].
-struct Runs<'a, const K: usize, const STRIDE: usize>(&'a Conv, Operands, Range<usize>);
+/// Runs of a layer whose operands have been checked. `K` and `STRIDE` are as for [`PixelRun::add`].
+struct DotsLoop<'a, const K: usize, const STRIDE: usize>(&'a Conv, Operands, Range<usize>);
 
-impl<const K: usize, const STRIDE: usize> Kernel for Runs<'_, K, STRIDE> {
+impl<const K: usize, const STRIDE: usize> Kernel for DotsLoop<'_, K, STRIDE> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Runs(conv, operands, runs) = self;
+        let DotsLoop(conv, operands, runs) = self;
         for run in runs {
-            let run = Run::new(conv, run);
+            let run = PixelRun::new(conv, run);
             for filter in 0..conv.filters {
                 let (mut sums, weights) = ([s.zero(); PIXELS], operands.weights.wrapping_add(filter * conv.terms()));
                 for channel in (0..conv.channels).step_by(S::LANES) {

@@ -2,27 +2,20 @@
 
 use core::ops::Range;
 
-use super::memory::{spread, wanted_tasks, whole_lines};
-pub use super::panels::{pack, packed_len};
-use super::window::{product, unravel};
-use super::{Conv, panels};
-use crate::engine::{Context, Fault};
+use sofie_base::Fault;
+use sofie_base::element::unravel;
+use sofie_base::packing::cache::whole_lines;
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::indirect::{most_pixels, packed_len, scratch_len, table_len};
+use sofie_base::packing::gemm::{STRIP, TILE_ROWS, even_share};
+
+use super::memory::{Operands, group_panels, spread, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
-use crate::kernels::gemm::block::{Block, Finish, Panels, Rows, STRIP, TILE_ROWS};
-use crate::kernels::gemm::blocking::even_share;
-use crate::simd::Isa;
+use crate::kernels::gemm::block::{Finish, GemmBlock, LeftOperand, Panels};
+use crate::simd::{Context, Isa};
 
 /// The most terms in one pass, so that a strip of weights stays in the nearest cache.
 const TERMS: usize = 512;
-/// The most pixels in a block, whose inputs then stay in the second-level cache.
-const PIXELS: usize = 120;
-/// The most pointers in a table, unless one tile needs more.
-const POINTERS: usize = 4096;
-
-/// Floats of scratch memory for one thread.
-pub fn scratch_len(conv: &Conv) -> usize {
-    Table::len(conv, most_pixels(conv))
-}
 
 /// `output = epilogue(input ⋆ weights)`
 pub fn run(
@@ -34,7 +27,7 @@ pub fn run(
     output: &mut [f32],
 ) -> Result<(), Fault> {
     let weights = (packed, (!conv.pooled).then(|| packed_len(conv)));
-    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
+    let Some(operands) = &Operands::checked(conv, input, weights, &epilogue, output)? else { return Ok(()) };
     let (cpu, pixels, width) = (cx.cpu.for_work(conv.work()), conv.pixels(), conv.filters * conv.groups);
     let height = even_share(pixels, most_pixels(conv), TILE_ROWS);
     let blocks = pixels.div_ceil(height);
@@ -56,15 +49,10 @@ pub fn run(
             };
             // SAFETY: the operands fit the layer, and these pixels and filters are this task's.
             unsafe {
-                table.multiply(cpu.isa, group, panels::of_group(conv, operands.weights, group).at(0, column), target)
+                table.multiply(cpu.isa, group, group_panels(conv, operands.weights, group).at(0, column), target)
             };
         }
     })
-}
-
-/// The height of the tallest block: a positive multiple of the tile's.
-pub(super) fn most_pixels(conv: &Conv) -> usize {
-    (POINTERS / conv.taps().max(1)).min(conv.pixels()).clamp(1, PIXELS).next_multiple_of(TILE_ROWS)
 }
 
 /// Where a block of results goes.
@@ -85,18 +73,10 @@ pub(super) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    const FLOATS_PER_POINTER: usize = size_of::<*const f32>().div_ceil(size_of::<f32>());
-
-    /// Floats of scratch memory that a table of this many pixels takes.
-    pub fn len(conv: &Conv, pixels: usize) -> usize {
-        let pointers = whole_lines(product([pixels, conv.taps(), Self::FLOATS_PER_POINTER]));
-        pointers.saturating_add(whole_lines(product([conv.channels, conv.groups])))
-    }
-
     /// `scratch` starts on a cache line.
     pub fn new(conv: &Conv, input: *const f32, pixels: Range<usize>, scratch: &'a mut [f32]) -> Self {
         let ([depth, height, width], taps, stride) = (conv.axes, conv.taps(), conv.channels * conv.groups);
-        let (zeros, rest) = scratch[..Self::len(conv, pixels.len())].split_at_mut(whole_lines(stride));
+        let (zeros, rest) = scratch[..table_len(conv, pixels.len())].split_at_mut(whole_lines(stride));
         zeros.fill(0.0);
         // SAFETY: any bits are a valid raw pointer, and `align_to_mut` sees to the alignment.
         let pointers = &mut unsafe { rest.align_to_mut::<*const f32>() }.1[..pixels.len() * taps];
@@ -124,7 +104,7 @@ impl<'a> Table<'a> {
     /// Multiplies the channels of one group by `weights`, which has a row for each tap and channel.
     ///
     /// # Safety
-    /// The input fits the table's layer, which has this group. `weights` and `target` are as [`Block::run`] demands.
+    /// The input fits the table's layer, which has this group. `weights` and `target` are as [`GemmBlock::run`] demands.
     pub unsafe fn multiply(&self, isa: Isa, group: usize, weights: Panels, target: Target) {
         let depth = even_share(self.channels, TERMS, 1);
         let taps = even_share(self.taps, TERMS / depth, 1);
@@ -135,12 +115,12 @@ impl<'a> Table<'a> {
                 let end = start + taps * depth;
                 let last = end == self.taps * self.channels;
                 let (pointers, offset) = (self.pointers[tap..].as_ptr(), group * self.channels + channel);
-                let block = Block {
+                let block = GemmBlock {
                     rows: self.pixels,
                     columns: target.columns,
                     taps,
                     depth,
-                    a: Rows::Table { pointers, stride: self.taps, offset },
+                    a: LeftOperand::Table { pointers, stride: self.taps, offset },
                     b: weights.at(start, 0),
                     y: target.y,
                     y_stride: target.stride,

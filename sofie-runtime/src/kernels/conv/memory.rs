@@ -1,11 +1,14 @@
 //! How the window kernels reach memory: checked operands, each thread's scratch, and vectors of channels.
 
-use crate::engine::{Context, Cpu, Fault};
-use crate::kernels::gemm::block::Finish;
-use crate::simd::Simd;
+use sofie_base::Fault;
+use sofie_base::element::{holds, product};
+use sofie_base::packing::cache::whole_lines;
+use sofie_base::packing::conv::{Conv, FEWEST_CHANNELS, panels};
+use sofie_base::reference::window::Axis;
 
-/// Floats in a cache line.
-pub(crate) const LINE: usize = 16;
+use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::block::{Finish, Panels};
+use crate::simd::{Context, Cpu, Simd};
 
 /// The operands of a layer whose lengths have been checked.
 #[derive(Clone, Copy)]
@@ -20,6 +23,29 @@ pub(crate) struct Operands {
 unsafe impl Sync for Operands {}
 
 impl Operands {
+    /// The operands as pointers, once they are proved to fit. `None` if the result is empty. `packed_len` is `None` if
+    /// the calling method cannot compute this layer.
+    #[inline]
+    pub fn checked(
+        conv: &Conv,
+        input: &[f32],
+        (packed, packed_len): (&[f32], Option<usize>),
+        epilogue: &Epilogue,
+        output: &mut [f32],
+    ) -> Result<Option<Self>, Fault> {
+        conv.axes.iter().try_for_each(Axis::check)?;
+        let len = conv.result_len();
+        holds(input.len(), conv.input_len())?;
+        holds(packed.len(), packed_len.ok_or_else(|| conv.unsuited())?)?;
+        holds(output.len(), len)?;
+        epilogue.bias.map_or(Ok(()), |bias| holds(bias.len(), product([conv.filters, conv.groups])))?;
+        epilogue.residual.map_or(Ok(()), |residual| holds(residual.len(), len))?;
+        let finish = Finish::new(epilogue, 0, 0);
+        let operands =
+            Operands { input: input.as_ptr(), weights: packed.as_ptr(), output: output.as_mut_ptr(), finish };
+        Ok((len > 0).then_some(operands))
+    }
+
     /// The bias of `count` channels from `channel` on.
     ///
     /// # Safety
@@ -89,9 +115,6 @@ pub(crate) unsafe fn write<S: Simd>(s: S, to: *mut f32, count: usize, x: S::F32)
     unsafe { if S::LANES < 16 && count == S::LANES { s.write(to, x) } else { s.write_part(to, count, x) } }
 }
 
-/// The fewest channels that [`vector_at`] serves.
-pub(crate) const FEWEST_CHANNELS: usize = 8;
-
 /// The first channel and the lanes of the vector that covers `channel` and on, of `channels >= FEWEST_CHANNELS`.
 ///
 /// Where masks are slow, the last vector steps back to overlap the one before, so that the count is a constant.
@@ -108,18 +131,6 @@ pub(crate) fn vector_at<S: Simd>(channel: usize, channels: usize) -> (usize, usi
 #[inline(always)]
 pub(crate) fn larger<S: Simd>(s: S, a: S::F32, b: S::F32) -> S::F32 {
     s.select(s.eq(a, a), s.max(a, b), a)
-}
-
-/// `len` rounded up to whole cache lines.
-#[inline]
-pub(crate) fn whole_lines(len: usize) -> usize {
-    len.div_ceil(LINE).saturating_mul(LINE)
-}
-
-/// At least `len` floats, in an odd number of cache lines: arrays that far apart do not compete for cache sets.
-#[inline]
-pub(crate) fn odd_lines(len: usize) -> usize {
-    whole_lines(len) | LINE
 }
 
 /// Calls `work(scratch, task)` for each task, with `len` floats of scratch that no other thread has.
@@ -147,4 +158,10 @@ pub(crate) fn spread(
 #[inline]
 pub(crate) fn wanted_tasks(cpu: Cpu) -> usize {
     if cpu.threads() == 1 { 1 } else { cpu.threads().saturating_mul(4) }
+}
+
+/// The packed matrix of one group.
+#[inline]
+pub(super) fn group_panels(conv: &Conv, packed: *const f32, group: usize) -> Panels {
+    Panels::packed(packed.wrapping_add(group * panels::group_len(conv)), conv.terms(), conv.filters)
 }

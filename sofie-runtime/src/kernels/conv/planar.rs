@@ -3,42 +3,15 @@
 //! Each box of inputs is copied with its padding, one plane for each channel. A slice of the box is then one long
 //! line: the sums that straddle two of its rows are computed like the others and dropped.
 
-use super::memory::{LINE, Operands, clamped, odd_lines, spread, wanted_tasks, whole_lines};
-pub use super::panels::{pack, packed_len};
-use super::staging::{Boxes, Piece, is_compact};
-use super::window::product;
-use super::{Conv, panels};
-use crate::engine::{Context, Fault};
-use crate::kernels::gemm::{Epilogue, panel_width};
-use crate::simd::{Kernel, Simd};
+use sofie_base::Fault;
+use sofie_base::packing::cache::odd_lines;
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::boxes::Piece;
+use sofie_base::packing::conv::planar::{boxes, packed_len, parts, suits};
 
-/// Floats in a box of inputs, which stays in the second-level cache.
-const BUDGET: usize = 128 * 1024;
-const UNITS: [usize; 3] = [1, 1, 64];
-/// The most positions in a tile, and so the most that one reaches past the end of a line.
-const TILE: usize = 8 * LINE;
-
-/// Whether this method can compute the layer.
-pub fn suits(conv: &Conv) -> bool {
-    is_compact(conv) && conv.filters <= 8 && conv.axes[1].stride == 1 && conv.axes[2].stride == 1 && !conv.pooled
-}
-
-/// Floats of scratch memory for one thread.
-pub fn scratch_len(conv: &Conv) -> usize {
-    parts(conv, &boxes(conv, 0)).into_iter().fold(0, usize::saturating_add)
-}
-
-/// With very few channels the sums are the larger part of a box, so it is kept smaller.
-fn boxes(conv: &Conv, tasks: usize) -> Boxes {
-    Boxes::new(conv, UNITS, BUDGET.min(conv.channels.saturating_mul(4096)), tasks)
-}
-
-/// The lengths of the offsets, of the sums of one slice, and of the planes.
-fn parts(conv: &Conv, boxes: &Boxes) -> [usize; 3] {
-    let sums = whole_lines(product([boxes.extent[1], boxes.extent[2]]).saturating_add(TILE));
-    let planes = product([odd_lines(boxes.volume()), conv.channels]).saturating_add(TILE);
-    [whole_lines(conv.terms()), product([sums, panel_width(conv.filters)]), planes]
-}
+use super::memory::{Operands, clamped, group_panels, spread, wanted_tasks};
+use crate::kernels::gemm::Epilogue;
+use crate::simd::{Context, Kernel, Simd};
 
 /// `output = epilogue(input ⋆ weights)`
 pub fn run(
@@ -50,7 +23,7 @@ pub fn run(
     output: &mut [f32],
 ) -> Result<(), Fault> {
     let weights = (packed, suits(conv).then(|| packed_len(conv)));
-    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
+    let Some(operands) = &Operands::checked(conv, input, weights, &epilogue, output)? else { return Ok(()) };
     let cpu = cx.cpu.for_work(conv.work().saturating_mul(2));
     let boxes = &boxes(conv, cpu.threads().min(wanted_tasks(cpu)));
     let lens = parts(conv, boxes);
@@ -117,7 +90,7 @@ impl<const M: usize, const V: usize> Kernel for Slices<'_, M, V> {
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) {
         let Slices(staged @ Staged { conv, operands, piece, extent, offsets, planes }, sums) = self;
-        let weights = panels::of_group(conv, operands.weights, piece.group).first;
+        let weights = group_panels(conv, operands.weights, piece.group).first;
         let ([depth, height, width], sums_len) = (piece.size, sums.len() / M);
         for z in 0..depth {
             let slice = planes[z * conv.axes[0].stride * extent[1] * extent[2]..].as_ptr();

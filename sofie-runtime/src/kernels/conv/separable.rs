@@ -2,38 +2,38 @@
 
 use core::ops::Range;
 
-use super::memory::{Operands, spread, whole_lines};
-use super::window::{Axis, holds, product};
-use super::{Conv, depthwise};
-use crate::engine::{Context, Fault};
-use crate::kernels::gemm::block::{Finish, Panels};
-use crate::kernels::gemm::blocking::{Product, even_share};
-use crate::kernels::gemm::{self, Epilogue};
-use crate::simd::Isa;
+use sofie_base::element::{holds, product};
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::separable::{band_height, band_lens, scratch_len, suits};
+use sofie_base::packing::gemm::even_share;
+use sofie_base::reference::window::Axis;
+use sofie_base::{Fault, packing};
 
-/// Floats in a band of both wide tensors, which stays in the second-level cache beside the weights.
-const BUDGET: usize = 48 * 1024;
-/// The fewest pixels in a band that repay reading the pointwise weights.
-const FEWEST_PIXELS: usize = 84;
+use super::depthwise;
+use super::memory::{Operands, spread};
+use crate::kernels::gemm::block::{Finish, Panels};
+use crate::kernels::gemm::blocking::Gemm;
+use crate::kernels::gemm::{self, Epilogue};
+use crate::simd::{Context, Isa};
 
 /// The weights of one of the three layers. Only the last may have a residual.
 #[derive(Clone, Copy, Debug)]
 pub struct Stage<'a> {
-    /// The channels on the narrow side of a pointwise layer.
-    pub narrow: usize,
+    /// The channels on the side of a pointwise layer that is not the depthwise layer's.
+    pub outer: usize,
     pub packed: &'a [f32],
     pub epilogue: Epilogue<'a>,
 }
 
 impl<'a> Stage<'a> {
     #[inline]
-    pub const fn new(narrow: usize, packed: &'a [f32], epilogue: Epilogue<'a>) -> Self {
-        Self { narrow, packed, epilogue }
+    pub const fn new(outer: usize, packed: &'a [f32], epilogue: Epilogue<'a>) -> Self {
+        Self { outer, packed, epilogue }
     }
 
     /// Proves that this stage multiplies `k` channels into `n`, with `len` elements of residual at most.
     fn check(&self, [k, n]: [usize; 2], len: usize) -> Result<(), Fault> {
-        holds(self.packed.len(), gemm::packed_len(k, n))?;
+        holds(self.packed.len(), packing::gemm::packed_len(k, n))?;
         if self.epilogue.fits(n, len) { Ok(()) } else { Err(gemm::misfit([len, k, n])) }
     }
 
@@ -43,35 +43,10 @@ impl<'a> Stage<'a> {
     /// The stage has been checked for these sizes, and these rows are readable and writable.
     unsafe fn multiply(&self, isa: Isa, [k, n]: [usize; 2], rows: Range<usize>, from: *const f32, to: *mut f32) {
         let (sizes, b) = ([rows.end, k, n], Panels::packed(self.packed.as_ptr(), k, n));
-        let product =
-            Product { sizes, first: from, stride: k as isize, b, epilogue: self.epilogue, y: to, y_stride: n };
+        let product = Gemm { sizes, first: from, stride: k as isize, b, epilogue: self.epilogue, y: to, y_stride: n };
         // SAFETY: the caller vouches for the operands.
         unsafe { product.part(isa, rows, 0..n) };
     }
-}
-
-/// Whether this method can compute the depthwise layer `conv` with its neighbours.
-pub fn suits(conv: &Conv) -> bool {
-    depthwise::suits(conv) && conv.axes[0] == Axis::UNIT
-}
-
-/// Floats of scratch memory for one thread.
-pub fn scratch_len(conv: &Conv) -> usize {
-    let [before, after] = band_lens(conv, band_height(conv));
-    before.saturating_add(after)
-}
-
-fn band_height(conv: &Conv) -> usize {
-    let [_, height, width] = conv.axes;
-    let line = product([product([height.stride, width.input]).saturating_add(width.output), conv.groups]);
-    (BUDGET / line.max(1)).max(FEWEST_PIXELS.div_ceil(width.output.max(1))).min(height.output).max(1)
-}
-
-/// The lengths of a band of the depthwise layer's input and output.
-fn band_lens(conv: &Conv, lines: usize) -> [usize; 2] {
-    let [_, height, width] = conv.axes;
-    let before = product([height.span(lines).min(height.input), width.input, conv.groups]);
-    [whole_lines(before), product([lines, width.output, conv.groups])]
 }
 
 /// `output = project(depthwise(expand(input)))`, where `conv` is the shape of the depthwise layer.
@@ -84,23 +59,23 @@ pub fn run(
     project: Stage,
     output: &mut [f32],
 ) -> Result<(), Fault> {
-    let ([_, height, width], wide) = (conv.axes, conv.groups);
-    let narrow = expand.map_or(wide, |expand| expand.narrow);
+    let ([_, height, width], inner) = (conv.axes, conv.groups);
+    let outer = expand.map_or(inner, |expand| expand.outer);
     conv.axes.iter().try_for_each(Axis::check)?;
-    if !suits(conv) || epilogue.residual.is_some() || !epilogue.fits(wide, 0) {
+    if !suits(conv) || epilogue.residual.is_some() || !epilogue.fits(inner, 0) {
         return Err(conv.unsuited());
     }
-    let len = product([conv.pixels(), project.narrow]);
-    holds(input.len(), product([conv.batch, height.input, width.input, narrow]))?;
-    holds(packed.len(), depthwise::packed_len(conv))?;
+    let len = product([conv.pixels(), project.outer]);
+    holds(input.len(), product([conv.batch, height.input, width.input, outer]))?;
+    holds(packed.len(), packing::conv::depthwise::packed_len(conv))?;
     holds(output.len(), len)?;
-    expand.map_or(Ok(()), |expand| expand.check([narrow, wide], usize::MAX))?;
-    project.check([wide, project.narrow], len)?;
+    expand.map_or(Ok(()), |expand| expand.check([outer, inner], usize::MAX))?;
+    project.check([inner, project.outer], len)?;
     if len == 0 {
         return Ok(());
     }
 
-    let cpu = cx.cpu.for_work(product([conv.pixels(), wide, project.narrow.saturating_add(conv.taps())]));
+    let cpu = cx.cpu.for_work(product([conv.pixels(), inner, project.outer.saturating_add(conv.taps())]));
     // Each part expands the lines that it shares with the one above again, so there are no more parts than threads.
     let share = height.output.div_ceil(cpu.threads().div_ceil(conv.batch));
     let (parts, lines) = (height.output.div_ceil(share), even_share(share, band_height(conv), 1));
@@ -109,19 +84,19 @@ pub fn run(
     spread(cx, cpu, scratch_len(conv), conv.batch * parts, &|scratch, task| {
         let (image, first) = (task / parts, task % parts * share);
         let (before, after) = scratch.split_at_mut(band_lens(conv, lines)[0]);
-        let (end, line_len, mut held) = (height.output.min(first + share), width.input * wide, 0..0_usize);
+        let (end, line_len, mut held) = (height.output.min(first + share), width.input * inner, 0..0_usize);
         for y in (first..end).step_by(lines) {
             let count = lines.min(end - y);
             let inside = |at: isize| at.clamp(0, height.input as isize) as usize;
             let needed = inside(height.start(y))..inside(height.start(y) + height.span(count) as isize);
-            let line_at = |line: usize| all.input.wrapping_add((image * height.input + line) * width.input * narrow);
+            let line_at = |line: usize| all.input.wrapping_add((image * height.input + line) * width.input * outer);
             let mut source = line_at(needed.start);
             if let Some(expand) = expand {
                 let kept = held.end.saturating_sub(needed.start);
                 before.copy_within((held.len() - kept) * line_len..held.len() * line_len, 0);
                 let rows = kept * width.input..needed.len() * width.input;
                 // SAFETY: these lines are in the input, and `before` holds a band.
-                unsafe { expand.multiply(cpu.isa, [narrow, wide], rows, source, before.as_mut_ptr()) };
+                unsafe { expand.multiply(cpu.isa, [outer, inner], rows, source, before.as_mut_ptr()) };
                 (source, held) = (before.as_ptr(), needed.clone());
             }
             let pad = needed.start as isize - height.start(y);
@@ -134,8 +109,8 @@ pub fn run(
             unsafe {
                 depthwise::part(cpu.isa, &band, &operands, 0..depthwise::runs(&band));
                 let (rows, from) =
-                    (pixel..pixel + count * width.output, after.as_ptr().wrapping_sub(pixel.wrapping_mul(wide)));
-                project.multiply(cpu.isa, [wide, project.narrow], rows, from, all.output);
+                    (pixel..pixel + count * width.output, after.as_ptr().wrapping_sub(pixel.wrapping_mul(inner)));
+                project.multiply(cpu.isa, [inner, project.outer], rows, from, all.output);
             }
         }
     })

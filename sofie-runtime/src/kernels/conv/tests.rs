@@ -3,15 +3,16 @@
 use std::vec;
 use std::vec::Vec;
 
+use sofie_base::element::{Buffer, Number, unravel};
+use sofie_base::packing::conv::Conv;
+use sofie_base::reference::window::Axis;
+use sofie_base::{Fault, Strided, packing};
+
 use super::separable::Stage;
-use super::window::unravel;
 use super::*;
-use crate::engine::{Buffer, Context, Cpu, Fault};
-use crate::kernels::Strided;
 use crate::kernels::gemm::{self, Epilogue};
-use crate::kernels::integer::Left;
-use crate::ops::scalar::Number;
-use crate::simd::Isa;
+use crate::kernels::int8::Quantized;
+use crate::simd::{Context, Cpu, Isa};
 
 /// A seeded source of sizes and operands.
 pub(crate) struct Dice(pub u64);
@@ -134,10 +135,10 @@ macro_rules! check {
         let epilogue = dice.pick(&[Epilogue::NONE, Epilogue::NONE.bias(&bias).relu(), full]);
         let expected =
             finished(&naive(&conv, stringify!($method) == "transposed", &input, &weights, |w, x| w * x), &epilogue);
-        let mut packed = vec![f32::NAN; $method::packed_len(&conv)];
-        $method::pack(&conv, &weights, &mut packed).unwrap();
+        let mut packed = vec![f32::NAN; packing::conv::$method::packed_len(&conv)];
+        packing::conv::$method::pack(&conv, &weights, &mut packed).unwrap();
         let kernel = |cx: &mut Context, output: &mut [f32]| $method::run(cx, &conv, &input, &packed, epilogue, output);
-        for output in on_every_cpu(expected.len(), $method::scratch_len(&conv), kernel) {
+        for output in on_every_cpu(expected.len(), packing::conv::$method::scratch_len(&conv), kernel) {
             assert!(are_same(&output, &expected), "{conv:?}");
         }
     }};
@@ -171,7 +172,7 @@ fn direct_matches_the_naive_sum() {
     let dice = &mut Dice(3);
     for _ in 0..100 {
         let conv = Conv { pooled: dice.below(3) == 0, ..any_layer(dice) };
-        if direct::suits(&conv) {
+        if packing::conv::direct::suits(&conv) {
             check!(direct, conv, dice);
         }
     }
@@ -211,10 +212,10 @@ impl<const KERNEL: usize, const POOLED: bool, const WINOGRAD: bool> paired::Laye
 }
 
 /// A layer whose pixels share a vector where that has twice as many lanes as there are filters.
-struct Narrow<const CHANNELS: usize, const FILTERS: usize, const WIDTH: usize, const POOLED: bool>;
+struct FewFilters<const CHANNELS: usize, const FILTERS: usize, const WIDTH: usize, const POOLED: bool>;
 
 impl<const CHANNELS: usize, const FILTERS: usize, const WIDTH: usize, const POOLED: bool> paired::Layer
-    for Narrow<CHANNELS, FILTERS, WIDTH, POOLED>
+    for FewFilters<CHANNELS, FILTERS, WIDTH, POOLED>
 {
     const CONV: Conv = Conv {
         pooled: POOLED,
@@ -235,10 +236,10 @@ fn check_paired<L: paired::Layer>(dice: &mut Dice) {
             |(image, [channel, place]): (usize, [usize; 2])| input[(image * places + place) * conv.channels + channel];
         input = (0..input.len()).map(|at| last(unravel(at, [conv.channels, places]))).collect();
     }
-    let mut packed = vec![f32::NAN; paired::packed_len(&conv, L::WINOGRAD)];
-    paired::pack(&conv, L::WINOGRAD, &weights, &mut packed).unwrap();
+    let mut packed = vec![f32::NAN; packing::conv::paired::packed_len(&conv, L::WINOGRAD)];
+    packing::conv::paired::pack(&conv, L::WINOGRAD, &weights, &mut packed).unwrap();
     let kernel = |cx: &mut Context, y: &mut [f32]| paired::run::<L>(cx, conv.batch, &input, &packed, epilogue, y);
-    for output in on_every_cpu(expected.len(), paired::scratch_len(&conv, L::WINOGRAD), kernel) {
+    for output in on_every_cpu(expected.len(), packing::conv::paired::scratch_len(&conv, L::WINOGRAD), kernel) {
         assert!(output == expected, "{conv:?}");
     }
 }
@@ -248,11 +249,11 @@ fn paired_matches_the_naive_sum() {
     let dice = &mut Dice(9);
     check_paired::<Fixed<3, false, true>>(dice);
     check_paired::<Fixed<2, true, false>>(dice);
-    check_paired::<Narrow<1, 8, 31, true>>(dice);
-    check_paired::<Narrow<2, 1, 6, true>>(dice);
-    check_paired::<Narrow<3, 2, 30, false>>(dice);
-    check_paired::<Narrow<1, 3, 14, false>>(dice);
-    check_paired::<Narrow<1, 4, 7, false>>(dice);
+    check_paired::<FewFilters<1, 8, 31, true>>(dice);
+    check_paired::<FewFilters<2, 1, 6, true>>(dice);
+    check_paired::<FewFilters<3, 2, 30, false>>(dice);
+    check_paired::<FewFilters<1, 3, 14, false>>(dice);
+    check_paired::<FewFilters<1, 4, 7, false>>(dice);
 }
 
 #[test]
@@ -270,12 +271,12 @@ fn bytes_match_the_naive_sum() {
             (0..weights.len()).map(|at| f32::from(weight(unravel(at, sizes))) - f32::from(point)).collect();
         let centred: Vec<f32> = input.iter().map(|&x| f32::from(x) - f32::from(zero)).collect();
         let expected = naive(&conv, false, &centred, &floats, |w, x| w * x);
-        let (mut packed, ones) = (vec![-1; bytes::packed_len(&conv)], vec![1.0; width]);
-        bytes::pack(&conv, &weights, &vec![point; width], &mut packed).unwrap();
+        let (mut packed, ones) = (vec![-1; packing::conv::int8::packed_len(&conv)], vec![1.0; width]);
+        packing::conv::int8::pack(&conv, &weights, &vec![point; width], &mut packed).unwrap();
         let kernel = |cx: &mut Context, y: &mut [f32]| {
-            bytes::scaled(cx, &conv, Left::new(&input, zero), &packed, &ones, Epilogue::NONE, y)
+            int8::scaled(cx, &conv, Quantized::new(&input, zero), &packed, &ones, Epilogue::NONE, y)
         };
-        for output in on_every_cpu(expected.len(), bytes::scratch_len(&conv), kernel) {
+        for output in on_every_cpu(expected.len(), packing::conv::int8::scratch_len(&conv), kernel) {
             assert!(output == expected, "{conv:?}");
         }
     }
@@ -315,16 +316,16 @@ fn separable_matches_its_three_layers() {
         let expected = layer(Conv::new(conv.pixels(), [], wide, 3), &layer(conv, &expanded, 1, &inner), 2, &outer);
 
         let [first, last] = [(2, wide, 0), (wide, 3, 2)].map(|(k, n, i)| {
-            let mut packed = vec![0.0; gemm::packed_len(k, n)];
+            let mut packed = vec![0.0; packing::gemm::packed_len(k, n)];
             gemm::pack(k, n, Strided::new(&weights[i], 0, &[1, k as isize]), &mut packed);
             packed
         });
-        let mut middle = vec![0.0; depthwise::packed_len(&conv)];
-        depthwise::pack(&conv, &weights[1], &mut middle).unwrap();
+        let mut middle = vec![0.0; packing::conv::depthwise::packed_len(&conv)];
+        packing::conv::depthwise::pack(&conv, &weights[1], &mut middle).unwrap();
         let (expand, project) = (expands.then_some(Stage::new(2, &first, inner)), Stage::new(3, &last, outer));
         let kernel =
             |cx: &mut Context, y: &mut [f32]| separable::run(cx, &conv, &input, expand, (&middle, inner), project, y);
-        for output in on_every_cpu(expected.len(), separable::scratch_len(&conv), kernel) {
+        for output in on_every_cpu(expected.len(), packing::conv::separable::scratch_len(&conv), kernel) {
             assert!(output == expected, "{conv:?}");
         }
     }
@@ -338,12 +339,12 @@ fn check_winograd(conv: Conv, tile: usize, dice: &mut Dice) {
     let (bias, residual) = (reals(conv.filters, 0.5), reals(conv.result_len(), 0.5));
     let epilogue = dice.pick(&[Epilogue::NONE, Epilogue::NONE.bias(&bias).residual(&residual).clamp(-0.5, 1.0)]);
     let expected = finished(&naive(&conv, false, &input, &weights, |w, x| w * x), &epilogue);
-    let mut packed = vec![f32::NAN; winograd::packed_len(&conv, tile)];
-    winograd::pack(&conv, tile, &weights, &mut packed).unwrap();
+    let mut packed = vec![f32::NAN; packing::conv::winograd::packed_len(&conv, tile)];
+    packing::conv::winograd::pack(&conv, tile, &weights, &mut packed).unwrap();
     // No input exceeds 1.
     let norms: Vec<f32> = weights.chunks(conv.terms()).map(|filter| filter.iter().map(|w| w.abs()).sum()).collect();
     let kernel = |cx: &mut Context, y: &mut [f32]| winograd::run(cx, &conv, tile, &input, &packed, epilogue, y);
-    for output in on_every_cpu(expected.len(), winograd::scratch_len(&conv, tile), kernel) {
+    for output in on_every_cpu(expected.len(), packing::conv::winograd::scratch_len(&conv, tile), kernel) {
         for ((actual, expected), norm) in output.iter().zip(&expected).zip(norms.iter().cycle()) {
             assert!((actual - expected).abs() <= winograd::ERROR_BOUND * norm, "{actual} {expected} {tile} {conv:?}");
         }

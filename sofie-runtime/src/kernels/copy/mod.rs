@@ -6,12 +6,11 @@ mod tests;
 mod transpose;
 
 use bytemuck::Pod;
-pub(super) use plane::Plane;
+use sofie_base::{MAX_RANK, Strided};
 
-use super::Strided;
 use super::walk::{self, Shared, last_two};
-use crate::MAX_RANK;
-use crate::engine::Cpu;
+use crate::simd::Cpu;
+pub(super) use plane::Plane;
 
 /// What moving a byte costs, in the units of [`Cpu::for_work`].
 const WORK_PER_BYTE: usize = 2;

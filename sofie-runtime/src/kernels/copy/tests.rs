@@ -2,9 +2,11 @@
 
 use std::vec::Vec;
 
+use sofie_base::Strided;
+
 use super::*;
 use crate::kernels::layouts::{Random, cpus};
-use crate::simd::Isa;
+use crate::simd::{Cpu, Isa};
 
 fn check<const BYTES: usize>(random: &mut Random, shape: &[usize]) {
     let (from, to) = (random.layout(shape, true), random.layout(shape, false));
@@ -13,6 +15,10 @@ fn check<const BYTES: usize>(random: &mut Random, shape: &[usize]) {
     for index in 0..shape.iter().product() {
         expected[to.position(shape, index)] = data[from.position(shape, index)];
     }
+    let mut dense = std::vec![[255; BYTES]; shape.iter().product()];
+    sofie_base::reference::copy::copy(shape, from.over(&data), &mut dense);
+    let is_right = |(index, element): (usize, &[u8; BYTES])| *element == data[from.position(shape, index)];
+    assert!(dense.iter().enumerate().all(is_right), "the reference, {shape:?}, {from:?}");
     for cpu in cpus() {
         let mut got = std::vec![[255; BYTES]; to.len];
         copy(cpu, shape, from.over(&data), &mut got, to.offset, &to.strides);

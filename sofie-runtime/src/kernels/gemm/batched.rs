@@ -2,19 +2,16 @@
 
 use core::ops::Range;
 
-use super::block::{Panels, TILE_ROWS};
-use super::blocking::{Product, copy_rows};
+use sofie_base::packing::gemm::{PANEL, TILE_ROWS, matmul_scratch, packed_len};
+use sofie_base::{Fault, Strided};
+
+use super::block::Panels;
+use super::blocking::{Gemm, copy_rows};
 use super::dots::Dots;
 use super::pack::pack_from;
-use super::{Epilogue, PANEL, misfit, packed_len};
-use crate::engine::{Context, Cpu, Fault};
-use crate::kernels::Strided;
+use super::{Epilogue, misfit};
 use crate::kernels::walk::{Shared, last_two};
-
-/// The most floats of scratch memory that [`matmul`] takes on each thread.
-pub const fn matmul_scratch([m, k, n]: [usize; 3]) -> usize {
-    packed_len(k, n).saturating_add(m.saturating_mul(k)).saturating_add(PANEL) / PANEL * PANEL
-}
+use crate::simd::{Context, Cpu};
 
 /// `y = epilogue(a × b)` at each index of `batch`. `a` is `[batch…, m, k]`, `b` is `[batch…, k, n]`, `y` is row-major.
 pub fn matmul(
@@ -91,7 +88,7 @@ impl Stack<'_> {
             let residual = self.epilogue.residual.map(|all| &all[index * m * n..]);
             // SAFETY: the caller vouches for the operands and the room.
             unsafe {
-                let mut product = Product {
+                let mut product = Gemm {
                     sizes: self.sizes,
                     first: a,
                     stride: a_strides[0],
@@ -166,15 +163,9 @@ fn count<T>(
 ) -> Result<Option<usize>, Fault> {
     let count = batch.iter().fold(1usize, |count, &size| count.saturating_mul(size));
     let len = count.saturating_mul(m).saturating_mul(n);
-    let covers = |operand: &Strided<T>, matrix: [usize; 2]| {
-        let mut shape = [0; crate::MAX_RANK + 2];
-        let Some(shape) = shape.get_mut(..batch.len() + 2) else { return false };
-        shape.iter_mut().zip(batch.iter().chain(&matrix)).for_each(|(to, from)| *to = *from);
-        operand.covers(shape)
-    };
     match len {
         0 => Ok(None),
-        _ if len <= room && covers(a, [m, k]) && covers(b, [k, n]) => Ok(Some(count)),
+        _ if len <= room && a.covers_stack(batch, [m, k]) && b.covers_stack(batch, [k, n]) => Ok(Some(count)),
         _ => Err(misfit(sizes)),
     }
 }

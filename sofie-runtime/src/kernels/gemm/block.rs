@@ -1,23 +1,20 @@
 //! The micro-kernel's interface: one block of a product, described by raw pointers.
 //!
-//! The caller chooses blocks that suit the caches and the threads. [`Block::run`] cuts a block into register tiles:
+//! The caller chooses blocks that suit the caches and the threads. [`GemmBlock::run`] cuts a block into register tiles:
 //! strip by strip of columns, and down the rows within a strip. So a strip of B is reused from the nearest cache, and
 //! the block's rows of A should fit in the second level. Every element is summed in the order of `k` whatever the
 //! tile, and accumulating resumes that sum, so the way a product is cut into blocks never changes a bit of it.
 
 use core::ptr;
 
-use super::{Epilogue, PANEL, panel_width, tile};
-use crate::simd::Isa;
+use sofie_base::packing::gemm::{PANEL, panel_width};
 
-/// Rows in a full tile. Blocks of a multiple of this run fastest.
-pub(crate) const TILE_ROWS: usize = 6;
-/// A multiple of the columns in a full tile, on every instruction set.
-pub(crate) const STRIP: usize = 64;
+use super::{Epilogue, tile};
+use crate::simd::Isa;
 
 /// Where the rows of A are. Each row is `taps` runs of `depth` adjacent elements.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Rows<T = f32> {
+pub(crate) enum LeftOperand<T = f32> {
     /// Row `r` is at `first + r * stride`. There is one tap.
     Strided { first: *const T, stride: isize },
     /// Tap `t` of row `r` is at `pointers[r * stride + t] + offset`. Padding points to zeros.
@@ -74,12 +71,12 @@ impl Finish {
 
 /// `y = finish(a × b)`, or `y = finish(y + a × b)` when accumulating. Any size may be 0.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Block {
+pub(crate) struct GemmBlock {
     pub rows: usize,
     pub columns: usize,
     pub taps: usize,
     pub depth: usize,
-    pub a: Rows,
+    pub a: LeftOperand,
     pub b: Panels,
     pub y: *mut f32,
     pub y_stride: usize,
@@ -89,7 +86,7 @@ pub(crate) struct Block {
     pub next: *const f32,
 }
 
-impl Block {
+impl GemmBlock {
     /// Asks for some cache lines of the result and of the residual, from element `offset` on.
     #[inline(always)]
     pub(super) fn prefetch_row(&self, offset: usize, lines: usize) {

@@ -2,16 +2,15 @@
 
 use core::ops::Range;
 
-use super::block::{Block, Finish, Panels, Rows, STRIP, TILE_ROWS};
-use super::dots::Dots;
-use super::{Epilogue, PANEL, misfit, packed_len};
-use crate::engine::{Context, Cpu, Fault};
-use crate::kernels::Strided;
-use crate::kernels::copy::Plane;
-use crate::simd::Isa;
+use sofie_base::packing::gemm::{DEPTH, PANEL, STRIP, TILE_ROWS, even_share, packed_len};
+use sofie_base::{Fault, Strided};
 
-/// The most steps of `k` in a block.
-pub const DEPTH: usize = 512;
+use super::block::{Finish, GemmBlock, LeftOperand, Panels};
+use super::dots::Dots;
+use super::{Epilogue, misfit};
+use crate::kernels::copy::Plane;
+use crate::simd::{Context, Cpu, Isa};
+
 /// Floats of A in a block: it stays in the second-level cache while the strips of B pass through.
 const ROWS_BUDGET: usize = 72 * 1024;
 /// The most rows in a block. More would scatter the stores of one strip over too many pages.
@@ -70,7 +69,7 @@ fn checked(
         (first, stride) = (copy.as_ptr(), k as isize);
     }
     let b = Panels::packed(packed.as_ptr(), k, n);
-    let product = Product { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
+    let product = Gemm { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
     // SAFETY: every operand was checked above, and `y` is borrowed exclusively.
     share_out(cpu, [m, k, n], &|_, rows, columns| unsafe { product.blocks(cpu.isa, rows, columns, onto) });
     Ok(())
@@ -88,7 +87,7 @@ pub(crate) unsafe fn copy_rows(isa: Isa, size: [usize; 2], from: *const f32, fro
 }
 
 /// A product of any size, whose row `r` of A is at `first + r * stride`. A residual is laid out like `y`.
-pub(crate) struct Product<'a> {
+pub(crate) struct Gemm<'a> {
     pub sizes: [usize; 3],
     pub first: *const f32,
     pub stride: isize,
@@ -99,11 +98,11 @@ pub(crate) struct Product<'a> {
 }
 
 // SAFETY: the pointers are used only by unsafe methods, whose callers keep the threads' parts of `y` apart.
-unsafe impl Sync for Product<'_> {}
+unsafe impl Sync for Gemm<'_> {}
 
-impl Product<'_> {
+impl Gemm<'_> {
     /// # Safety
-    /// As for [`Block::run`].
+    /// As for [`GemmBlock::run`].
     pub unsafe fn run(&self, cpu: Cpu) {
         // SAFETY: the caller vouches for the operands, and the parts of `y` are disjoint.
         share_out(cpu, self.sizes, &|_, rows, columns| unsafe { self.part(cpu.isa, rows, columns) });
@@ -112,13 +111,13 @@ impl Product<'_> {
     /// Computes some rows and columns on this thread. `columns` starts at a multiple of 16.
     ///
     /// # Safety
-    /// As for [`Block::run`], and the ranges lie inside the result.
+    /// As for [`GemmBlock::run`], and the ranges lie inside the result.
     pub unsafe fn part(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) {
         // SAFETY: the caller vouches for the operands.
         unsafe { self.blocks(isa, rows, columns, false) }
     }
 
-    /// [`Product::part`], which with `onto` takes the contents of `y` as the residual.
+    /// [`Gemm::part`], which with `onto` takes the contents of `y` as the residual.
     unsafe fn blocks(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>, onto: bool) {
         let k = self.sizes[1];
         if self.sizes[2] == 1 && self.b.step == 1 && k >= Dots::SHORTEST && !onto {
@@ -143,12 +142,12 @@ impl Product<'_> {
                     (false, true) => self.b.at(0, columns.start),
                     (false, false) => self.b.at(0, columns.end.next_multiple_of(PANEL)),
                 };
-                let block = Block {
+                let block = GemmBlock {
                     rows: height.min(rows.end - row),
                     columns: columns.len(),
                     taps: 1,
                     depth: end - start,
-                    a: Rows::Strided { first, stride: self.stride },
+                    a: LeftOperand::Strided { first, stride: self.stride },
                     b: self.b.at(start, columns.start),
                     y: self.y.wrapping_add(offset),
                     y_stride: self.y_stride,
@@ -185,11 +184,4 @@ pub(crate) fn share_out(cpu: Cpu, [m, k, n]: [usize; 3], part: &(dyn Fn(usize, R
         let range = edge(task)..edge(task + 1);
         if by_rows { part(worker, range, 0..n) } else { part(worker, 0..m, range) }
     });
-}
-
-/// The size, a positive multiple of `unit`, that cuts `total` into the fewest near-equal parts of about `most` at most.
-#[inline]
-pub(crate) fn even_share(total: usize, most: usize, unit: usize) -> usize {
-    let share = if total <= most { total } else { total.div_ceil(total.div_ceil(most)) };
-    share.max(1).next_multiple_of(unit)
 }

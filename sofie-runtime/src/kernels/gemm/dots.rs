@@ -2,12 +2,12 @@
 
 use core::ops::Range;
 
-use super::blocking::Product;
+use super::blocking::Gemm;
 use crate::simd::{Isa, Kernel, Simd};
 
 /// Part of a product whose column `j` of B is at `b.first + j * column_stride`.
 pub(super) struct Dots<'a> {
-    pub product: &'a Product<'a>,
+    pub product: &'a Gemm<'a>,
     pub column_stride: isize,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
@@ -18,7 +18,7 @@ impl Dots<'_> {
     pub const SHORTEST: usize = 16;
 
     /// # Safety
-    /// As for [`Product::part`], with B laid out as this type says.
+    /// As for [`Gemm::part`], with B laid out as this type says.
     pub unsafe fn run(self, isa: Isa) {
         isa.run(Checked(self));
     }

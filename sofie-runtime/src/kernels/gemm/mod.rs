@@ -5,17 +5,17 @@ pub(crate) mod block;
 pub(crate) mod blocking;
 mod dots;
 mod epilogue;
-pub(crate) mod pack;
+mod pack;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod tile;
 
-pub use batched::{matmul, matmul_f64, matmul_scratch};
-pub use blocking::{DEPTH, gemm, gemm_onto};
+pub use batched::{matmul, matmul_f64};
+pub use blocking::{gemm, gemm_onto};
 pub use epilogue::Epilogue;
-pub use pack::{PANEL, gather_columns, pack, packed_len, panel_width};
+pub use pack::{gather_columns, pack};
 
-use crate::engine::Fault;
+use sofie_base::Fault;
 
 /// The generator sizes every operand, so this means that the generated code or its weights were changed.
 #[cold]

@@ -1,32 +1,12 @@
-//! The layout of a packed `k × n` matrix, which is the same for every instruction set.
-//!
-//! The columns are cut into panels of [`PANEL`], each stored row by row, the last padded with zeros. A matrix of 8
-//! columns or fewer is one narrower panel, followed by zeros so that [`PANEL`] floats can be read at any of its rows.
+//! Packs a matrix into [panels](sofie_base::packing::gemm) at run time, and reads columns back.
+
+use sofie_base::packing::gemm::{PANEL, packed_len, panel_width};
+use sofie_base::reference::gather::position;
+use sofie_base::{Fault, Strided};
 
 use super::misfit;
-use crate::engine::Fault;
-use crate::kernels::Strided;
 use crate::kernels::copy::Plane;
 use crate::simd::Isa;
-
-/// Columns in a panel: one cache line of floats.
-pub const PANEL: usize = 16;
-
-/// Floats from one row of a panel to the next, in a matrix of `n` columns.
-#[inline]
-pub const fn panel_width(n: usize) -> usize {
-    if n < PANEL { n.next_power_of_two() } else { PANEL }
-}
-
-/// Floats in a packed `k × n` matrix, or `usize::MAX` if that overflows.
-#[inline]
-pub const fn packed_len(k: usize, n: usize) -> usize {
-    if k == 0 || n == 0 {
-        return 0;
-    }
-    let width = panel_width(n);
-    n.div_ceil(PANEL).saturating_mul(width).saturating_mul(k).saturating_add(PANEL - width)
-}
 
 /// Writes the `k × n` matrix `b` to `out` in panels.
 ///
@@ -80,11 +60,4 @@ pub fn gather_columns([k, n]: [usize; 2], packed: &[f32], indices: &[i64], out: 
         out[i * k..][..k].iter_mut().zip(from).for_each(|(to, from)| *to = *from);
     }
     Ok(())
-}
-
-/// The position that `index` names on an axis of `size`.
-#[inline]
-pub(crate) fn position(index: i64, size: usize) -> Result<usize, Fault> {
-    let from_start = if index < 0 { index.wrapping_add(size as i64) } else { index };
-    usize::try_from(from_start).ok().filter(|&position| position < size).ok_or_else(|| Fault::index(index, size))
 }

@@ -5,12 +5,13 @@ use std::vec::Vec;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use sofie_base::element::Buffer;
+use sofie_base::packing::gemm::packed_len;
+use sofie_base::{Fault, Strided};
 
-use super::block::{Block, Finish, Panels, Rows};
+use super::block::{Finish, GemmBlock, LeftOperand, Panels};
 use super::*;
-use crate::engine::{Buffer, Context, Cpu};
-use crate::kernels::Strided;
-use crate::simd::Isa;
+use crate::simd::{Context, Cpu, Isa};
 
 /// Runs a property on the same `cases` every time.
 pub(crate) fn seeded(cases: u32) -> Config {
@@ -27,7 +28,7 @@ pub(crate) fn naive([m, k, n]: [usize; 3], a: &[f32], b: &[f32]) -> Vec<f32> {
 
 pub(crate) fn packed(k: usize, n: usize, b: &[f32]) -> Vec<f32> {
     let mut out = vec![f32::NAN; packed_len(k, n)];
-    pack(k, n, Strided::new(b, 0, &[n as isize, 1]), &mut out);
+    sofie_base::packing::gemm::pack(k, n, Strided::new(b, 0, &[n as isize, 1]), &mut out);
     out
 }
 
@@ -93,7 +94,7 @@ proptest! {
             prop_assert_eq!(&numbers(&y), &expected, "{:?}", isa);
         }
         let mut y = vec![0.5; m * n];
-        crate::ops::product::matmul(sizes, &a, &transposed(k, n, &b), &mut y);
+        sofie_base::reference::matmul::matmul(sizes, &a, &transposed(k, n, &b), &mut y);
         prop_assert_eq!(numbers(&y), expected);
     }
 }
@@ -143,14 +144,16 @@ fn taps_read_rows_through_pointers() {
     let panels = packed(taps * depth, columns, &b);
     for isa in Isa::available() {
         for a in [
-            Rows::Table { pointers: table.as_ptr(), stride: taps, offset: 0 },
-            Rows::Shifted { first: x.as_ptr(), stride: depth, shifts: shifts.as_ptr(), apart: 1 },
+            LeftOperand::Table { pointers: table.as_ptr(), stride: taps, offset: 0 },
+            LeftOperand::Shifted { first: x.as_ptr(), stride: depth, shifts: shifts.as_ptr(), apart: 1 },
         ] {
             let mut result = vec![1.0; rows * y_stride];
             let (b, y) = (Panels::packed(panels.as_ptr(), taps * depth, columns), result.as_mut_ptr());
             let (finish, next) = (Finish::NONE, core::ptr::null());
             // SAFETY: the operands were made to these sizes.
-            unsafe { Block { rows, columns, taps, depth, a, b, y, y_stride, accumulate: true, finish, next }.run(isa) };
+            unsafe {
+                GemmBlock { rows, columns, taps, depth, a, b, y, y_stride, accumulate: true, finish, next }.run(isa)
+            };
             for (at, &value) in result.iter().enumerate() {
                 let (row, column) = (at / y_stride, at % y_stride);
                 assert_eq!(value - 1.0, if column < columns { expected[row * columns + column] } else { 0.0 });
@@ -199,5 +202,18 @@ fn columns_are_gathered_from_panels() {
         gather_columns([5, n], &panels, &[-1, 1], &mut out).unwrap();
         assert_eq!(out[..], [&columns[5 * (n - 1)..], &columns[5..10]].concat());
         assert_eq!(gather_columns([5, n], &panels, &[n as i64], &mut out), Err(Fault::index(n as i64, n)));
+    }
+}
+
+#[test]
+fn packing_at_run_time_gives_the_generators_panels() {
+    let mut random = crate::kernels::layouts::Random(1);
+    for [k, n] in [0, 1, 9, 70].into_iter().flat_map(|k| [0, 1, 3, 8, 13, 16, 35, 80].map(|n| [k, n])) {
+        let layout = random.layout(&[k, n], true);
+        let (b, mut expected, mut got) =
+            (random.floats(layout.len), vec![7.0; packed_len(k, n)], vec![8.0; packed_len(k, n)]);
+        sofie_base::packing::gemm::pack(k, n, layout.over(&b), &mut expected);
+        pack(k, n, layout.over(&b), &mut got);
+        assert_eq!(got, expected, "{k} × {n}, {layout:?}");
     }
 }

@@ -1,7 +1,8 @@
-//! The register tiles of a [`Block`]. Nothing here is sound unless the block is as [`Block::run`] demands.
+//! The register tiles of a [`GemmBlock`]. Nothing here is sound unless the block is as [`GemmBlock::run`] demands.
 
-use super::PANEL;
-use super::block::{Block, Finish, Rows, STRIP, TILE_ROWS};
+use sofie_base::packing::gemm::{PANEL, STRIP, TILE_ROWS};
+
+use super::block::{Finish, GemmBlock, LeftOperand};
 use crate::simd::{Kernel, Simd};
 
 /// Steps of `k` in one turn of the inner loop, which has one prefetch for each panel.
@@ -33,7 +34,7 @@ pub(crate) fn opaque<T>(pointer: *const T) -> *const T {
 }
 
 /// Cuts a block into strips of columns, and each strip into runs of equal tiles.
-pub(super) struct Cut<'a>(pub &'a Block);
+pub(super) struct Cut<'a>(pub &'a GemmBlock);
 
 impl Kernel for Cut<'_> {
     type Output = ();
@@ -47,7 +48,7 @@ impl Kernel for Cut<'_> {
         let streams =
             block.y_stride > STRIP && block.rows > 4 * TILE_ROWS && block.taps.wrapping_mul(block.depth) >= 2 * PANEL;
         let mut run =
-            Run { block, row: 0, tiles: 1, column: 0, columns: 0, ahead: block.next.cast(), pace: 0, streams };
+            TileStack { block, row: 0, tiles: 1, column: 0, columns: 0, ahead: block.next.cast(), pace: 0, streams };
 
         // Few rows need more columns, to have enough independent sums to hide the latency of a multiply-add.
         if block.rows == 1 {
@@ -97,8 +98,8 @@ impl Kernel for Cut<'_> {
 }
 
 /// Tiles of one shape, one below the other.
-struct Run<'a> {
-    block: &'a Block,
+struct TileStack<'a> {
+    block: &'a GemmBlock,
     row: usize,
     tiles: usize,
     column: usize,
@@ -110,7 +111,7 @@ struct Run<'a> {
     streams: bool,
 }
 
-impl Run<'_> {
+impl TileStack<'_> {
     #[inline(always)]
     fn with_rows<S: Simd>(&self, s: S, rows: usize) {
         match rows {
@@ -139,7 +140,7 @@ impl Run<'_> {
 }
 
 /// A run of tiles of `R` rows and `V` vectors, of which only the last may be partly outside the block.
-struct Tiles<'a, const R: usize, const V: usize>(&'a Run<'a>);
+struct Tiles<'a, const R: usize, const V: usize>(&'a TileStack<'a>);
 
 impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
     type Output = ();
@@ -157,7 +158,7 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
             let row = run.row + tile * R;
             let offset = row * block.y_stride + run.column;
             let mut sums = Sums::<S, R, V>([[s.zero(); V]; R]);
-            // SAFETY: the tile lies inside the block, for which the caller of `Block::run` vouches.
+            // SAFETY: the tile lies inside the block, for which the caller of `GemmBlock::run` vouches.
             unsafe {
                 if block.accumulate {
                     sums.add::<true>(s, block.y.add(offset), block.y_stride, last);
@@ -203,17 +204,19 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
 /// # Safety
 /// The tables of `a` have these rows and this tap.
 #[inline(always)]
-pub(crate) unsafe fn starts<T, const R: usize>(a: Rows<T>, row: usize, tap: usize) -> [*const T; R] {
+pub(crate) unsafe fn starts<T, const R: usize>(a: LeftOperand<T>, row: usize, tap: usize) -> [*const T; R] {
     let mut starts = [core::ptr::null(); R];
     for (r, start) in starts.iter_mut().enumerate() {
         // SAFETY: the caller vouches for the tables.
         *start = unsafe {
             match a {
-                Rows::Strided { first, stride } => first.wrapping_offset(((row + r) as isize).wrapping_mul(stride)),
-                Rows::Table { pointers, stride, offset } => {
+                LeftOperand::Strided { first, stride } => {
+                    first.wrapping_offset(((row + r) as isize).wrapping_mul(stride))
+                }
+                LeftOperand::Table { pointers, stride, offset } => {
                     (*pointers.add((row + r) * stride + tap)).wrapping_add(offset)
                 }
-                Rows::Shifted { first, stride, shifts, apart } => {
+                LeftOperand::Shifted { first, stride, shifts, apart } => {
                     first.wrapping_add((row + r) * stride + *shifts.add(tap * apart) as usize)
                 }
             }

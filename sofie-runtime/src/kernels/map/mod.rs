@@ -1,6 +1,6 @@
 //! Applies an element-wise expression to strided operands.
 //!
-//! Generated code compiles [`Rows`] once for each expression. All the rest is shared.
+//! Generated code compiles [`MapLoop`] once for each expression. All the rest is shared.
 
 #[cfg(test)]
 mod tests;
@@ -8,12 +8,12 @@ mod tests;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
-use super::Strided;
+use sofie_base::reference::map as plain;
+use sofie_base::{Fault, MAX_RANK, Strided};
+
 use super::copy::Plane;
 use super::walk::{self, Shared, Tile, last_two};
-use crate::MAX_RANK;
-use crate::engine::Cpu;
-use crate::simd::{Isa, Kernel, Simd};
+use crate::simd::{Cpu, Isa, Kernel, Simd};
 
 /// An expression of `N` operands.
 pub trait Lanes<const N: usize> {
@@ -43,9 +43,23 @@ pub fn map<E: Lanes<N>, const N: usize>(
     drive(cpu, shape, &inputs, out, evaluate::<E, N>);
 }
 
+/// [`plain::rows`] for any element types, compiled for each instruction set so that it may use the widest vectors.
+#[inline(always)]
+pub fn map_rows<T>(
+    cpu: Cpu,
+    shape: &[usize],
+    out: &mut [T],
+    fill: impl FnMut(plain::Row<'_>, &mut [T]) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    cpu.isa.vectorize(
+        #[inline(always)]
+        move || plain::rows(shape, out, fill),
+    )
+}
+
 /// Rows of the result. Each is contiguous.
 #[derive(Clone, Copy)]
-struct Block {
+struct OutputRows {
     first: *mut f32,
     row_stride: isize,
     size: [usize; 2],
@@ -59,37 +73,37 @@ struct Source {
     repeated: bool,
 }
 
-impl Block {
+impl OutputRows {
     fn as_source(&self) -> Source {
         Source { first: self.first, row_stride: self.row_stride, repeated: false }
     }
 }
 
-type Evaluate = unsafe fn(Isa, &Block, &mut dyn FnMut(usize) -> Source);
+type Evaluate = unsafe fn(Isa, &OutputRows, &mut dyn FnMut(usize) -> Source);
 
 /// # Safety
 /// The block is writable and not empty, and `source(i)` is readable over the block's size.
-unsafe fn evaluate<E: Lanes<N>, const N: usize>(isa: Isa, block: &Block, source: &mut dyn FnMut(usize) -> Source) {
+unsafe fn evaluate<E: Lanes<N>, const N: usize>(isa: Isa, block: &OutputRows, source: &mut dyn FnMut(usize) -> Source) {
     let mut sources = [block.as_source(); N];
     for (i, slot) in sources.iter_mut().enumerate() {
         *slot = source(i);
     }
-    isa.run(Rows::<E, N> { block, sources: &sources, expression: PhantomData });
+    isa.run(MapLoop::<E, N> { block, sources: &sources, expression: PhantomData });
 }
 
 /// The one loop that holds the expression. Only [`evaluate`] makes one.
-struct Rows<'a, E, const N: usize> {
-    block: &'a Block,
+struct MapLoop<'a, E, const N: usize> {
+    block: &'a OutputRows,
     sources: &'a [Source; N],
     expression: PhantomData<E>,
 }
 
-impl<E: Lanes<N>, const N: usize> Kernel for Rows<'_, E, N> {
+impl<E: Lanes<N>, const N: usize> Kernel for MapLoop<'_, E, N> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Block { first: mut row, row_stride, size: [rows, width] } = *self.block;
+        let OutputRows { first: mut row, row_stride, size: [rows, width] } = *self.block;
         let mut sources = *self.sources;
         // A repeated element is read from a vector of copies, with a column that is masked to zero: no branch.
         let mut copies = [s.zero(); N];
@@ -134,7 +148,7 @@ impl<E: Lanes<N>, const N: usize> Kernel for Rows<'_, E, N> {
     }
 }
 
-/// Whether [`Rows`] can read the operand where it lies.
+/// Whether [`MapLoop`] can read the operand where it lies.
 #[inline]
 fn is_direct(input: &Strided<f32>) -> bool {
     matches!(input.strides.last(), None | Some(0 | 1))
@@ -166,7 +180,7 @@ fn drive(cpu: Cpu, shape: &[usize], inputs: &[Option<Strided<f32>>], out: &mut [
     if shape.len() > 2 || !direct || short || cpu.threads() > 1 {
         return drive_tiles(cpu, shape, inputs, out, evaluate, short);
     }
-    let block = Block { first: out.as_mut_ptr(), row_stride: width as isize, size };
+    let block = OutputRows { first: out.as_mut_ptr(), row_stride: width as isize, size };
     // SAFETY: the block is all of `out`, and each operand covers it.
     unsafe { evaluate(cpu.isa, &block, &mut |i| inputs[i].as_ref().map_or(block.as_source(), |x| in_place(x, 0))) }
 }
@@ -205,7 +219,7 @@ fn drive_tiles(
     walk::tiles(cpu, shape, [room / columns, columns], &|tile: &Tile| {
         let len = tile.size[0] * tile.size[1];
         let first = out.get().wrapping_offset(tile.offset(&dense));
-        let block = Block { first, row_stride: width as isize, size: if short { [1, len] } else { tile.size } };
+        let block = OutputRows { first, row_stride: width as isize, size: if short { [1, len] } else { tile.size } };
         let mut stage = MaybeUninit::<[f32; STAGE]>::uninit();
         let mut free = stage.as_mut_ptr().cast::<f32>();
         let mut source = |i: usize| {

@@ -2,8 +2,11 @@
 
 use std::vec::Vec;
 
+use sofie_base::Strided;
+
 use super::*;
 use crate::kernels::layouts::{Random, cpus};
+use crate::simd::Cpu;
 
 /// `(a - b) * c`, in which no two operands can be swapped.
 struct Scaled;

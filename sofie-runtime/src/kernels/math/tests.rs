@@ -2,9 +2,10 @@
 
 use std::vec::Vec;
 
-use crate::engine::Cpu;
-use crate::kernels::{Lanes, Strided, map};
-use crate::simd::{Isa, Simd};
+use sofie_base::Strided;
+
+use crate::kernels::{Lanes, map};
+use crate::simd::{Cpu, Isa, Simd};
 
 /// The distance of `got` from `exact` in units in the last place. Special values and signs must match.
 fn ulps(got: f32, exact: f64) -> f64 {

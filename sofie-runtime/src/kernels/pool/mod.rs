@@ -5,12 +5,13 @@ mod tests;
 
 use core::ops::Range;
 
-use super::conv::Axis;
+use sofie_base::Fault;
+use sofie_base::element::{holds, product, unravel};
+use sofie_base::reference::window::Axis;
+
 use super::conv::memory::{Operands, larger, read, wanted_tasks, write};
-use super::conv::window::{holds, product, unravel};
 use super::gemm::block::Finish;
-use crate::engine::{Context, Fault};
-use crate::simd::{Kernel, Simd};
+use crate::simd::{Context, Kernel, Simd};
 
 /// Neighbours that are computed together.
 const PIXELS: usize = 4;

@@ -3,10 +3,12 @@
 use std::vec;
 use std::vec::Vec;
 
+use sofie_base::element::{Buffer, unravel};
+use sofie_base::reference::window::Axis;
+
 use super::*;
-use crate::engine::{Buffer, Cpu};
 use crate::kernels::conv::tests::Dice;
-use crate::simd::Isa;
+use crate::simd::{Context, Cpu, Isa};
 
 /// The inputs in the window of one output, and how many of its places are within the padding `after` the input.
 fn window(pool: &Pool, after: [isize; 3], input: &[f32], index: usize) -> (Vec<f32>, usize) {

@@ -3,14 +3,16 @@
 #[cfg(test)]
 mod tests;
 
+use sofie_base::Fault;
+use sofie_base::packing::gemm::packed_len;
+use sofie_base::reference::recurrent::{Activation, Arithmetic, CellLoop, Operands, Recurrence, recurrent_scratch};
+
+use super::gemm::Epilogue;
 use super::gemm::block::Panels;
-use super::gemm::blocking::Product;
+use super::gemm::blocking::Gemm;
 use super::gemm::tile::Sums;
-use super::gemm::{Epilogue, packed_len};
 use super::math;
-use crate::engine::{Context, Cpu, Fault};
-use crate::ops::recurrent::{Activation, Arithmetic, Operands, Recurrence, Run, recurrent_scratch};
-use crate::simd::{Kernel, MOST_LANES, Simd};
+use crate::simd::{Context, Cpu, Kernel, MOST_LANES, Simd};
 
 /// Writes `[all steps, last hidden state, last cell state]`. The weights are packed by `gemm::pack`.
 pub fn recurrent(
@@ -24,6 +26,17 @@ pub fn recurrent(
     let scratch = cx.scratch(recurrent_scratch(operands.sizes[1], operands.sizes[2]))?;
     cpu.isa.run(Steps { cpu, how, operands, results, scratch });
     Ok(())
+}
+
+/// [`recurrent`] in double precision, with row-major weights.
+pub fn recurrent_f64(
+    cx: &mut Context,
+    how: &Recurrence,
+    operands: &Operands<f64>,
+    results: [&mut [f64]; 3],
+) -> Result<(), Fault> {
+    let scratch = cx.scratch(recurrent_scratch(operands.sizes[1], operands.sizes[2]))?;
+    sofie_base::reference::recurrent::recurrent(how, operands, results, scratch)
 }
 
 struct Steps<'a, 'b> {
@@ -43,9 +56,9 @@ impl Kernel for Steps<'_, '_> {
         // Copies, which the compiler knows that no store changes.
         let (how, operands) = (&{ *how }, &{ *operands });
         if how.activations == how.cell.activations() && how.clip.is_none() {
-            Run { arithmetic: Vectors::<S, true> { s, cpu }, how, operands }.all_steps(results, scratch);
+            CellLoop { arithmetic: Vectors::<S, true> { s, cpu }, how, operands }.all_steps(results, scratch);
         } else {
-            Run { arithmetic: Vectors::<S, false> { s, cpu }, how, operands }.all_steps(results, scratch);
+            CellLoop { arithmetic: Vectors::<S, false> { s, cpu }, how, operands }.all_steps(results, scratch);
         }
     }
 }
@@ -101,7 +114,7 @@ impl<S: Simd, const USUAL: bool> Arithmetic for Vectors<S, USUAL> {
     }
 
     #[inline(always)]
-    fn product(self, step: usize, sizes @ [m, k, n]: [usize; 3], a: &[f32], weights: &[f32], y: &mut [f32]) {
+    fn matmul(self, step: usize, sizes @ [m, k, n]: [usize; 3], a: &[f32], weights: &[f32], y: &mut [f32]) {
         let (a, y) = (&a[..m * k], &mut y[..m * n]);
         let b = Panels::packed(weights[..packed_len(k, n)].as_ptr(), k, n);
         if m == 1 && self.cpu.for_work(k * n).threads() == 1 {
@@ -109,7 +122,7 @@ impl<S: Simd, const USUAL: bool> Arithmetic for Vectors<S, USUAL> {
         }
         let (first, stride, epilogue) = (a.as_ptr(), k as isize, Epilogue::NONE);
         // SAFETY: each operand has just been cut to its length.
-        unsafe { Product { sizes, first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n }.run(self.cpu) }
+        unsafe { Gemm { sizes, first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n }.run(self.cpu) }
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::vec::Vec;
 
+use sofie_base::element::Buffer;
+use sofie_base::reference::recurrent::Activation::*;
+use sofie_base::reference::recurrent::Cell;
+use sofie_base::{Fault, Strided};
+
 use super::*;
-use crate::engine::Buffer;
+use crate::kernels::gemm;
 use crate::kernels::layouts::{Random, assert_alike};
-use crate::kernels::{Strided, gemm};
-use crate::ops::recurrent::Activation::*;
-use crate::ops::recurrent::{self as plain, Cell};
-use crate::simd::Isa;
+use crate::simd::{Context, Cpu, Isa};
 
 const CELLS: [Cell; 5] = [
     Cell::Rnn,
@@ -48,7 +50,7 @@ fn run<T: Clone + Default>(
 }
 
 fn run_plain(how: &Recurrence, sizes: [usize; 3], lengths: &[i32], data: &[Vec<f64>; 7]) -> Result<Vec<f64>, Fault> {
-    run(Cpu::new(Isa::Portable, 1), plain::recurrent, how, sizes, lengths, data)
+    run(Cpu::new(Isa::Portable, 1), recurrent_f64, how, sizes, lengths, data)
 }
 
 #[test]

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use anyhow::{Context, Result};
-pub use runtime::{Effort, Runtime};
+pub use runtime::{Effort, LOCKFILE, Runtime};
 use tempfile::TempDir;
 pub use toolchain::{WASM, command_for, output_of};
 

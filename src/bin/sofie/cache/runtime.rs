@@ -13,13 +13,16 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use sofie_base::host::StagedFile;
 use sofie_runtime::sources;
-use sofie_runtime::staged::StagedFile;
 use walkdir::WalkDir;
 
 use super::toolchain::{Toolchain, WASM, output_of};
 use super::{Cache, Entry, Shelf};
 use crate::progress;
+
+/// Pins the dependencies of the runtime, among others.
+pub const LOCKFILE: &[u8] = include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.lock"));
 
 /// Every build has these, with the features that they imply, so that nearly all models share one compiled runtime.
 const USUAL_FEATURES: &[&str] = &["alloc", "exe", "ffi", "half", "mmap", "npy", "profile", "std", "strings", "threads"];
@@ -57,7 +60,7 @@ impl Cache {
         let folder = self.root.join("cargo");
         let toolchain = Toolchain::find(&folder, target)?;
         let mut hasher = DefaultHasher::new();
-        (&toolchain, &manifest, sources::FILES, sources::LOCKFILE).hash(&mut hasher);
+        (&toolchain, &manifest, sources::files(), LOCKFILE).hash(&mut hasher);
 
         let libraries = self.entry(Shelf::Runtimes, hasher.finish(), |destination| {
             let spinner = progress::spinner("Compiling the runtime, which later builds reuse");
@@ -78,16 +81,16 @@ impl Cache {
 
 /// Brings the package in `folder` up to date. Files that are right already are not touched, so cargo skips them.
 fn write_package(folder: &Path, manifest: &str) -> io::Result<()> {
-    let package = folder.join("sofie-runtime");
-    let wanted: BTreeSet<PathBuf> = sources::FILES.iter().map(|(name, _)| package.join(name)).collect();
+    let (package, files) = (folder.join("sofie-runtime"), sources::files());
+    let wanted: BTreeSet<PathBuf> = files.keys().map(|name| package.join(name)).collect();
     for found in WalkDir::new(&package).into_iter().flatten() {
         if found.file_type().is_file() && !wanted.contains(found.path()) {
             fs::remove_file(found.path())?;
         }
     }
-    let host = [("Cargo.toml", manifest.as_bytes()), ("Cargo.lock", sources::LOCKFILE), ("host.rs", b"")];
+    let host = [("Cargo.toml", manifest.as_bytes()), ("Cargo.lock", LOCKFILE), ("host.rs", b"")];
     let host = host.into_iter().map(|(name, content)| (folder.join(name), content));
-    for (path, content) in sources::FILES.iter().map(|&(name, content)| (package.join(name), content)).chain(host) {
+    for (path, content) in files.into_iter().map(|(name, content)| (package.join(name), content)).chain(host) {
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         StagedFile::if_changed(&path, content)?.map_or(Ok(()), StagedFile::commit)?;
     }

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use sofie::Generator;
+use sofie_base::host::StagedFile;
 use sofie_codegen::{Compiled, Embed};
-use sofie_runtime::staged::StagedFile;
 
 use crate::cache::Cache;
 use crate::{model, progress};

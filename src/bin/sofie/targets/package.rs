@@ -10,6 +10,7 @@ use sofie_runtime::sources;
 use walkdir::WalkDir;
 
 use super::{Interface, Name, WEIGHTS_FILE, source, write};
+use crate::cache::LOCKFILE;
 
 const MANIFEST: &str = include_str!("templates/crate/manifest.toml");
 
@@ -34,18 +35,21 @@ pub fn write_to(folder: &Path, name: &Name, compiled: &Compiled) -> Result<()> {
 
     // Two copies of one package cannot be in one program, so each copy has a name of its own.
     let renamed = |content: &[u8]| {
-        let name = format!("name = \"{name}-runtime\"");
-        String::from_utf8_lossy(content).replacen("name = \"sofie-runtime\"", &name, 1)
+        let rename = |text: String, part| text.replace(&format!("\"sofie-{part}\""), &format!("\"{name}-{part}\""));
+        ["runtime", "base"].into_iter().fold(String::from_utf8_lossy(content).into_owned(), rename)
     };
-    write(folder, "Cargo.lock", renamed(sources::LOCKFILE))?;
+    write(folder, "Cargo.lock", renamed(LOCKFILE))?;
     let (runtime, mut written) = (folder.join("runtime"), BTreeSet::new());
-    for &(file, content) in sources::FILES {
-        written.insert(match file {
-            "Cargo.toml" => write(&runtime, file, renamed(content))?,
-            _ => write(&runtime, file, content)?,
+    for (file, content) in sources::files() {
+        written.insert(match file.as_str() {
+            "Cargo.toml" | "base/Cargo.toml" => write(&runtime, &file, renamed(content))?,
+            _ => write(&runtime, &file, content)?,
         });
     }
-    for found in WalkDir::new(runtime.join("src")).into_iter().flatten() {
+    // An older copy of the runtime may have had other sources, or a build script.
+    for found in
+        ["src", "base/src", "build.rs"].into_iter().flat_map(|entry| WalkDir::new(runtime.join(entry))).flatten()
+    {
         if found.file_type().is_file() && !written.contains(found.path()) {
             fs::remove_file(found.path())?;
         }

@@ -8,9 +8,9 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sofie::ValueInfo;
 use sofie::onnx::{self, values};
+use sofie_base::host::StagedFile;
 use sofie_runtime::exe::wire::{self, OwnedValue};
 use sofie_runtime::simd::Isa;
-use sofie_runtime::staged::StagedFile;
 use walkdir::WalkDir;
 
 use super::batch::Program;

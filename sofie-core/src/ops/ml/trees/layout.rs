@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sofie_base::ops::trees::{Aggregate, BLOCK_ROWS, LISTED};
+use sofie_base::reference::trees::{Aggregate, BLOCK_ROWS, LISTED};
 
 use super::{Split, Test, TreeNode, Trees};
 use crate::ops::prelude::*;
@@ -72,16 +72,16 @@ pub fn call(op: &mut Lowering, trees: &Trees, x: &Tensor, targets: usize, aggreg
     let has_lists = trees.roots.iter().any(|&root| subtrees[root].target == Some(LISTED));
 
     let forest = code!(
-        "ops::trees::Forest { keys: {}, trees: {}, links: {}, values: {}, votes: {}, aggregate: {} }",
+        "reference::trees::Forest { keys: {}, trees: {}, links: {}, values: {}, votes: {}, aggregate: {} }",
         key_tables(op, keys.keys().copied(), x.ty),
         &op.vector(table),
         &op.vector(links),
         &op.numbers(x.ty, values),
         has_lists.then(|| vote_tables(op, trees, &places, x.ty, aggregate)),
-        Code::verbatim(format!("ops::trees::Aggregate::{aggregate:?}")),
+        Code::verbatim(format!("reference::trees::Aggregate::{aggregate:?}")),
     );
     let y = op.fresh(x.ty, &[x.shape[0].clone(), targets.into()])?;
-    op.call(code!("ops::trees::score(cx, {}, {}, {}, {})?", forest, [&x.shape[1], &y.shape[1]], x, out(&y)))?
+    op.call(code!("kernels::trees::score(cx, {}, {}, {}, {})?", forest, [&x.shape[1], &y.shape[1]], x, out(&y)))?
         .scratch(x.shape[0].min(BLOCK_ROWS) * ((keys.len() + 1) * x.ty.size()))
         .flops(&x.shape[0] * trees.roots.iter().map(|&root| subtrees[root].depth as usize + 1).sum::<usize>());
     Ok(y)
@@ -187,7 +187,7 @@ fn key_tables<'a>(op: &mut Lowering, keys: impl Iterator<Item = &'a Key>, ty: El
     }
     let [plain, negated, sets] = [plain, negated, sets].map(|table| op.vector(table));
     let members = op.numbers(ty, members);
-    code!("ops::trees::Keys { plain: {}, negated: {}, sets: {}, members: {} }", &plain, &negated, &sets, &members)
+    code!("reference::trees::Keys { plain: {}, negated: {}, sets: {}, members: {} }", &plain, &negated, &sets, &members)
 }
 
 fn vote_tables(op: &mut Lowering, trees: &Trees, places: &[usize], ty: ElementType, aggregate: Aggregate) -> Code {
@@ -202,5 +202,5 @@ fn vote_tables(op: &mut Lowering, trees: &Trees, places: &[usize], ty: ElementTy
     let ranges = op.vector(places.iter().flat_map(|&node| ranges[node]).collect());
     let targets = op.vector(counted.iter().map(|vote| vote.0 as u32).collect());
     let weights = op.numbers(ty, counted.iter().map(|vote| vote.1));
-    code!("ops::trees::Votes { ranges: {}, targets: {}, weights: {} }", &ranges, &targets, &weights)
+    code!("reference::trees::Votes { ranges: {}, targets: {}, weights: {} }", &ranges, &targets, &weights)
 }

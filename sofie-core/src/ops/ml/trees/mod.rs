@@ -3,7 +3,7 @@
 mod layout;
 mod read;
 
-use sofie_base::ops::trees::Aggregate;
+use sofie_base::reference::trees::Aggregate;
 
 use super::scores::{self, Transform};
 use super::{length, listed, rows};

@@ -2,16 +2,17 @@
 
 use core::ops::Range;
 
-use crate::kernels::conv::Conv;
+use sofie_base::element::unravel;
+use sofie_base::packing::conv::Conv;
+
 use crate::kernels::conv::memory::read;
-use crate::kernels::conv::window::unravel;
 use crate::simd::Simd;
 
 /// Neighbours that are computed together. Seven sums hide the latency of a multiply-add, and leave registers free.
 pub const PIXELS: usize = 7;
 
 /// Up to [`PIXELS`] neighbours in one line of the output.
-pub struct Run<'a> {
+pub struct PixelRun<'a> {
     /// The index of the first among the pixels of the whole batch, and how many there are.
     pub pixel: usize,
     pub len: usize,
@@ -24,7 +25,7 @@ pub struct Run<'a> {
     real: u32,
 }
 
-impl<'a> Run<'a> {
+impl<'a> PixelRun<'a> {
     /// How many runs the output has.
     pub fn count(conv: &Conv) -> usize {
         conv.batch * conv.axes[0].output * conv.axes[1].output * conv.axes[2].output.div_ceil(PIXELS)

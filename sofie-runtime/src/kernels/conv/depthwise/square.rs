@@ -2,9 +2,12 @@
 
 use core::ops::Range;
 
-use crate::kernels::conv::memory::{LINE, Operands, read, vector_at, write};
-use crate::kernels::conv::window::unravel;
-use crate::kernels::conv::{Axis, Conv};
+use sofie_base::element::unravel;
+use sofie_base::packing::cache::LINE;
+use sofie_base::packing::conv::Conv;
+use sofie_base::reference::window::Axis;
+
+use crate::kernels::conv::memory::{Operands, read, vector_at, write};
 use crate::simd::{Kernel, Simd};
 
 /// Floats of input in a band of lines, which stays in the second-level cache while each vector of channels passes.

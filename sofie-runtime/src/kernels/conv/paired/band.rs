@@ -1,51 +1,16 @@
 //! The copy of the inputs of some pairs of lines, with their padding.
 
+use sofie_base::packing::conv::paired::Staging;
+use sofie_base::reference::window::Axis;
+
 use super::Layer;
-use crate::kernels::conv::Conv;
-use crate::kernels::conv::memory::{LINE, read, write};
-use crate::kernels::conv::window::Axis;
+use crate::kernels::conv::memory::{read, write};
 use crate::simd::Simd;
 
-/// Floats that are copied ahead of their use, so that no load waits for its store.
-const BAND: usize = 2048;
-
-/// How the inputs of some pairs of lines lie in scratch memory, after one part of zeros. Distances are in floats.
-#[derive(Clone, Copy)]
-pub(super) struct Staging {
-    /// A line has one part, or one for each channel if those come first.
-    parts: usize,
-    pub part: usize,
-    /// From one pixel to the next, and from one channel to the next.
-    pub pixel: usize,
-    pub channel: usize,
-    pub line: usize,
-    pub slice: usize,
-    pub pair: usize,
-    /// The pairs that there is room for.
-    pub pairs: usize,
-}
-
-impl Staging {
-    /// The sizes wrap for a layer that this method does not suit.
-    pub const fn new(conv: &Conv, channels_first: bool) -> Self {
-        let [depth, height, width] = &conv.axes;
-        let (parts, pixel) = if channels_first { (conv.channels, 1) } else { (1, conv.channels) };
-        let part = width.span(width.output).wrapping_mul(pixel).wrapping_add(LINE - 1) / LINE * LINE;
-        let line = part.wrapping_mul(parts);
-        let slice = line.wrapping_mul(height.span(2));
-        let (pair, channel) = (slice.wrapping_mul(depth.kernel), if channels_first { part } else { 1 });
-        Self { parts, part, pixel, channel, line, slice, pair, pairs: BAND / (pair | 1) + 1 }
-    }
-
-    #[inline(always)]
-    pub fn of<L: Layer>() -> Self {
-        const { Self::new(&L::CONV, L::CHANNELS_FIRST) }
-    }
-
-    #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.part + self.pairs * self.pair
-    }
+/// How the copy of the layer `L` lies in scratch memory.
+#[inline(always)]
+pub(super) fn staging_of<L: Layer>() -> Staging {
+    const { Staging::new(&L::CONV, L::CHANNELS_FIRST) }
 }
 
 /// Copies the inputs of the pair of lines that starts at line `y` of slice `z`, transformed if the layer says so.
@@ -59,7 +24,7 @@ pub(super) unsafe fn stage<L: Layer, S: Simd>(
     [image, z, y]: [usize; 3],
     to: *mut f32,
 ) {
-    let ([depth, height, width], staging) = (L::CONV.axes, Staging::of::<L>());
+    let ([depth, height, width], staging) = (L::CONV.axes, staging_of::<L>());
     let Axis { input: size, pad, .. } = width;
     let (skipped, indent) = ((-pad).max(0) as usize, pad.max(0) as usize);
     let len = size.saturating_sub(skipped).min(width.span(width.output).saturating_sub(indent)) * staging.pixel;
@@ -101,7 +66,7 @@ unsafe fn stage_vector<L: Layer, S: Simd>(s: S, from: [*const f32; 4], to: *mut 
         let (b, c) = (read(s, from[1].add(at), count), read(s, from[2].add(at), count));
         let points = [s.sub(a, c), s.add(b, c), s.sub(c, b), s.sub(read(s, from[3].add(at), count), b)];
         for (line, point) in points.into_iter().enumerate() {
-            write(s, to.add(line * Staging::of::<L>().line + at), count, point);
+            write(s, to.add(line * staging_of::<L>().line + at), count, point);
         }
     }
 }

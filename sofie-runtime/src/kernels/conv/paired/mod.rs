@@ -12,17 +12,16 @@ mod tile;
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use self::band::{Staging, stage};
-use self::tile::{Tile, tiling};
-use super::Conv;
-use super::memory::{LINE, Operands, spread, wanted_tasks};
-use super::window::{product, unravel};
-use crate::engine::{Context, Fault};
-use crate::kernels::gemm::{self, Epilogue, PANEL, panel_width};
-use crate::simd::{Kernel, Simd};
+use sofie_base::Fault;
+use sofie_base::element::unravel;
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::paired::{packed_len, suits};
 
-/// The most floats in the copy for one pair of lines.
-const BUDGET: usize = 32 * 1024;
+use self::band::{stage, staging_of};
+use self::tile::{Tile, tiling};
+use super::memory::{Operands, spread, wanted_tasks};
+use crate::kernels::gemm::Epilogue;
+use crate::simd::{Context, Kernel, Simd};
 
 /// A layer as a type.
 pub trait Layer {
@@ -32,58 +31,6 @@ pub trait Layer {
     const WINOGRAD: bool = false;
     /// Whether the input is `[batch, channels, places…]`, as models take their images.
     const CHANNELS_FIRST: bool = false;
-}
-
-/// Whether this method can compute the layer, with or without Winograd's transform.
-#[inline]
-pub fn suits(conv: &Conv, winograd: bool) -> bool {
-    let [depth, height, width] = conv.axes;
-    let line = product([width.span(width.output).saturating_add(LINE), conv.channels]);
-    conv.groups == 1
-        && conv.channels > 0
-        && conv.axes.iter().all(|axis| axis.check().is_ok())
-        && height.dilation == 1
-        && (!winograd || [height.kernel, height.stride] == [3, 1])
-        && product([depth.kernel, height.span(2), line]) <= BUDGET
-}
-
-/// Floats in the packed weights.
-#[inline]
-pub fn packed_len(conv: &Conv, winograd: bool) -> usize {
-    gemm::packed_len(terms(conv, winograd), conv.filters)
-}
-
-/// Rows in the packed matrix, which has one for each tap and channel.
-#[inline]
-fn terms(conv: &Conv, winograd: bool) -> usize {
-    if winograd { (conv.terms() / 3).saturating_mul(4) } else { conv.terms() }
-}
-
-/// Packs `weights`, whose shape is `[filters, channels, taps]`.
-pub fn pack(conv: &Conv, winograd: bool, weights: &[f32], packed: &mut [f32]) -> Result<(), Fault> {
-    if !suits(conv, winograd) {
-        return Err(conv.unsuited());
-    } else if !winograd {
-        return super::panels::pack(conv, weights, packed);
-    }
-    conv.check_packing(weights, packed, packed_len(conv, true))?;
-    packed[..packed_len(conv, true)].fill(0.0);
-    let (slices, width, step) = (conv.axes[0].kernel, conv.axes[2].kernel, panel_width(conv.filters));
-    for column in 0..conv.terms() / 3 * conv.filters {
-        let (filter, [channel, z, x]) = unravel(column, [conv.channels, slices, width]);
-        let [a, b, c] = [0, 1, 2].map(|y| f64::from(weights[(column / width * 3 + y) * width + x]));
-        for (point, weight) in [a, (a + b + c) / 2.0, (a - b + c) / 2.0, c].into_iter().enumerate() {
-            let row = ((z * 4 + point) * width + x) * conv.channels + channel;
-            packed[(filter / PANEL * terms(conv, true) + row) * step + filter % PANEL] = weight as f32;
-        }
-    }
-    Ok(())
-}
-
-/// Floats of scratch memory for one thread, whichever way the input lies.
-pub fn scratch_len(conv: &Conv, winograd: bool) -> usize {
-    let len = |channels_first| Staging::new(conv, channels_first).len();
-    if suits(conv, winograd) { len(false).max(len(true)) } else { 0 }
 }
 
 /// `output = epilogue(input ⋆ weights)`
@@ -98,10 +45,10 @@ pub fn run<L: Layer>(
 ) -> Result<(), Fault> {
     let conv = Conv { batch, ..L::CONV };
     let weights = (packed, suits(&conv, L::WINOGRAD).then(|| packed_len(&conv, L::WINOGRAD)));
-    let Some(operands) = &conv.operands(input, weights, &epilogue, output)? else { return Ok(()) };
+    let Some(operands) = &Operands::checked(&conv, input, weights, &epilogue, output)? else { return Ok(()) };
     let (cpu, pairs) = (cx.cpu.for_work(conv.work()), batch * conv.axes[0].output * pairs_in_slice(&conv));
     let share = pairs.div_ceil(wanted_tasks(cpu));
-    spread(cx, cpu, Staging::of::<L>().len(), pairs.div_ceil(share), &|scratch, task| {
+    spread(cx, cpu, staging_of::<L>().floats(), pairs.div_ceil(share), &|scratch, task| {
         let pairs = task * share..pairs.min((task + 1) * share);
         cpu.isa.run(Pairs::<L> { operands, pairs, scratch, layer: PhantomData });
     })
@@ -125,9 +72,9 @@ impl<L: Layer> Kernel for Pairs<'_, L> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let (conv, staging, operands) = (&L::CONV, Staging::of::<L>(), *self.operands);
+        let (conv, staging, operands) = (&L::CONV, staging_of::<L>(), *self.operands);
         let (shape, shift) = ([conv.axes[0].output, pairs_in_slice(conv)], u32::from(conv.pooled));
-        let ([tiles, pixels, _], scratch) = (const { tiling::<L, S>() }, &mut self.scratch[..staging.len()]);
+        let ([tiles, pixels, _], scratch) = (const { tiling::<L, S>() }, &mut self.scratch[..staging.floats()]);
         // No copy touches the padding at the ends of a line, so it stays zero.
         scratch.fill(0.0);
         let (zeros, band) = (scratch.as_mut_ptr(), scratch.as_mut_ptr().wrapping_add(staging.part));

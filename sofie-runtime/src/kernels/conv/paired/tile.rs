@@ -2,12 +2,13 @@
 //!
 //! Where the filters would leave half of a vector idle, it holds two neighbours, with their lanes in turn.
 
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::gemm::{PANEL, panel_width};
+
 use super::Layer;
-use super::band::Staging;
-use crate::kernels::conv::Conv;
+use super::band::staging_of;
 use crate::kernels::conv::memory::{Operands, larger};
 use crate::kernels::gemm::tile::opaque;
-use crate::kernels::gemm::{PANEL, panel_width};
 use crate::simd::{MOST_LANES, Simd};
 
 /// The most vectors in each line of a tile.
@@ -128,7 +129,7 @@ impl Tile<'_> {
         rows: [usize; 2],
         sums: &mut [[S::F32; TILE]; 2],
     ) {
-        let (conv, staging) = (&L::CONV, Staging::of::<L>());
+        let (conv, staging) = (&L::CONV, staging_of::<L>());
         let ([depth, height, width], step) = (conv.axes, panel_width(conv.filters));
         let (row, all_rows) = (width.kernel * conv.channels * step, if L::WINOGRAD { 4 } else { height.kernel });
         let panel = self.filter / PANEL * depth.kernel * all_rows * row + self.filter % PANEL;

@@ -2,8 +2,9 @@
 
 use core::ops::Range;
 
+use sofie_base::packing::cache::LINE;
+
 use super::Batch;
-use crate::kernels::conv::memory::LINE;
 use crate::kernels::gemm::tile::prefetch;
 
 /// Floats of input and output that stay in the second-level cache anyway.

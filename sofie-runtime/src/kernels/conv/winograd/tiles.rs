@@ -2,9 +2,12 @@
 
 use core::ops::Range;
 
+use sofie_base::element::unravel;
+use sofie_base::packing::conv::winograd::Scheme;
+use sofie_base::reference::window::Axis;
+
 use super::{Batch, points};
 use crate::kernels::conv::memory::{larger, read, vector_at, write};
-use crate::kernels::conv::window::{Axis, unravel};
 use crate::simd::{Isa, Kernel, Simd};
 
 /// The two transforms of one size of tile.
@@ -17,9 +20,9 @@ pub(super) struct Transforms {
 }
 
 impl Transforms {
-    /// Rounding errors multiply across axes, so squares stop at six points and only lines have eight.
-    pub fn find(square: bool, size: usize, outputs: usize, pooled: bool) -> Option<Self> {
-        Some(match (square, size, outputs, pooled) {
+    /// There is a pair for every scheme that [`Scheme::new`] gives.
+    pub fn find(scheme: &Scheme, pooled: bool) -> Option<Self> {
+        Some(match (scheme.inputs[0] > 1, scheme.inputs[1], scheme.outputs[1], pooled) {
             (true, 4, 2, false) => Self::new::<4, 4, 2, 2, false>(),
             (true, 6, 2, false) => Self::new::<6, 6, 2, 2, false>(),
             (true, 6, 3, false) => Self::new::<6, 6, 3, 3, false>(),

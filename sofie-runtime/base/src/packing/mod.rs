@@ -1,0 +1,18 @@
+//! What the generator and the fast kernels must agree on: the layouts of packed weights, which shapes a kernel suits,
+//! the sizes of scratch memory, and the places of tensors. None of it depends on the instruction set.
+
+#![forbid(unsafe_code)]
+
+pub mod attention;
+pub mod cache;
+pub mod chain;
+pub mod conv;
+pub mod gemm;
+mod header;
+pub mod int8;
+mod place;
+pub mod svm;
+pub mod weight_only;
+
+pub use header::{HEADER_BYTES, MAGIC, header};
+pub use place::{MOST_WRITTEN, Place, Size, TABLE_WIDTH};

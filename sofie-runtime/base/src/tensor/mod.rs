@@ -1,0 +1,17 @@
+//! Views, owned tensors, the ports of a model, and the error that all of them give.
+
+mod any_view;
+mod error;
+mod layout;
+#[cfg(feature = "alloc")]
+mod owned;
+mod port;
+mod view;
+
+pub use any_view::{AnyView, Strides};
+pub use error::{Cause, Error, ErrorKind, Exact};
+pub use layout::Layout;
+#[cfg(feature = "alloc")]
+pub use owned::{AnyTensor, Tensor};
+pub use port::{Extent, Port};
+pub use view::View;

@@ -1,0 +1,42 @@
+//! A generated model with its types erased, for tools that serve any model.
+
+use crate::{Error, Port, Value};
+
+/// What every generated `Session` implements. Inputs and outputs go by their position among the ports.
+pub trait Model: Send {
+    /// The inputs, in the order of the ONNX file.
+    fn inputs(&self) -> &'static [Port];
+
+    /// The outputs, in the order of the ONNX file.
+    fn outputs(&self) -> &'static [Port];
+
+    /// Runs the model on one value for each input.
+    fn run_values(&mut self, inputs: &[Value<'_>]) -> Result<(), Error>;
+
+    /// An output of the last run. `None` if there is no such output, or if that run failed.
+    fn output(&self, index: usize) -> Option<Value<'_>>;
+
+    /// Lets large steps use this many threads. More than one needs the runtime's feature `threads`.
+    fn set_threads(&mut self, threads: usize) -> Result<(), Error>;
+
+    /// The time that each step has taken so far. Empty unless the code was generated with profiling.
+    fn profile(&self) -> &[StepTime] {
+        &[]
+    }
+}
+
+/// What one step of a model has cost, over all runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct StepTime {
+    /// The ONNX nodes that the step stands for.
+    pub name: &'static str,
+    /// Its kernel and the types of what that writes, once it has run.
+    pub kernel: &'static str,
+    /// The time in all its calls.
+    pub seconds: f64,
+    /// The floating-point operations in all its calls.
+    pub flops: f64,
+    /// How often it has run.
+    pub calls: u64,
+}

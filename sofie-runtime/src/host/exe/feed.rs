@@ -1,0 +1,152 @@
+//! A model's inputs, from files or made up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::io::Cursor;
+use std::path::Path;
+use std::prelude::rust_2024::*;
+use std::{eprintln, format, fs, vec};
+
+use super::Result;
+use super::scalar::{self, Scalar};
+use super::wire::{self, OwnedValue};
+use crate::{AnyTensor, ElementType, Extent, Port, npy};
+
+/// Splits `[NAME=]FILE`. A file that exists is never split, whatever its name has in it.
+pub fn split_input(argument: &OsStr) -> (Option<&str>, &Path) {
+    match argument.to_str().and_then(|text| text.split_once('=')) {
+        Some((name, file)) if !Path::new(argument).exists() => (Some(name), Path::new(file)),
+        _ => (None, Path::new(argument)),
+    }
+}
+
+/// One value for each port, from the files that `--input` names.
+pub fn from_files(ports: &[Port], arguments: &[OsString]) -> Result<Vec<OwnedValue>> {
+    let names: BTreeSet<&str> = ports.iter().map(Port::name).collect();
+    let mut given = BTreeMap::new();
+    for argument in arguments {
+        let (name, path) = split_input(argument);
+        let mut found = read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        match (name, found.as_mut_slice(), ports) {
+            (Some(name), ..) if !names.contains(name) => {
+                return Err(format!("the model has no input {name:?}; it takes {}", signature(ports)).into());
+            }
+            (Some(name), [(key, _)], _) => *key = name.to_owned(),
+            (Some(name), arrays, _) => {
+                let (path, count) = (path.display(), arrays.len());
+                return Err(format!("input {name:?} needs one array, but {path} has {count}").into());
+            }
+            (None, [(key, _)], [port]) if !port.is_sequence() || key.is_empty() => *key = port.name().to_owned(),
+            (None, [(key, _)], _) if key.is_empty() => {
+                let (path, inputs) = (path.display(), signature(ports));
+                return Err(format!("say which input {path} is, as NAME={path}; the model takes {inputs}").into());
+            }
+            _ => {}
+        }
+        for (key, value) in found {
+            if given.insert(key.clone(), value).is_some() {
+                return Err(format!("input {key:?} is given twice").into());
+            }
+        }
+    }
+    let keys: Vec<String> = given.keys().cloned().collect();
+    let values = ports.iter().map(|port| take(port, &mut given, &keys)).collect::<Result<_>>()?;
+    given.keys().for_each(|key| eprintln!("note: {key:?} is no input of the model, and is ignored"));
+    Ok(values)
+}
+
+fn signature(ports: &[Port]) -> String {
+    let described: Vec<String> = ports.iter().map(|port| format!("{:?}: {port}", port.name())).collect();
+    if ports.is_empty() { "none".to_owned() } else { described.join(", ") }
+}
+
+/// The values in a file, under empty names if the format has none.
+fn read(path: &Path) -> Result<Vec<(String, OwnedValue)>> {
+    let bytes = fs::read(path)?;
+    Ok(if bytes.starts_with(b"PK") {
+        let arrays = npy::read_archive(Cursor::new(bytes))?;
+        arrays.into_iter().map(|(name, tensor)| (name, OwnedValue::Tensor(tensor))).collect()
+    } else if bytes.starts_with(wire::MAGIC) {
+        wire::decode(&bytes)?.into_iter().map(|value| (String::new(), value)).collect()
+    } else if bytes.starts_with(b"\x93NUMPY") {
+        vec![(String::new(), OwnedValue::Tensor(npy::read(bytes.as_slice())?))]
+    } else {
+        return Err("it is neither an npz nor an npy file".into());
+    })
+}
+
+/// Takes a port's value out of `given`. The tensors of a sequence go by the names `NAME.0`, `NAME.1` and so on.
+fn take(port: &Port, given: &mut BTreeMap<String, OwnedValue>, keys: &[String]) -> Result<OwnedValue> {
+    let name = port.name();
+    match given.remove(name) {
+        Some(OwnedValue::Tensor(tensor)) => return convert(tensor, port).map(OwnedValue::Tensor),
+        Some(value) => return Ok(value),
+        None => {}
+    }
+    let mut tensors = Vec::new();
+    while port.is_sequence()
+        && let Some(OwnedValue::Tensor(tensor)) = given.remove(&format!("{name}.{}", tensors.len()))
+    {
+        tensors.push(convert(tensor, port)?);
+    }
+    if tensors.is_empty() && port.is_optional() {
+        Ok(OwnedValue::Absent)
+    } else if port.is_sequence() {
+        if tensors.is_empty() {
+            eprintln!("note: there is no array \"{}.0\", so that sequence is empty", name.escape_debug());
+        }
+        Ok(OwnedValue::Sequence(tensors))
+    } else if keys.is_empty() {
+        Err(format!("input {name:?} is missing: it needs {port}\n  help: pass it with --input").into())
+    } else {
+        Err(format!("input {name:?} is missing: it needs {port}, and the arrays given are {keys:?}").into())
+    }
+}
+
+/// Converts what NumPy makes by default, and anything for a type that NumPy lacks. The model refuses the rest.
+fn convert(tensor: AnyTensor, port: &Port) -> Result<AnyTensor> {
+    let (name, source, target) = (port.name(), tensor.element_type(), port.element_type());
+    let is_default = matches!(source, ElementType::F64 | ElementType::I64);
+    if source == target || (!is_default && npy::has_dtype(target)) {
+        return Ok(tensor);
+    }
+    let converted = scalar::collect(scalar::all(tensor.view()), target, tensor.shape())
+        .map_err(|error| format!("input {name:?} must be {port}, but it is {source} and {error}"))?;
+    eprintln!("note: input {name:?} is converted from {source} to {target}");
+    Ok(converted)
+}
+
+/// Seeded floats between 0 and 1, and zeros of other types, since 0 is the index most likely to be in range.
+pub fn random(ports: &[Port], sizes: &[(String, usize)]) -> Result<Vec<OwnedValue>> {
+    let extents = ports.iter().flat_map(Port::shape);
+    let variable = |extent: &Extent| if let Extent::Variable { name, .. } = *extent { Some(name) } else { None };
+    let mut chosen: BTreeMap<&str, usize> = extents.filter_map(variable).map(|name| (name, 1)).collect();
+    for (name, size) in sizes {
+        let known: Vec<_> = chosen.keys().copied().collect();
+        *chosen.get_mut(name.as_str()).ok_or_else(|| format!("no size is called {name:?}; there are {known:?}"))? =
+            *size;
+    }
+    let listed: String = chosen.iter().map(|(name, size)| format!(", {}={size}", name.escape_debug())).collect();
+    eprintln!("note: the inputs are made up{listed}");
+
+    let make = |port: &Port| {
+        if port.is_sequence() {
+            return Err(format!("input {:?} is a sequence, which must be given with --input", port.name()).into());
+        }
+        let size = |extent: &Extent| match *extent {
+            Extent::Fixed(size) => size,
+            Extent::Variable { name, .. } => chosen[name],
+            _ => 1,
+        };
+        let is_float = matches!(port.element_type(), ElementType::F16 | ElementType::F32 | ElementType::F64);
+        // The fractional parts of the multiples of the golden ratio spread evenly and never repeat.
+        let number = move |index: u64| match is_float {
+            true => Scalar::Float((index as f64 * 1.618_033_988_749_895).fract()),
+            false => Scalar::Int(0),
+        };
+        let shape: Vec<usize> = port.shape().iter().map(size).collect();
+        let tensor = scalar::collect((1..).map(number), port.element_type(), &shape);
+        Ok(OwnedValue::Tensor(tensor.map_err(|error| format!("cannot make up input {:?}: {error}", port.name()))?))
+    };
+    ports.iter().map(make).collect()
+}

@@ -1,0 +1,214 @@
+//! Convolution of bytes, exact on every CPU.
+//!
+//! The input is copied once, unsigned and with its padding. A window is then a few *runs* of adjacent bytes, which the
+//! product reaches through a table of pointers and reads as whole words. The bytes past a run have no weight.
+
+use core::ops::Range;
+
+use sofie_base::element::{holds, product, unravel};
+use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::int8::{
+    WORDS_PER_POINTER, WindowLayout, copy_len, extent, most_rows, packed_len, table_len,
+};
+use sofie_base::packing::gemm::{STRIP, TILE_ROWS, even_share};
+use sofie_base::packing::int8::{Byte, GROUP};
+use sofie_base::reference::window::Axis;
+use sofie_base::{Fault, packing};
+
+use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::block::{Finish, LeftOperand};
+use crate::kernels::int8::block::{Int8Block, Target, Weights};
+use crate::kernels::int8::{self, Quantized};
+use crate::kernels::walk::Shared;
+use crate::simd::{Context, Kernel, Simd};
+
+/// `output = input ⋆ weights`, where each has lost its zero points.
+pub fn sums(cx: &mut Context, conv: &Conv, input: Quantized, packed: &[i32], output: &mut [i32]) -> Result<(), Fault> {
+    let target = (Target::Sums(output.as_mut_ptr()), output.len());
+    // SAFETY: `output` is borrowed exclusively.
+    unsafe { run(cx, conv, input, packed, None, Epilogue::NONE, target) }
+}
+
+/// `output = epilogue(sums × scales)`, with a scale for each filter.
+pub fn scaled(
+    cx: &mut Context,
+    conv: &Conv,
+    input: Quantized,
+    packed: &[i32],
+    scales: &[f32],
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let target = (Target::Floats(output.as_mut_ptr()), output.len());
+    // SAFETY: `output` is borrowed exclusively.
+    unsafe { run(cx, conv, input, packed, Some(scales), epilogue, target) }
+}
+
+/// `output = saturate(round(epilogue(sums × scales)) + zero)`
+#[inline]
+pub fn requantized<T: Byte>(
+    cx: &mut Context,
+    conv: &Conv,
+    input: Quantized,
+    packed: &[i32],
+    scales: &[f32],
+    epilogue: Epilogue,
+    (output, zero): (&mut [T], T),
+) -> Result<(), Fault> {
+    let target = (Target::Bytes { first: output.as_mut_ptr().cast(), zero: zero.into() }, output.len());
+    // SAFETY: `output` is borrowed exclusively, and any byte is a `T`.
+    unsafe { run(cx, conv, input, packed, Some(scales), int8::saturating(epilogue, zero), target) }
+}
+
+/// # Safety
+/// `room` elements are writable at `output`, and only [`Target::Sums`] comes without `scales`.
+unsafe fn run(
+    cx: &mut Context,
+    conv: &Conv,
+    input: Quantized,
+    packed: &[i32],
+    scales: Option<&[f32]>,
+    epilogue: Epilogue,
+    (output, room): (Target, usize),
+) -> Result<(), Fault> {
+    struct Output(Target);
+    // SAFETY: each task writes its own pixels and filters.
+    unsafe impl Sync for Output {}
+
+    let (width, len, runs) = (product([conv.filters, conv.groups]), conv.result_len(), WindowLayout::of(conv));
+    conv.axes.iter().try_for_each(Axis::check)?;
+    holds(input.bytes.len(), conv.input_len())?;
+    holds(packed.len(), packed_len(conv))?;
+    holds(room, len)?;
+    if conv.pooled || !epilogue.fits(width, len) || scales.is_some_and(|scales| scales.len() < width) {
+        return Err(conv.unsuited());
+    } else if len == 0 {
+        return Ok(());
+    }
+    let (cpu, pixels, output) = (cx.cpu.for_work(conv.work() / GROUP), conv.pixels(), &Output(output));
+    let height = even_share(pixels, most_rows(conv), TILE_ROWS);
+    // With few pixels the threads share out the filters, so that each weight is still fetched once.
+    let share = conv.filters.div_ceil(cpu.threads().div_ceil(pixels.div_ceil(height)));
+    let (share, terms, room) = (share.next_multiple_of(STRIP), runs.terms(), table_len(conv));
+    let parts = conv.filters.div_ceil(share);
+    let scratch = cx.scratch::<i32>(room.saturating_mul(cpu.threads()).saturating_add(copy_len(conv)))?;
+    let (copy, tables) = scratch.split_at_mut(copy_len(conv));
+    cpu.isa.run(Padding { conv, input, copy: bytemuck::cast_slice_mut(copy) });
+    let (copy, tables): (&[u8], _) = (bytemuck::cast_slice(copy), Shared(tables.as_mut_ptr()));
+    cpu.parallel(pixels.div_ceil(height) * parts, &move |worker, task| {
+        let (first, column) = (task / parts * height, task % parts * share);
+        let rows = height.min(pixels - first);
+        // SAFETY: each worker has its own room, which starts on a cache line, and any bits are a raw pointer.
+        let (pointers, row_sums) = unsafe {
+            let (start, count) = (tables.get().add(worker * room), rows * runs.count());
+            let row_sums = core::slice::from_raw_parts_mut(start.add(count * WORDS_PER_POINTER), rows);
+            (core::slice::from_raw_parts_mut(start.cast::<*const u8>(), count), row_sums)
+        };
+        point(conv, copy, first..first + rows, pointers);
+        for (group, matrix) in
+            packed.chunks(packing::int8::packed_len(terms, conv.filters)).take(conv.groups).enumerate()
+        {
+            let Some(weights) = Weights::packed(matrix, terms, conv.filters) else { return };
+            let (filter, offset) = (group * conv.filters + column, group * conv.channels);
+            if !weights.zeros.is_null() {
+                cpu.isa.run(RowSums { copy, pointers, offset, len: runs.words() * GROUP, row_sums });
+            }
+            let block = Int8Block {
+                rows,
+                columns: share.min(conv.filters - column),
+                taps: runs.count(),
+                depth: runs.words(),
+                a: LeftOperand::Table { pointers: pointers.as_ptr(), stride: runs.count(), offset },
+                zero: input.zero,
+                row_sums: row_sums.as_ptr(),
+                b: weights.at(column),
+                scale: 1.0,
+                scales: scales.unwrap_or_default().as_ptr().wrapping_add(filter),
+                finish: Finish::new(&epilogue, filter, first * width + filter),
+                y: output.0.at(first * width + filter),
+                y_stride: width,
+            };
+            // SAFETY: the operands fit the layer, every run is in the copy, and these pixels and filters are this task's.
+            unsafe { block.run(cpu.isa) };
+        }
+    });
+    Ok(())
+}
+
+/// Writes where each run of each of `pixels` starts in the copy.
+fn point(conv: &Conv, copy: &[u8], pixels: Range<usize>, pointers: &mut [*const u8]) {
+    let (runs, [slices, lines, places], step) = (WindowLayout::of(conv), extent(conv), conv.channels * conv.groups);
+    let place = |image: usize, [z, y, x]: [usize; 3]| (((image * slices + z) * lines + y) * places + x) * step;
+    let (mut pixel, count) = (pixels.start, runs.count());
+    while pixel < pixels.end {
+        let (image, at) = unravel(pixel, conv.result_shape());
+        let neighbours = (conv.axes[2].output - at[2]).min(pixels.end - pixel);
+        let entries = &mut pointers[(pixel - pixels.start) * count..][..neighbours * count];
+        for run in 0..count {
+            let (_, tap) = unravel(run, runs.counts);
+            let start = place(image, [0, 1, 2].map(|i| at[i] * conv.axes[i].stride + tap[i] * conv.axes[i].dilation));
+            for (neighbour, entry) in entries.chunks_exact_mut(count).enumerate() {
+                entry[run] = copy.as_ptr().wrapping_add(start + neighbour * conv.axes[2].stride * step);
+            }
+        }
+        pixel += neighbours;
+    }
+}
+
+/// Fills the copy.
+struct Padding<'a> {
+    conv: &'a Conv,
+    input: Quantized<'a>,
+    copy: &'a mut [u8],
+}
+
+impl Kernel for Padding<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) {
+        let Padding { conv, input, copy } = self;
+        let ([depth, height, width], [slices, lines, places]) = (conv.axes, extent(conv));
+        let (step, skipped) = (conv.channels * conv.groups, (-width.pad).max(0) as usize);
+        let indent = places.min(width.pad.max(0) as usize);
+        let real = width.input.saturating_sub(skipped).min(places - indent) * step;
+        for (line, to) in copy.chunks_exact_mut((places * step).max(1)).take(conv.batch * slices * lines).enumerate() {
+            let (image, [z, y]) = unravel(line, [slices, lines]);
+            let [z, y] = [(z, depth), (y, height)].map(|(at, axis)| (at as isize - axis.pad) as usize);
+            let from = conv.input_line(image, z, y).filter(|_| real > 0);
+            let from = from.map_or(&[][..], |line| &input.bytes[(line + skipped) * step..][..real]);
+            let (before, to) = to.split_at_mut(indent * step);
+            let (to, after) = to.split_at_mut(from.len());
+            to.iter_mut().zip(from).for_each(|(to, from)| *to = from ^ input.flip);
+            for padding in [before, after].into_iter().filter(|padding| !padding.is_empty()) {
+                padding.fill(input.zero as u8);
+            }
+        }
+    }
+}
+
+/// Adds up the `len` bytes from `offset` on of all the runs of each row.
+struct RowSums<'a> {
+    copy: &'a [u8],
+    pointers: &'a [*const u8],
+    offset: usize,
+    len: usize,
+    row_sums: &'a mut [i32],
+}
+
+impl Kernel for RowSums<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) {
+        let RowSums { copy, pointers, offset, len, row_sums } = self;
+        for (runs, sum) in pointers.chunks_exact(pointers.len() / row_sums.len()).zip(row_sums) {
+            *sum = 0;
+            for run in runs {
+                for &byte in &copy[run.addr() - copy.as_ptr().addr() + offset..][..len] {
+                    *sum = sum.wrapping_add(byte.into());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Matmuls of 8-bit integers, exact on every CPU, and the quantisation of their left operand.
+
+pub(crate) mod block;
+mod gemm;
+mod quantize;
+#[cfg(test)]
+mod tests;
+mod tile;
+
+use sofie_base::packing::int8::Byte;
+
+pub(crate) use gemm::saturating;
+pub use gemm::{Quantized, Scales, requantized, scaled, sums};
+pub use quantize::{quantize, quantize_dynamically};
+
+/// The lowest and the highest whole number that is a `T` once `zero` is added to it.
+#[inline]
+fn reach<T: Byte>(zero: T) -> [f32; 2] {
+    let lowest = -i32::from(T::BIAS) - zero.into();
+    [lowest as f32, (lowest + 255) as f32]
+}

@@ -1,0 +1,136 @@
+//! Products of bytes against a naive sum, by every way of multiplying that the CPU has.
+
+use std::vec;
+use std::vec::Vec;
+
+use proptest::prelude::*;
+use sofie_base::Strided;
+use sofie_base::element::Buffer;
+use sofie_base::packing::int8::{pack, packed_len};
+
+use super::*;
+use crate::kernels::gemm::Epilogue;
+use crate::kernels::gemm::tests::seeded;
+use crate::kernels::layouts::{Random, cpus};
+use crate::simd::low_precision::WITHOUT_VNNI;
+use crate::simd::{Context, Cpu};
+
+fn on_every_cpu(mut check: impl FnMut(&mut Context)) {
+    for (cpu, without_vnni) in cpus().flat_map(|cpu| [(cpu, true), (cpu, false)]) {
+        WITHOUT_VNNI.set(without_vnni);
+        check(&mut Context::new(cpu, &mut Buffer::default()));
+    }
+}
+
+fn bytes<T: Byte>(random: &mut Random, len: usize) -> Vec<T> {
+    (0..len).map(|_| bytemuck::cast(random.below(256) as u8)).collect()
+}
+
+/// The packed `b`, and the product.
+fn naive<A: Byte, B: Byte>([m, k, n]: [usize; 3], a: &[A], zero: A, b: &[B], zeros: &[B]) -> (Vec<i32>, Vec<i32>) {
+    let mut packed = vec![-1; packed_len(k, n)];
+    pack(k, n, Strided::new(b, 0, &[n as isize, 1]), zeros, &mut packed);
+    let term = |row: usize, i: usize, column: usize| {
+        let point = if zeros.is_empty() { 0 } else { zeros[column % zeros.len()].into() };
+        (a[row * k + i].into() - zero.into()) * (b[i * n + column].into() - point)
+    };
+    (packed, (0..m * n).map(|at| (0..k).map(|i| term(at / n, i, at % n)).sum()).collect())
+}
+
+fn check_sums<A: Byte, B: Byte>(sizes: [usize; 3], a: &[A], zero: A, b: &[B], zeros: &[B]) {
+    let (packed, expected) = naive(sizes, a, zero, b, zeros);
+    on_every_cpu(|cx| {
+        let mut y = vec![-1; expected.len()];
+        sums(cx, sizes, Quantized::new(a, zero), &packed, &mut y).unwrap();
+        assert_eq!(y, expected, "{:?} {sizes:?}", cx.cpu);
+    });
+}
+
+#[test]
+fn sums_are_exact_for_every_sign_and_zero_point() {
+    let random = &mut Random(1);
+    for sizes @ [m, k, n] in [[0, 3, 2], [2, 0, 3], [1, 1, 1], [13, 23, 115], [11, 8, 64], [5, 12, 40], [140, 5, 7]] {
+        let (a, b, zeros) = (bytes::<u8>(random, m * k), bytes::<i8>(random, k * n), bytes::<u8>(random, n));
+        let halved: Vec<i8> = b.iter().map(|b| b / 2).collect();
+        check_sums(sizes, &a, 77, &b, &[]);
+        check_sums(sizes, &a, 0, &halved, &[3]);
+        check_sums::<i8, u8>(sizes, bytemuck::cast_slice(&a), -5, bytemuck::cast_slice(&b), &zeros);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn any_sums_are_exact(sizes in [0..20usize, 0..40usize, 0..100usize], zero: u8, seed in 1..1000u64) {
+        let (random, [m, k, n]) = (&mut Random(seed), sizes);
+        let (a, b, zeros) = (bytes::<u8>(random, m * k), bytes::<i8>(random, k * n), bytes::<i8>(random, n));
+        check_sums(sizes, &a, zero, &b, &zeros[..[0, n.min(1), n][random.below(3)]]);
+    }
+}
+
+#[test]
+fn pairs_on_either_side_of_saturation_are_exact() {
+    for [first, second] in [[64, 64], [64, 65], [-64, -64], [-64, -65], [127, -128], [-128, -128], [127, 127]] {
+        check_sums::<u8, i8>([1, 4, 1], &[255; 4], 0, &[first, second, 0, 0], &[]);
+        check_sums::<u8, i8>([1, 4, 1], &[255; 4], 0, &[0, 0, first, second], &[]);
+    }
+}
+
+#[test]
+fn sums_are_scaled_finished_and_requantized() {
+    let (random, sizes @ [m, k, n]) = (&mut Random(2), [9, 12, 75]);
+    let (a, b) = (bytes::<u8>(random, m * k), bytes::<i8>(random, k * n));
+    let (scales, bias, residual) = (random.floats(n), random.floats(n), random.floats(m * n));
+    let (packed, totals) = naive(sizes, &a, 100, &b, &[]);
+    let value = |i: usize| (totals[i] as f32 * (0.01 * scales[i % n]) + bias[i % n] + residual[i]).max(-90.0);
+    let floats: Vec<f32> = (0..m * n).map(value).collect();
+    let rounded: Vec<i8> = floats.iter().map(|x| (x.round_ties_even() + 7.0) as i8).collect();
+    on_every_cpu(|cx| {
+        let (a, scales) = (Quantized::new(&a, 100), Scales(0.01, &scales));
+        let epilogue = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-90.0, f32::INFINITY);
+        let (mut y, mut z) = (vec![0.0; m * n], vec![0; m * n]);
+        scaled(cx, sizes, a, &packed, scales, epilogue, &mut y).unwrap();
+        requantized(cx, sizes, a, &packed, scales, epilogue, (&mut z, 7i8)).unwrap();
+        assert_eq!((&y, &z), (&floats, &rounded), "{:?}", cx.cpu);
+        assert!(scaled(cx, sizes, a, &packed[1..], scales, epilogue, &mut y).is_err());
+        assert!(scaled(cx, sizes, a, &packed, Scales(1.0, &bias[1..]), epilogue, &mut y).is_err());
+        assert!(scaled(cx, sizes, a, &packed, scales, epilogue, &mut y[1..]).is_err());
+    });
+}
+
+fn dynamically(cpu: Cpu, x: &[f32]) -> (Vec<u8>, f32, u8) {
+    let (mut y, mut scale, mut zero) = (vec![9; x.len()], [0.0], [9]);
+    quantize_dynamically(cpu, x, &mut y, &mut scale, &mut zero);
+    (y, scale[0], zero[0])
+}
+
+#[test]
+fn dynamic_parameters_span_the_values_and_zero() {
+    for cpu in cpus() {
+        // The span is 255 steps of a half, and ties go to the even step.
+        let expected = (vec![0, 255, 55, 57, 57, 53], 0.5, 55);
+        assert_eq!(dynamically(cpu, &[-27.5, 100.0, 0.0, 0.75, 1.25, -0.9]), expected);
+        assert_eq!(dynamically(cpu, &[0.0; 3]), (vec![0; 3], 1.0, 0));
+        for extreme in [0, 70, 149] {
+            let mut x = [-1.0; 150];
+            x[extreme] = -510.0;
+            let y = (0..150).map(|i| if i == extreme { 0 } else { 255 }).collect();
+            assert_eq!(dynamically(cpu, &x), (y, 2.0, 255));
+        }
+    }
+}
+
+#[test]
+fn dynamic_quantisation_matches_the_reference() {
+    let random = &mut Random(3);
+    for len in [0, 1, 15, 64, 333, 40_000] {
+        let mut x: Vec<f32> = random.floats(len).iter().map(|x| 7.0 * x + 2.0).collect();
+        x.iter_mut().skip(9).step_by(100).for_each(|x| *x = f32::NAN);
+        let (mut y, mut scale, mut zero) = (vec![9; len], [0.0], [9]);
+        sofie_base::reference::quantize::quantize_dynamically(&x, &mut y, &mut scale, &mut zero);
+        for cpu in cpus() {
+            assert!(dynamically(cpu, &x) == (y.clone(), scale[0], zero[0]), "{cpu:?}, {len} elements");
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The register tiles of an integer [`Int8Block`]. Nothing here is sound unless the block is as [`Int8Block::run`] demands.
+
+use sofie_base::packing::gemm::PANEL;
+use sofie_base::packing::int8::GROUP;
+
+use super::block::{Int8Block, Target};
+use crate::kernels::gemm::tile::{Sums, opaque, prefetch, starts};
+use crate::simd::Simd;
+use crate::simd::low_precision::{LowPrecision, LowPrecisionKernel, Words};
+
+/// Words in one turn of the inner loop, which has one prefetch for each panel.
+const UNROLL: usize = 2;
+
+/// Cuts a block into strips of columns, and each strip into runs of equal tiles.
+pub(super) struct Cut<'a>(pub &'a Int8Block);
+
+impl LowPrecisionKernel for Cut<'_> {
+    #[inline(always)]
+    fn run<N: LowPrecision>(self, n: N) {
+        let (block, lanes) = (self.0, N::Simd::LANES);
+        let mut column = 0;
+        while column < block.columns {
+            let left = block.columns - column;
+            column += if const { N::Simd::REGISTERS >= 32 } && left > 3 * lanes {
+                strip::<N, 4>(n, block, column)
+            } else if left > lanes {
+                strip::<N, 2>(n, block, column)
+            } else {
+                strip::<N, 1>(n, block, column)
+            };
+        }
+    }
+}
+
+/// Computes `V` vectors of every row, and returns how many columns those are.
+#[inline(always)]
+fn strip<N: LowPrecision, const V: usize>(n: N, block: &Int8Block, column: usize) -> usize {
+    let columns = (V * N::Simd::LANES).min(block.columns - column);
+    let tall = if const { N::ROOMY && V > 1 } { 6 } else { 4 };
+    // The tall tiles of one strip fetch the next strip between them, at an even pace.
+    let (tiles, line) = (block.rows / tall, PANEL * size_of::<i32>());
+    let mut run =
+        Int8Strip { block, row: 0, tiles, column, columns, pace: (line * UNROLL).div_ceil(tiles.max(UNROLL)) };
+    if const { N::ROOMY && V > 1 } {
+        run.advance::<N, 6, V>(n);
+    }
+    run.advance::<N, 4, V>(n);
+    run.advance::<N, 2, V>(n);
+    run.advance::<N, 1, V>(n);
+    columns
+}
+
+/// Tiles of one shape, one below the other.
+struct Int8Strip<'a> {
+    block: &'a Int8Block,
+    row: usize,
+    tiles: usize,
+    column: usize,
+    columns: usize,
+    /// Bytes by which the prefetches move on in each turn of the inner loop.
+    pace: usize,
+}
+
+impl Int8Strip<'_> {
+    /// Computes as many tiles of `R` rows as are left.
+    #[inline(always)]
+    fn advance<N: LowPrecision, const R: usize, const V: usize>(&mut self, n: N) {
+        self.tiles = (self.block.rows - self.row) / R;
+        if self.tiles > 0 {
+            n.call(Tiles::<R, V>(self));
+            self.row += self.tiles * R;
+        }
+    }
+}
+
+/// A run of tiles of `R` rows and `V` vectors, of which only the last may be partly outside the block.
+struct Tiles<'a, const R: usize, const V: usize>(&'a Int8Strip<'a>);
+
+impl<const R: usize, const V: usize> LowPrecisionKernel for Tiles<'_, R, V> {
+    #[inline(always)]
+    fn run<N: LowPrecision>(self, n: N) {
+        let (run, block, s, lanes) = (self.0, self.0.block, n.simd(), N::Simd::LANES);
+        let (panel, bytes, last) = (block.b.panel, block.depth * GROUP, run.columns - (V - 1) * lanes);
+        let strip = block.b.first.wrapping_add(run.column / PANEL * panel + run.column % PANEL);
+        let panels = (V * lanes).div_ceil(PANEL);
+        let mut ahead = strip.wrapping_add(panels * panel);
+        for tile in 0..run.tiles {
+            let row = run.row + tile * R;
+            let mut sums = Totals::<N, R, V>([[s.splat_int(0); V]; R]);
+            // SAFETY: the tile lies inside the block, for which the caller of `Int8Block::run` vouches.
+            unsafe {
+                sums.start(n, block, row, run.column);
+                let mut b = strip;
+                for tap in 0..block.taps {
+                    let (a, mut i) = (starts::<u8, R>(block.a, row, tap).map(opaque), 0);
+                    while const { R > 2 } && i + UNROLL * GROUP <= bytes {
+                        for p in 0..panels {
+                            prefetch(ahead.wrapping_add(p * panel));
+                        }
+                        ahead = ahead.wrapping_byte_add(run.pace);
+                        for _ in 0..UNROLL {
+                            sums.step(n, &a, i, b, panel);
+                            (i, b) = (i + GROUP, b.wrapping_add(PANEL));
+                        }
+                    }
+                    while i < bytes {
+                        sums.step(n, &a, i, b, panel);
+                        (i, b) = (i + GROUP, b.wrapping_add(PANEL));
+                    }
+                }
+                sums.write(n, block, [run.column, row * block.y_stride + run.column], last);
+            }
+        }
+    }
+}
+
+/// The accumulators of a tile.
+struct Totals<N: LowPrecision, const R: usize, const V: usize>([[Words<N>; V]; R]);
+
+/// # Safety
+/// A vector of words is readable at `from`.
+#[inline(always)]
+unsafe fn read_words<S: Simd>(s: S, from: *const i32) -> S::I32 {
+    // SAFETY: the caller vouches for the memory.
+    s.bits(unsafe { s.read(from.cast()) })
+}
+
+/// Each method is safe to call only for a tile inside the block.
+#[allow(clippy::needless_range_loop)]
+impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
+    /// Starts from the corrections for the zero points.
+    #[inline(always)]
+    unsafe fn start(&mut self, n: N, block: &Int8Block, row: usize, column: usize) {
+        let (s, b) = (n.simd(), &block.b);
+        // SAFETY: the totals and the zero points are padded to whole panels.
+        unsafe {
+            for v in 0..V {
+                let totals = read_words(s, b.totals.add(column + v * N::Simd::LANES));
+                let start = n.int_mul(totals, block.zero.wrapping_neg());
+                for r in 0..R {
+                    self.0[r][v] = start;
+                }
+            }
+            if !b.zeros.is_null() {
+                for v in 0..V {
+                    let zeros = read_words(s, b.zeros.add(column + v * N::Simd::LANES));
+                    for r in 0..R {
+                        self.0[r][v] = s.int_sub(self.0[r][v], n.int_mul(zeros, *block.row_sums.add(row + r)));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Adds the products of the word at byte `i` of each row of `a` and the row of panels at `b`.
+    #[inline(always)]
+    unsafe fn step(&mut self, n: N, a: &[*const u8; R], i: usize, b: *const i32, panel: usize) {
+        let (s, lanes) = (n.simd(), N::Simd::LANES);
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            let mut weights = [n.signed(read_words(s, b)); V];
+            for v in 1..V {
+                weights[v] = n.signed(read_words(s, b.add(v * lanes / PANEL * panel + v * lanes % PANEL)));
+            }
+            for r in 0..R {
+                let x = n.unsigned(i32::from_le(a[r].add(i).cast::<i32>().read_unaligned()));
+                for v in 0..V {
+                    self.0[r][v] = n.dot(self.0[r][v], x, weights[v]);
+                }
+            }
+        }
+    }
+
+    /// Converts and stores the tile that starts in `column`, at element `offset` of the block.
+    #[inline(always)]
+    unsafe fn write(&self, n: N, block: &Int8Block, [column, offset]: [usize; 2], last: usize) {
+        let (s, lanes, stride) = (n.simd(), N::Simd::LANES, block.y_stride);
+        let mut floats = Sums::<N::Simd, R, V>([[s.zero(); V]; R]);
+        // SAFETY: `last` lanes of each row's last vector are inside the block.
+        unsafe {
+            if let Target::Sums(_) = block.y {
+                for r in 0..R {
+                    for v in 0..V {
+                        floats.0[r][v] = s.with_bits(self.0[r][v]);
+                    }
+                }
+            } else {
+                let mut scales = Sums::<N::Simd, 1, V>([[s.zero(); V]]);
+                scales.add::<true>(s, block.scales.add(column), 0, last);
+                for v in 0..V {
+                    let scale = s.mul(s.splat(block.scale), scales.0[0][v]);
+                    for r in 0..R {
+                        floats.0[r][v] = s.mul(s.int_to_float(self.0[r][v]), scale);
+                    }
+                }
+                floats.finish(s, &block.finish, [column, offset], stride, last);
+            }
+            let y = match block.y.at(offset) {
+                Target::Sums(y) => y.cast(),
+                Target::Floats(y) => y,
+                Target::Bytes { first, zero } => {
+                    for r in 0..R {
+                        for v in 0..V {
+                            let words = s.int_add(s.round_to_int(floats.0[r][v]), s.splat_int(zero));
+                            n.write_bytes(
+                                first.add(r * stride + v * lanes),
+                                if v + 1 < V { lanes } else { last },
+                                words,
+                            );
+                        }
+                    }
+                    return;
+                }
+            };
+            floats.write(s, y, stride, last);
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Resizes the two middle axes of `[images, height, width, channels]`, which serves planes and channels-last alike.
+
+use core::ops::Range;
+
+use sofie_base::Fault;
+use sofie_base::reference::sampling::{Filter, ResizeAxis, Rounding};
+
+use super::Sample;
+use crate::simd::words::{take, total, words};
+use crate::simd::{Context, Kernel, Simd};
+
+/// What writing one element costs, in the unit of `Cpu::for_work`.
+const WORK: usize = 8;
+
+/// Each output is the nearest input, or `outside` where a crop leaves the image.
+pub fn nearest<T: Copy + Send + Sync>(
+    cx: &mut Context,
+    x: &[T],
+    axes: [ResizeAxis; 2],
+    channels: usize,
+    rounding: Rounding,
+    outside: T,
+    y: &mut [T],
+) -> Result<(), Fault> {
+    let ([in_height, height], [in_width, width]) = (axes[0].sizes()?, axes[1].sizes()?);
+    if y.is_empty() || axes.iter().all(ResizeAxis::is_identity) {
+        y.copy_from_slice(&x[..y.len()]);
+        return Ok(());
+    }
+    let cpu = cx.cpu.for_work(y.len().saturating_mul(WORK));
+    let (rows, columns) = cx.scratch::<usize>(height + width)?.split_at_mut(height);
+    let (rows_inside, inside) = (axes[0].nearest(rounding, rows), axes[1].nearest(rounding, columns));
+    let (rows, columns) = (&*rows, &columns[inside.clone()]);
+    let doubles = channels == 1 && width == 2 * in_width && columns.iter().copied().eq((0..width).map(|at| at / 2));
+    let (in_len, len) = (in_width * channels, width * channels);
+    cpu.for_each_chunk(y, len, &mut [(); 0], &|first, y, _| {
+        let (mut image, mut row, mut previous) = (first / height, first % height, None);
+        for start in (0..y.len()).step_by(len) {
+            let source = rows_inside.contains(&row).then(|| image * in_height + rows[row]);
+            match source {
+                None => y[start..][..len].fill(outside),
+                Some(_) if source == previous => y.copy_within(start - len..start, start),
+                Some(source) => {
+                    let (x, y) = (&x[source * in_len..][..in_len], &mut y[start..][..len]);
+                    let y = within(y, &inside, channels, outside);
+                    if doubles {
+                        y.as_chunks_mut().0.iter_mut().zip(x).for_each(|(pair, &x)| *pair = [x; 2]);
+                    } else {
+                        pick(x, columns, channels, y);
+                    }
+                }
+            }
+            previous = source;
+            (image, row) = if row + 1 == height { (image + 1, 0) } else { (image, row + 1) };
+        }
+    });
+    Ok(())
+}
+
+fn pick<T: Copy>(x: &[T], columns: &[usize], channels: usize, y: &mut [T]) {
+    if channels == 1 {
+        return y.iter_mut().zip(columns).for_each(|(y, &column)| *y = x[column]);
+    }
+    for (pixel, &column) in y.chunks_exact_mut(channels).zip(columns) {
+        pixel.copy_from_slice(&x[column * channels..][..channels]);
+    }
+}
+
+/// Fills a row with `outside` but for the pixels of `inside`, which it gives.
+#[inline(always)]
+fn within<'a, T: Copy>(row: &'a mut [T], inside: &Range<usize>, channels: usize, outside: T) -> &'a mut [T] {
+    row[..inside.start * channels].fill(outside);
+    row[inside.end * channels..].fill(outside);
+    &mut row[inside.start * channels..inside.end * channels]
+}
+
+/// Each output is a weighted sum of inputs, or `outside` where a crop leaves the image.
+pub fn interpolate<T: Sample>(
+    cx: &mut Context,
+    x: &[T],
+    axes: [ResizeAxis; 2],
+    channels: usize,
+    filter: Filter,
+    outside: T,
+    y: &mut [T],
+) -> Result<(), Fault> {
+    let ([in_height, height], [in_width, width]) = (axes[0].sizes()?, axes[1].sizes()?);
+    if y.is_empty() || axes.iter().all(ResizeAxis::is_identity) {
+        y.copy_from_slice(&x[..y.len()]);
+        return Ok(());
+    }
+    let cpu = cx.cpu.for_work(y.len().saturating_mul(2 * WORK));
+    let taps = axes.map(|axis| axis.taps(&filter));
+    let lens = [height.saturating_mul(taps[0]), width.saturating_mul(taps[1])];
+    let slots = taps[0].min(in_height);
+    let ring = slots.saturating_mul(width * channels);
+    let own = total([words::<T>(ring), words::<usize>(taps[0])]).saturating_mul(cpu.threads());
+    let tables = lens.map(|len| total([words::<usize>(len), words::<T>(len)]));
+    let mut scratch = cx.scratch::<u64>(total([tables[0], tables[1], own]))?;
+    let [rows, columns] = [(0, 1), (1, channels)].map(|(at, stride)| {
+        let (places, weights) = (take::<usize>(&mut scratch, lens[at]), take(&mut scratch, lens[at]));
+        let inside = axes[at].weights(&filter, places, weights);
+        places[inside.start * taps[at]..inside.end * taps[at]].iter_mut().for_each(|place| *place *= stride);
+        Table { taps: taps[at], inside, places, weights }
+    });
+    let plan = &Plan { x, rows, columns, in_height, height, in_len: in_width * channels, width, channels, outside };
+    cpu.for_each_chunk(y, width * channels, scratch, &|first, y, mut scratch| {
+        let (ring, places) = (take(&mut scratch, ring), take(&mut scratch, taps[0]));
+        cpu.isa.run(ResizedRows { plan, first, y, ring, slots, places });
+    });
+    Ok(())
+}
+
+/// The inputs and weights of each output of one axis.
+struct Table<'a, T> {
+    taps: usize,
+    inside: Range<usize>,
+    places: &'a [usize],
+    weights: &'a [T],
+}
+
+struct Plan<'a, T> {
+    x: &'a [T],
+    rows: Table<'a, T>,
+    columns: Table<'a, T>,
+    in_height: usize,
+    height: usize,
+    /// The elements of a row of the input.
+    in_len: usize,
+    width: usize,
+    channels: usize,
+    outside: T,
+}
+
+/// A run of output rows. Each input row is resized once, into slot `row % slots` of the ring.
+struct ResizedRows<'a, T> {
+    plan: &'a Plan<'a, T>,
+    first: usize,
+    y: &'a mut [T],
+    ring: &'a mut [T],
+    slots: usize,
+    places: &'a mut [usize],
+}
+
+impl<T: Sample> Kernel for ResizedRows<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { plan, first, y, ring, slots, places } = self;
+        let Plan { rows, columns, height, channels, .. } = plan;
+        let (len, taps) = (columns.inside.len() * channels, rows.taps);
+        let (mut image, mut row, mut held) = (first / height, first % height, 0..0);
+        // The slot of input row `held.start`, which saves a division for each tap.
+        let mut start = 0;
+        for y in y.chunks_exact_mut(plan.width * channels) {
+            if rows.inside.contains(&row) {
+                let (sources, weights) = (&rows.places[row * taps..][..taps], &rows.weights[row * taps..][..taps]);
+                let top = image * plan.in_height;
+                let wanted = top + sources[0]..top + sources[taps - 1] + 1;
+                let wrapped = |slot: usize| if slot < slots { slot } else { slot - slots };
+                if wanted != held {
+                    start = wanted.start % slots;
+                    for (i, source) in wanted.clone().enumerate() {
+                        if !held.contains(&source) {
+                            let resized = &mut ring[wrapped(start + i) * len..][..len];
+                            plan.resize_row(s, &plan.x[source * plan.in_len..][..plan.in_len], resized);
+                        }
+                    }
+                    held = wanted;
+                }
+                for (place, source) in places.iter_mut().zip(sources) {
+                    *place = wrapped(start + source - sources[0]) * len;
+                }
+                let y = within(y, &columns.inside, *channels, plan.outside);
+                match (&*places, weights) {
+                    (&[a, b], &[u, v]) => T::blend::<S, false>(s, y, ring, &[a, b], &[u, v]),
+                    _ => T::blend::<S, false>(s, y, ring, places, weights),
+                }
+            } else {
+                y.fill(plan.outside);
+            }
+            (image, row) = if row + 1 == *height { (image + 1, 0) } else { (image, row + 1) };
+        }
+    }
+}
+
+impl<T: Sample> Plan<'_, T> {
+    #[inline(always)]
+    fn resize_row<S: Simd>(&self, s: S, x: &[T], y: &mut [T]) {
+        // A constant count unrolls the sums.
+        match self.columns.taps {
+            2 => self.resize_row_by(s, 2, x, y),
+            4 => self.resize_row_by(s, 4, x, y),
+            taps => self.resize_row_by(s, taps, x, y),
+        }
+    }
+
+    #[inline(always)]
+    fn resize_row_by<S: Simd>(&self, s: S, taps: usize, x: &[T], y: &mut [T]) {
+        let Table { inside, places, weights, .. } = &self.columns;
+        let skipped = inside.start * taps;
+        let sums = places[skipped..].chunks_exact(taps).zip(weights[skipped..].chunks_exact(taps));
+        if self.channels == 1 {
+            for (y, (places, weights)) in y.iter_mut().zip(sums) {
+                *y = (1..taps).fold(weights[0] * x[places[0]], |sum, tap| sum + weights[tap] * x[places[tap]]);
+            }
+        } else {
+            for (pixel, (places, weights)) in y.chunks_exact_mut(self.channels).zip(sums) {
+                T::blend::<S, false>(s, pixel, x, places, weights);
+            }
+        }
+    }
+}
