@@ -33,6 +33,7 @@ pub struct Compiled {
     weights: plan::WeightsFile,
     summary: Summary,
     ports: (Vec<Port>, Vec<Port>),
+    constant_inputs: Vec<String>,
 }
 
 /// Lowers, optimises, plans and emits `model`.
@@ -53,7 +54,7 @@ pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
     let summary = Summary::of(&program, &schedule, &plan, &module);
     let (header, ports) = (header(module.layout, plan.weights.bytes()), (program.inputs, program.outputs));
-    Ok(Compiled { module, header, weights: plan.weights, summary, ports })
+    Ok(Compiled { module, header, weights: plan.weights, summary, ports, constant_inputs: program.constant_inputs })
 }
 
 impl Compiled {
@@ -89,6 +90,11 @@ impl Compiled {
     /// The inputs and the outputs.
     pub fn ports(&self) -> (&[Port], &[Port]) {
         (&self.ports.0, &self.ports.1)
+    }
+
+    /// The model's inputs that have a default and are not fed.
+    pub fn constant_inputs(&self) -> &[String] {
+        &self.constant_inputs
     }
 
     /// What the model consists of.

@@ -67,7 +67,8 @@ def loops():
         "(float[n, 2] x, int64 count) => (y, rows)",
         """
         dummy = Constant<value = float {7}>()
-        last, y, rows = Loop(count, "", x, dummy)<body = step (int64 i, bool go, old, unread) => (bool on, new, sums, row) {
+        last, y, rows = Loop(count, "", x, dummy)<
+            body = step (int64 i, bool go, old, unread) => (bool on, new, sums, row) {
             on = Identity(go)
             new = Sin(old)
             sums = Add(new, old)

@@ -28,6 +28,9 @@ static void *use_a_session(void *unused) {
         assert(strstr(ports_error(session), "lookup") && strstr(ports_error(session), "index 4"));
         ids[0] = 3;
         assert(ports_run(session, in, 3, out, 4) == SOFIE_ERROR_INPUT);
+        const sofie_tensor with_constant[] = {in[0], in[1], in[2], in[3], {SOFIE_I64, 0, NULL, ids}};
+        assert(ports_run(session, with_constant, 5, out, 4) == SOFIE_ERROR_INPUT);
+        assert(strstr(ports_error(session), "\"zero\" has a default") && strstr(ports_error(session), "--feed"));
         assert(ports_run(session, in, 4, out, 3) == SOFIE_ERROR_INPUT);
         assert(ports_run(session, NULL, 4, out, 4) == SOFIE_ERROR_INPUT);
         assert(ports_run(session, in, 4, NULL, 4) == SOFIE_ERROR_INPUT);

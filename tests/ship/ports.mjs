@@ -27,6 +27,7 @@ for (const [change, kind, message] of [
   [{ words: { data: ["a"], shape: [1, 1] } }, "input", /2 axes instead of 1/],
   [{ words: { data: [], shape: [-1] } }, "input", /whole numbers/],
   [{ words: undefined }, "input", /"words" is missing/],
+  [{ zero: { data: BigInt64Array.of(1n), shape: [] } }, "input", /"zero" has a default.*--feed/],
   [{ other: 1 }, "input", /no input "other"/],
 ]) {
   const isRefusal = (error) => error instanceof ModelError && error.kind === kind && message.test(error.message);

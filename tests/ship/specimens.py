@@ -25,6 +25,7 @@ def ports(path):
         tensor("words", TensorProto.STRING, ["m"]),
         helper.make_tensor_sequence_value_info("list", TensorProto.INT32, ["k"]),
         helper.make_value_info("maybe", optional),
+        tensor("zero", TensorProto.INT64, []),  # has a default, so it is a constant
     ]
     nodes = [
         node("Gather", ["table", AWKWARD], ["rows"], "lookup"),

@@ -20,9 +20,7 @@ def arm(user):
 
 
 # The three CPUs multiply bytes in three ways: with `usdot`, with `sdot`, and with neither.
-@pytest.mark.parametrize(
-    ("cpu", "tests"), [("max", "kernels::"), ("neoverse-n1", "int8"), ("cortex-a53", "int8")]
-)
+@pytest.mark.parametrize(("cpu", "tests"), [("max", "kernels::"), ("neoverse-n1", "int8"), ("cortex-a53", "int8")])
 def test_the_kernels(arm, cpu, tests):
     cargo = f"cargo test --quiet -p sofie-runtime --lib --features half --target {TARGET} --target-dir target/arm"
     summary = arm.shell(f"cd {REPOSITORY} && QEMU_CPU={cpu} {cargo} {tests}").strip().splitlines()[-1]

@@ -135,6 +135,10 @@ def test_every_kind_of_value_crosses_as_with_onnx_runtime(user, ports):
     np.testing.assert_equal(ports.infer(*feed.values(), None), tuple(theirs.run(None, feed)))
     with pytest.raises(RuntimeError, match=r"lookup.*index 4 is out of range"):
         ours.run(None, feed | {specimens.AWKWARD: [4]})
+    with pytest.raises(ValueError, match=r'"zero" has a default.*--feed'):
+        ours.run(None, feed | {"zero": 1})
+    with pytest.raises(TypeError, match=r'"zero" has a default.*--feed'):
+        ports.infer(*feed.values(), None, 1)
     with pytest.raises(ValueError, match="not all its values fit"):
         ours.run(None, feed | {specimens.AWKWARD: [1.5]})
 

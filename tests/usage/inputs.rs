@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::process::Command;
 
 use sofie::onnx::values;
 use sofie::{Dim, ElementType, Generator, InitializedTensor, OnnxFile, Operator, RModel, ValueInfo, ValueType};
@@ -95,6 +96,27 @@ fn run_keeps_a_default_that_it_is_fed() {
     }
 }
 
+#[test]
+fn an_executable_refuses_a_constant_and_takes_a_fed_default() {
+    let (desk, x) = (Desk::new(), floats(&[1.0, 2.0]));
+    affine().save(desk.path("affine.onnx")).unwrap();
+    succeeds(&mut desk.sofie("build affine.onnx --feed bias -o affine"));
+    npy::write(File::create(desk.path("x.npy")).unwrap(), x.view()).unwrap();
+    write_archive(&desk.path("both.npz"), &[("x", x), ("scale", scalar(3.0))]);
+    let affine = |arguments: &str| {
+        let mut command = Command::new(desk.path("affine"));
+        command.current_dir(desk.path("")).args(arguments.split(' '));
+        command
+    };
+    for inputs in ["-i both.npz", "-i x.npy -i scale=x.npy"] {
+        reports(&mut affine(inputs), 1, &["input \"scale\" has a default", "--feed"]);
+    }
+    for (inputs, expected) in [("-i x.npy", [12.0, 14.0]), ("-i x.npy -i bias=x.npy", [3.0, 6.0])] {
+        succeeds(affine(inputs).args(["-o", "y.npz"]));
+        assert_eq!(archive(&desk.path("y.npz"))[0].1.view().as_slice::<f32>().unwrap(), expected, "{inputs}");
+    }
+}
+
 /// The concatenation of `a` and `b`, which are both declared with this shape.
 fn joined(shape: Option<Vec<Option<Dim>>>) -> RModel {
     let (mut model, ty) = (RModel::new("joined"), ValueType::Tensor(ElementType::F32, shape));
@@ -117,6 +139,11 @@ fn a_shape_gives_a_rank_or_tells_two_sizes_apart() {
     for (name, model) in [("unranked", joined(None)), ("one_name", joined(Some(vec![Some("n".into())])))] {
         cases.add(name, &model).feed(&[floats(&[1.0]), floats(&[2.0, 3.0])]).expect(&[floats(&[1.0, 2.0, 3.0])]);
     }
+    reports(
+        &mut cases.command(),
+        1,
+        &["size \"n\" is 1 in input \"a\", but 2 in input \"b\": if they may differ", "--shape"],
+    );
     cases.verify(&["--shape=a=-1", "--shape=b=other"]);
 }
 

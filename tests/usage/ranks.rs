@@ -77,6 +77,17 @@ fn squeeze_drops_whichever_open_sizes_are_1() {
 }
 
 #[test]
+fn an_output_has_the_rank_of_its_run() {
+    let mut cases = Cases::new();
+    let mut case =
+        cases.add("output", &model(&["a", "1", "b"], [node("Squeeze", ["x"], "s"), node("Neg", ["s"], "y")]));
+    for (a, b, kept) in [(2, 3, &[2, 3][..]), (1, 3, &[3]), (2, 1, &[2]), (1, 1, &[]), (0, 1, &[0])] {
+        case.feed(&[ramp(&[a, 1, b], 1.0)]).expect(&[ramp(kept, -1.0)]);
+    }
+    cases.verify(&[]);
+}
+
+#[test]
 fn a_size_that_is_1_in_one_branch_keeps_its_name() {
     let nodes = [node("Squeeze", ["x"], "s"), ints("target", &[-1, 6]), node("Reshape", ["s", "target"], "y")];
     let compiled = Generator::new(model(&["batch", "6", "1"], nodes)).compile().unwrap();

@@ -21,6 +21,7 @@ pub struct Api<'p> {
     runtime: TokenStream,
     inputs: Vec<Field<'p>>,
     outputs: Vec<Field<'p>>,
+    constant_inputs: &'p [String],
     embeds_weights: bool,
 }
 
@@ -59,7 +60,14 @@ impl<'p> Api<'p> {
             ports.iter().map(field).collect::<Result<Vec<_>>>()
         };
         let (inputs, outputs) = (fields(&program.inputs, "input")?, fields(&program.outputs, "output")?);
-        Ok(Self { name, runtime: parsed(runtime)?, inputs, outputs, embeds_weights })
+        Ok(Self {
+            name,
+            runtime: parsed(runtime)?,
+            inputs,
+            outputs,
+            constant_inputs: &program.constant_inputs,
+            embeds_weights,
+        })
     }
 
     /// `Inputs` or `Outputs`, with the shapes that are fixed as constants.
@@ -244,6 +252,9 @@ impl<'p> Api<'p> {
         });
         let default =
             self.embeds_weights.then(|| quote! { impl Default for Session { fn default() -> Self { Self::new() } } });
+        let constants = self.constant_inputs;
+        let constants = (!constants.is_empty())
+            .then(|| quote! { const CONSTANT_INPUTS: &'static [&'static str] = &[#(#constants),*]; });
         quote! {
             #(#[doc = #doc])*
             #[allow(dead_code)]
@@ -278,6 +289,7 @@ impl<'p> Api<'p> {
             #default
 
             impl #rt::engine::Generated for Session {
+                #constants
                 fn runner(&self) -> &#rt::engine::Runner { &self.0 }
                 fn runner_mut(&mut self) -> &mut #rt::engine::Runner { &mut self.0 }
             }

@@ -55,7 +55,8 @@ fn extents(port: &Port) -> Vec<Dim> {
 }
 
 fn varying(ports: &[Port]) -> Vec<Dim> {
-    let sizes = ports.iter().flat_map(|port| extents(port).into_iter().chain(port.presence.clone()));
+    let sizes =
+        ports.iter().flat_map(|port| extents(port).into_iter().chain(port.presence.clone()).chain(port.rank.clone()));
     sizes.filter(|dim| dim.to_usize().is_none()).collect::<IndexSet<_>>().into_iter().collect()
 }
 
@@ -174,10 +175,11 @@ fn port_constant(emitter: &mut Emitter, port: &Port) -> String {
     let shape = extents(port).iter().map(&mut extent).collect::<Vec<_>>().join(", ");
     let optional =
         port.presence.as_ref().map(|presence| format!(".optional({})", extent(presence))).unwrap_or_default();
+    let rank = port.rank.as_ref().map(|rank| format!(".with_dynamic_rank({})", extent(rank))).unwrap_or_default();
     let (kind, ty) = (if port.is_sequence() { "sequence" } else { "tensor" }, port.parts[0].ty);
     emitter.uses_type(ty);
     let labels = if port.labels.is_empty() { String::new() } else { format!(".labelled(&{:?})", port.labels) };
-    format!("Port::{kind}({:?}, ElementType::{ty:?}, &[{shape}]){optional}{labels}", port.name)
+    format!("Port::{kind}({:?}, ElementType::{ty:?}, &[{shape}]){optional}{rank}{labels}", port.name)
 }
 
 /// How errors and profiles name a step.

@@ -37,6 +37,8 @@ pub struct Program {
     pub inputs: Vec<Port>,
     /// The tensors of the outputs are the results of `body`, in the same order.
     pub outputs: Vec<Port>,
+    /// The model's inputs that have a default and are not fed.
+    pub constant_inputs: Vec<String>,
     pub body: Block,
     /// The constant strings. An element of a string tensor is 0 for the empty one, or else a position here plus 1.
     pub strings: indexmap::IndexSet<String>,

@@ -66,7 +66,10 @@ fn program<'m>(walker: &mut Walker<'m>, model: &'m RModel, settings: &Settings) 
     let (inputs, items) = inputs::declare(&mut walker.builder, &model.graph, settings)?;
     let items = walker.graph(&mut scope, &model.graph, items)?.into_merged()?;
     let (outputs, results) = outputs::declare(&mut walker.builder, &model.graph, items)?;
-    Ok(std::mem::take(&mut walker.builder).finish(inputs, outputs, results))
+    let mut program = std::mem::take(&mut walker.builder).finish(inputs, outputs, results);
+    let with_defaults = model.inputs_with_defaults().map(|input| &input.name);
+    program.constant_inputs = with_defaults.filter(|name| !settings.feeds.contains(*name)).cloned().collect();
+    Ok(program)
 }
 
 /// A node's name, or else that of its first output.

@@ -1,11 +1,38 @@
 //! A generated model with its types erased, for tools that serve any model.
 
+use sofie_base::tensor::Cause;
+
 use crate::{Error, Port, Value};
 
 /// What every generated `Session` implements. Inputs and outputs go by their position among the ports.
 pub trait Model: Send {
-    /// The inputs, in the order of the ONNX file.
+    /// The inputs, in the order of the ONNX file, but with those that have a default last.
     fn inputs(&self) -> &'static [Port];
+
+    /// The inputs of the ONNX file that have a default and are compiled as constants, so that they cannot be fed.
+    fn constant_inputs(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The position of the input of this name, if there is one. Fails for one of [`Model::constant_inputs`].
+    fn input_index(&self, name: &str) -> Result<Option<usize>, Error> {
+        match self.constant_inputs().iter().find(|constant| **constant == name) {
+            Some(name) => Err(Error(Cause::ConstantInput { name })),
+            None => Ok(self.inputs().iter().position(|port| port.name() == name)),
+        }
+    }
+
+    /// Fails unless the model takes this many inputs.
+    #[doc(hidden)]
+    #[inline]
+    fn check_input_count(&self, got: usize) -> Result<(), Error> {
+        let expected = self.inputs().len();
+        match self.constant_inputs() {
+            _ if got == expected => Ok(()),
+            [constant, ..] if got > expected => Err(Error(Cause::SurplusInput { expected, got, constant })),
+            _ => Err(Error(Cause::InputCount { expected, got })),
+        }
+    }
 
     /// The outputs, in the order of the ONNX file.
     fn outputs(&self) -> &'static [Port];

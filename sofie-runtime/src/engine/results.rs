@@ -41,7 +41,7 @@ impl<'a> Results<'a> {
     #[cfg(feature = "alloc")]
     #[inline]
     pub fn get<T: Output<'a>>(&self, output: usize) -> Result<T, Error> {
-        self.runner.and_then(|runner| T::of(runner.value(output)?)).ok_or(Error(Cause::Argument(Fault::MISPLACED)))
+        self.runner.and_then(|runner| T::of(runner.value(output, 0)?)).ok_or(Error(Cause::Argument(Fault::MISPLACED)))
     }
 
     /// An output that was written to the start of `buffer`.

@@ -165,14 +165,14 @@ impl Runner {
         })
     }
 
-    /// An output of the last run that was not written to a caller's buffer.
+    /// An output of the last run that was not written to a caller's buffer, without its first `padding` axes.
     #[inline]
-    pub(super) fn value(&self, output: usize) -> Option<Value<'_>> {
+    pub(super) fn value(&self, output: usize, padding: usize) -> Option<Value<'_>> {
         let (port, held) = (self.graph.outputs.get(output)?, self.outputs.get(output)?);
         if port.presence().is_some_and(|presence| size_of(presence, &self.sizes) == Some(0)) {
             return Some(Value::Absent);
         }
-        let (element_type, shape) = (port.element_type(), &held.shape[..]);
+        let (element_type, shape) = (port.element_type(), held.shape.get(padding..)?);
         let data = if port.is_sequence() {
             return Some(Value::Sequence(&held.tensors));
         } else if Held::is_copied(port) {
@@ -203,6 +203,8 @@ impl Runner {
 
 /// Makes a generated `Session` a [`Model`].
 pub trait Generated: Send {
+    const CONSTANT_INPUTS: &'static [&'static str] = &[];
+
     fn runner(&self) -> &Runner;
     fn runner_mut(&mut self) -> &mut Runner;
 }
@@ -212,16 +214,28 @@ impl<T: Generated> Model for T {
         self.runner().graph.inputs
     }
 
+    fn constant_inputs(&self) -> &'static [&'static str] {
+        T::CONSTANT_INPUTS
+    }
+
     fn outputs(&self) -> &'static [Port] {
         self.runner().graph.outputs
     }
 
     fn run_values(&mut self, inputs: &[Value<'_>]) -> Result<(), Error> {
+        self.runner_mut().has_outputs = false;
+        self.check_input_count(inputs.len())?;
         self.runner_mut().compute(inputs, &mut [], Some(compact))
     }
 
     fn output(&self, index: usize) -> Option<Value<'_>> {
-        Some(self.runner()).filter(|runner| runner.has_outputs)?.value(index)
+        let runner = Some(self.runner()).filter(|runner| runner.has_outputs)?;
+        let port = runner.graph.outputs.get(index)?;
+        let padding = match port.dynamic_rank() {
+            Some(rank) => port.shape().len().checked_sub(size_of(rank, &runner.sizes)?)?,
+            None => 0,
+        };
+        runner.value(index, padding)
     }
 
     fn set_threads(&mut self, threads: usize) -> Result<(), Error> {

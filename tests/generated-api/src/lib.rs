@@ -3,6 +3,11 @@
 #![forbid(unsafe_code)]
 #![deny(warnings, missing_docs)]
 
+/// Two inputs with a default, of which one is fed, and an output whose rank depends on the run.
+pub mod affine {
+    sofie_runtime::include_model!("affine");
+}
+
 /// A convolutional network with two outputs.
 pub mod digits {
     sofie_runtime::include_model!("digits");

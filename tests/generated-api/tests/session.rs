@@ -1,8 +1,8 @@
 //! What a session promises besides its numbers.
 
-use generated_api::{encoder, iris, one_iris};
+use generated_api::{affine, encoder, iris, one_iris};
 use sofie_runtime::tensors::Layout;
-use sofie_runtime::{Model, View, at};
+use sofie_runtime::{Model, Value, View, at};
 
 const FLOWER: [f32; 4] = [5.9, 2.8, 4.3, 1.3];
 
@@ -61,4 +61,25 @@ fn a_session_moves_to_another_thread() {
     let mut session = iris::Session::new();
     assert_eq!(session.inputs()[0].to_string(), "f32[batch, 4]");
     assert!(std::thread::spawn(move || session.infer(&FLOWER).unwrap()[[0, 1]]).join().unwrap() > 0.9);
+}
+
+#[test]
+fn a_default_applies_unless_its_input_is_fed() {
+    let mut session = affine::Session::new();
+    let (x, three) = (View::new(&[1.0, 2.0], [2]).unwrap(), View::new(&[3.0], []).unwrap());
+    for (scale, expected) in [(Some(three), [13.0, 16.0]), (None, [12.0, 14.0])] {
+        assert_eq!(session.run(affine::Inputs { x, scale }).unwrap().y.as_slice().unwrap(), expected);
+    }
+    assert_eq!((session.input_index("scale"), session.input_index("shift")), (Ok(Some(1)), Ok(None)));
+    let by_position = session.run_values(&[(&x).into(), Value::Absent, (&three).into()]).unwrap_err();
+    for message in [session.input_index("bias").unwrap_err(), by_position].map(|error| error.to_string()) {
+        assert!(["bias", "Generator::feed"].iter().all(|fact| message.contains(fact)), "{message}");
+    }
+}
+
+#[test]
+fn a_typed_output_is_padded_to_its_highest_rank() {
+    let (mut session, x) = (affine::Session::new(), View::new(&[1.0], [1]).unwrap());
+    assert_eq!(session.run(affine::Inputs { x, scale: None }).unwrap().y[[0]], 12.0);
+    assert!(matches!(session.output(0), Some(Value::Tensor(y)) if y.shape().is_empty()));
 }

@@ -66,7 +66,15 @@ impl Builder {
         results: Vec<Tensor>,
     ) -> Program {
         let Self { values, strings, params, block, .. } = self;
-        let mut program = Program { values, inputs, outputs, body: block.finish(results, vec![]), strings, params };
+        let mut program = Program {
+            values,
+            inputs,
+            outputs,
+            body: block.finish(results, vec![]),
+            strings,
+            params,
+            ..Program::default()
+        };
         crate::passes::drop_dead_code(&mut program);
         program
     }

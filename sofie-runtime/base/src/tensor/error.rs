@@ -28,6 +28,8 @@ pub enum ErrorKind {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
     InputCount { expected: usize, got: usize },
+    ConstantInput { name: &'static str },
+    SurplusInput { expected: usize, got: usize, constant: &'static str },
     Kind { port: &'static Port, got: &'static str },
     Type { port: &'static Port, got: ElementType },
     Rank { port: &'static Port, got: usize },
@@ -75,6 +77,8 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const IS_CONSTANT: &str =
+            "has a default, and is compiled as a constant: make it an input with --feed or Generator::feed";
         let mut expected =
             |port: &Port, got: fmt::Arguments<'_>| write!(f, "input {:?} must be {port}, but {got}", port.name());
         match &self.0 {
@@ -86,9 +90,14 @@ impl fmt::Display for Error {
             Cause::Size { port, axis, got } => expected(port, format_args!("its axis {axis} has size {got}")),
             Cause::Length { port, got } => expected(port, format_args!("{got} elements do not make that shape")),
             Cause::InputCount { expected, got } => write!(f, "the model takes {expected} inputs, but got {got}"),
+            Cause::ConstantInput { name } => write!(f, "input {name:?} {IS_CONSTANT}"),
+            Cause::SurplusInput { expected, got, constant } => {
+                write!(f, "the model takes {expected} inputs, but got {got}; input {constant:?} {IS_CONSTANT}")
+            }
             Cause::Disagreement { name, first, second } => write!(
                 f,
-                "size {name:?} is {} in input {:?}, but {} in input {:?}",
+                "size {name:?} is {} in input {:?}, but {} in input {:?}: \
+                 if they may differ, give one another name with --shape or Generator::shape",
                 first.1,
                 first.0.name(),
                 second.1,

@@ -35,23 +35,29 @@ pub struct Port {
     extents: &'static [Extent],
     sequence: bool,
     presence: Option<Extent>,
+    dynamic_rank: Option<Extent>,
     labels: &'static [&'static str],
 }
 
 impl Port {
     #[doc(hidden)]
     pub const fn tensor(name: &'static str, element_type: ElementType, shape: &'static [Extent]) -> Self {
-        Self { name, element_type, extents: shape, sequence: false, presence: None, labels: &[] }
+        Self { name, element_type, extents: shape, sequence: false, presence: None, dynamic_rank: None, labels: &[] }
     }
 
     #[doc(hidden)]
     pub const fn sequence(name: &'static str, element_type: ElementType, counts: &'static [Extent; 2]) -> Self {
-        Self { name, element_type, extents: counts, sequence: true, presence: None, labels: &[] }
+        Self { name, element_type, extents: counts, sequence: true, presence: None, dynamic_rank: None, labels: &[] }
     }
 
     #[doc(hidden)]
     pub const fn optional(self, presence: Extent) -> Self {
         Self { presence: Some(presence), ..self }
+    }
+
+    #[doc(hidden)]
+    pub const fn with_dynamic_rank(self, rank: Extent) -> Self {
+        Self { dynamic_rank: Some(rank), ..self }
     }
 
     #[doc(hidden)]
@@ -73,6 +79,13 @@ impl Port {
         self.presence
     }
 
+    /// For an output whose rank depends on the run: that rank. The extents before that many last ones are then 1.
+    #[doc(hidden)]
+    #[inline]
+    pub const fn dynamic_rank(&self) -> Option<Extent> {
+        self.dynamic_rank
+    }
+
     /// The class of each column, for the probabilities that a `ZipMap` gives. Otherwise empty.
     #[inline]
     pub const fn labels(&self) -> &'static [&'static str] {
@@ -92,6 +105,8 @@ impl Port {
     }
 
     /// The axes of a tensor. Empty for a sequence, whose tensors each have their own shape.
+    ///
+    /// An output whose rank depends on the run has the axes of its highest rank here.
     #[inline]
     pub const fn shape(&self) -> &'static [Extent] {
         if self.sequence { &[] } else { self.extents }

@@ -1,6 +1,6 @@
 //! A model's inputs, from files or made up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::Cursor;
 use std::path::Path;
@@ -10,7 +10,7 @@ use std::{eprintln, format, fs, vec};
 use super::Result;
 use super::scalar::{self, Scalar};
 use super::wire::{self, OwnedValue};
-use crate::{AnyTensor, ElementType, Extent, Port, npy};
+use crate::{AnyTensor, ElementType, Extent, Model, Port, npy};
 
 /// Splits `[NAME=]FILE`. A file that exists is never split, whatever its name has in it.
 pub fn split_input(argument: &OsStr) -> (Option<&str>, &Path) {
@@ -21,14 +21,21 @@ pub fn split_input(argument: &OsStr) -> (Option<&str>, &Path) {
 }
 
 /// One value for each port, from the files that `--input` names.
-pub fn from_files(ports: &[Port], arguments: &[OsString]) -> Result<Vec<OwnedValue>> {
-    let names: BTreeSet<&str> = ports.iter().map(Port::name).collect();
+pub fn from_files(model: &dyn Model, arguments: &[OsString]) -> Result<Vec<OwnedValue>> {
+    let ports = model.inputs();
+    let required: Vec<Port> = ports.iter().copied().filter(|port| !port.is_optional()).collect();
     let mut given = BTreeMap::new();
     for argument in arguments {
         let (name, path) = split_input(argument);
         let mut found = read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        match (name, found.as_mut_slice(), ports) {
-            (Some(name), ..) if !names.contains(name) => {
+        if name.is_none() {
+            // A constant is refused here, before its array can be taken for the only input or be ignored.
+            found.iter().try_for_each(|(key, _)| model.input_index(key).map(drop))?;
+        }
+        // An array without a name is for the only input that needs one.
+        let is_nameless = matches!(&found[..], [(key, _)] if key.is_empty());
+        match (name, found.as_mut_slice(), if is_nameless && required.len() == 1 { &required } else { ports }) {
+            (Some(name), ..) if model.input_index(name)?.is_none() => {
                 return Err(format!("the model has no input {name:?}; it takes {}", signature(ports)).into());
             }
             (Some(name), [(key, _)], _) => *key = name.to_owned(),

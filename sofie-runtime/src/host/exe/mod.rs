@@ -68,7 +68,7 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
     }
     let owned = match arguments.bench {
         Some(_) if arguments.inputs.is_empty() => feed::random(model.inputs(), &arguments.sizes)?,
-        _ => feed::from_files(model.inputs(), &arguments.inputs)?,
+        _ => feed::from_files(&*model, &arguments.inputs)?,
     };
     let inputs: Vec<_> = owned.iter().map(OwnedValue::borrow).collect();
     let start = Instant::now();

@@ -141,9 +141,7 @@ impl Session {
     #[inline]
     unsafe fn run(&mut self, inputs: &[Tensor]) -> Result<(), Failure> {
         let ports = self.model.inputs();
-        if inputs.len() != ports.len() {
-            return Err(format!("the model takes {} inputs, but got {}", ports.len(), inputs.len()).into());
-        }
+        self.model.check_input_count(inputs.len())?;
         let named = |index: usize, message: String| format!("input {:?}: {message}", ports[index].name());
         let mut copies = Vec::new();
         if inputs.iter().any(Tensor::needs_copy) {

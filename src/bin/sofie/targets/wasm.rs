@@ -17,7 +17,9 @@ pub fn build(job: &Job) -> Result<Vec<PathBuf>> {
 
     let numbers = element_types().filter(|&ty| ty != ElementType::String);
     let arrays = lines(numbers.map(|ty| format!("  {}: {}, // {ty}", ty.onnx_code(), array(ty))));
-    let wrapper = interface.fill(include_str!("templates/wasm/wrapper.mjs"), &[("ARRAYS", &arrays)]);
+    let constants = serde_json::Value::from(job.compiled.constant_inputs()).to_string();
+    let wrapper = interface
+        .fill(include_str!("templates/wasm/wrapper.mjs"), &[("ARRAYS", &arrays), ("CONSTANT_INPUTS", &constants)]);
     let declarations = interface.fill(
         include_str!("templates/wasm/wrapper.d.mts"),
         &[("INPUTS", &fields(interface.inputs, "?")), ("OUTPUTS", &fields(interface.outputs, ""))],

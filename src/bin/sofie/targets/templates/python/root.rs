@@ -112,8 +112,7 @@ impl Session {
     #[pyo3(signature = (*inputs))]
     fn infer<'py>(&self, py: Python<'py>, inputs: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
         if inputs.len() != self.inputs.len() {
-            let (expected, got) = (self.inputs.len(), inputs.len());
-            return Err(PyTypeError::new_err(format!("the model takes {expected} inputs, but got {got}")));
+            new_model(1)?.check_input_count(inputs.len()).map_err(|error| PyTypeError::new_err(error.to_string()))?;
         }
         let inputs = self.inputs.iter().zip(inputs).map(|(port, object)| Input::new(port, object));
         self.call(py, &inputs.collect::<PyResult<Vec<_>>>()?, |model| match self.outputs.len() {
@@ -172,9 +171,10 @@ impl Session {
     fn by_name<'py>(&self, feed: &Bound<'py, PyDict>) -> PyResult<Vec<Input<'py>>> {
         let found = self.keys.iter().map(|key| feed.get_item(key)).collect::<PyResult<Vec<_>>>()?;
         if found.iter().flatten().count() < feed.len() {
+            let model = new_model(1)?;
             for key in feed.keys() {
                 let name = key.str()?.to_string();
-                if !self.inputs.iter().any(|port| port.name() == name) {
+                if model.input_index(&name).map_err(exception)?.is_none() {
                     return Err(no_such_port("input", &name, self.inputs));
                 }
             }

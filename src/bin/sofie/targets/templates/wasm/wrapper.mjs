@@ -4,6 +4,8 @@
 const ARRAYS = {
 @ARRAYS@
 };
+/** The inputs of the ONNX file that have a default and cannot be fed. */
+const CONSTANT_INPUTS = @CONSTANT_INPUTS@;
 const [SEQUENCE, ABSENT, STRING, COMPLEX64, COMPLEX128] = [-1, 0, 8, 14, 15];
 const KINDS = ["", "input", "node", "memory", "setup", "internal"];
 /** A tensor in the module's memory is four words: type, rank, address of the shape, address of the data. */
@@ -73,6 +75,10 @@ class Session {
   run(feed) {
     const values = this.inputs.map((port) => checkValue(port, Object.hasOwn(feed, port.name) ? feed[port.name] : null));
     const unknown = Object.keys(feed).find((name) => !this.inputs.some((port) => port.name === name));
+    if (CONSTANT_INPUTS.includes(unknown)) {
+      const why = "has a default, and is compiled as a constant: make it an input with --feed";
+      throw new ModelError("input", `input ${JSON.stringify(unknown)} ${why}`);
+    }
     if (unknown !== undefined) throw new ModelError("input", `the model has no input ${JSON.stringify(unknown)}`);
 
     const count = this.outputs.length;
