@@ -43,6 +43,12 @@ def squeezes() -> Iterator[Case]:
         "s = Squeeze(x) p = MatMul(s, w) y = Softmax(p) t = Transpose(p) u = Squeeze(t) z = Flatten<axis = 1>(u)",
         matrices((2, 5, 4), (1, 5, 4), (5, 1, 4), (1, 1, 4), w=RANDOM.standard_normal((4, 3), np.float32)),
     )
+    yield model(
+        "squeeze_before_a_sequence",
+        "(float[n, m, 2] x) => (y)",
+        "s = Squeeze(x) rows = SplitToSequence(s) y = ConcatFromSequence<axis = 0>(rows)",
+        matrices((3, 4, 2), (1, 4, 2), (1, 1, 2)),
+    )
     yield model("ranks_never_agree", "(float[n, m] x) => (y)", SQUEEZED + "y = Exp(z)", matrices((3, 1), (3, 4)))
 
 

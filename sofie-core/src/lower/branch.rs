@@ -230,7 +230,7 @@ impl<'m> Walker<'m> {
                 let is_at_end = next == sorted.nodes.len();
                 let may_go_on = !is_at_end && next <= at + MOST_DUPLICATED && copies <= MOST_COPIES;
                 match conflict(sorted, all).map(within) {
-                    None if !(may_go_on && self.shapes_differ_in_length(sorted, all)) => break,
+                    None if !(may_go_on && self.merging_loses_a_rank(sorted, all)) => break,
                     Some(error) if is_at_end => {
                         return Ok(Lowered::Diverged(branches.try_map(|tail| Ok(tail.names))?, error));
                     }
@@ -288,13 +288,17 @@ impl<'m> Walker<'m> {
         Ok(())
     }
 
-    /// Whether a later node reads a shape whose length depends on the branch. Merging it would lose that rank.
-    fn shapes_differ_in_length(&self, sorted: &SortedNodes<'m>, branches: &[Branch<Tail<'m>>]) -> bool {
-        let length = |item: &Item| Some(known_sizes(&self.builder, item.tensor().ok()?)?.len());
+    /// Whether a later node reads a shape, or a sequence of tensors, whose rank depends on the branch.
+    fn merging_loses_a_rank(&self, sorted: &SortedNodes<'m>, branches: &[Branch<Tail<'m>>]) -> bool {
+        let rank = |item: &Item| match item {
+            Item::Tensor(shape) => known_sizes(&self.builder, shape).map(|sizes| sizes.len()),
+            Item::Sequence(sequence) => sequence.element_shape().rank(),
+            _ => None,
+        };
         let first = &branches[0].content;
         let mut pairs = branches[1..].iter().flat_map(|other| pairs(sorted, first, &other.content));
         pairs.any(|(name, [a, b])| {
-            sorted.is_read_from(name, first.next) && length(&a).zip(length(&b)).is_some_and(|(a, b)| a != b)
+            sorted.is_read_from(name, first.next) && rank(&a).zip(rank(&b)).is_some_and(|(a, b)| a != b)
         })
     }
 

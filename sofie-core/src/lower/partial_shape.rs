@@ -31,6 +31,10 @@ impl PartialShape {
         }
     }
 
+    pub fn rank(&self) -> Option<usize> {
+        if let Self::Ranked(sizes) = self { Some(sizes.len()) } else { None }
+    }
+
     /// The size of each axis. Without a rank there is none.
     pub fn sizes(&self) -> &[Option<Dim>] {
         if let Self::Ranked(sizes) = self { sizes } else { &[] }
