@@ -204,6 +204,10 @@ impl Generator {
         sofie_codegen::compile(&self.model, &self.options)
     }
 
+    pub fn program_after(&self, phase: &str) -> Result<sofie_core::ir::Program> {
+        sofie_codegen::program_after(&self.model, &self.options, phase)
+    }
+
     pub fn storage(mut self, storage: Storage) -> Self {
         self.options.weights = storage;
         self

@@ -1,19 +1,20 @@
 //! Kernel selection, memory planning and the emitters that write Rust. Programs use it through `sofie-onnx`.
 
+mod cpu;
 mod emit;
-mod nesting;
 mod options;
+mod pipeline;
 mod plan;
 mod schedule;
-mod select;
 mod summary;
 
 pub use options::{Options, Storage};
+pub use pipeline::{program_after, stages};
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 use sofie_base::packing::{HEADER_BYTES, header};
 use sofie_core::ir::Port;
-use sofie_core::{RModel, Result, lower, passes};
+use sofie_core::{RModel, Result};
 pub use summary::{BlockSummary, Source, StepSummary, Summary};
 
 /// How the weights get into the generated code.
@@ -38,18 +39,8 @@ pub struct Compiled {
 
 /// Lowers, optimises, plans and emits `model`.
 pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
-    let mut program = lower::lower(model, &options.lowering())?;
-    if options.optimize {
-        passes::optimize(&mut program)?;
-    }
-    select::select_kernels(&mut program, options)?;
-    if options.optimize {
-        passes::fuse_maps(&mut program)?;
-    }
-    let mut schedule = schedule::Schedule::of(&mut program)?;
-    if options.optimize {
-        nesting::nest_concatenations(&mut schedule, &program.values);
-    }
+    let mut program = program_after(model, options, pipeline::LAST_PHASE)?;
+    let schedule = schedule::Schedule::of(&mut program);
     let plan = plan::Plan::of(&schedule, &program.values, options)?;
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
     let summary = Summary::of(&program, &schedule, &plan, &module);

@@ -1,14 +1,15 @@
 //! Flattens a program into steps that each write to memory, with the copies that outputs, branches and loops need.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use sofie_base::packing::Place;
-use sofie_core::ir::code::{Access, Piece};
-use sofie_core::ir::expr::Expr;
-use sofie_core::ir::{Block, Call, Node, Primitive, Program, Tensor, ValueId, Values};
-use sofie_core::{Dim, Error, Result};
+use sofie_core::Dim;
+use sofie_core::ir::fields::Operation;
+use sofie_core::ir::{Bind, Block, Check, Concat, Node, Primitive, Program, Tensor, ValueId, Values};
+
+use crate::cpu::kernels::Kernel;
 
 type Origins = Vec<Arc<str>>;
 
@@ -20,8 +21,9 @@ pub struct Schedule {
     pub body: Vec<Action>,
     /// The steps of each loop. A loop comes before those inside it.
     pub loops: Vec<Range<usize>>,
-    /// The values that the caller gives and gets.
-    pub ports: Vec<(ValueId, Place)>,
+    /// The values that the caller gives, and those that it gets.
+    pub inputs: Vec<(ValueId, Place)>,
+    pub outputs: Vec<(ValueId, Place)>,
 }
 
 #[derive(Debug)]
@@ -37,44 +39,70 @@ pub enum Action {
 #[derive(Debug)]
 pub struct Step {
     pub work: Work,
-    pub reads: Vec<Tensor>,
-    pub writes: Vec<Target>,
+    pub writes: Vec<Write>,
     pub origins: Origins,
 }
 
 /// A view that a step writes, and how many elements its value has then.
 #[derive(Debug)]
-pub struct Target {
+pub struct Write {
     pub tensor: Tensor,
     pub len: Dim,
 }
 
 #[derive(Debug)]
 pub enum Work {
-    Copy,
-    Map(Expr),
-    Call(Box<Call>),
+    Copy(Tensor),
+    Kernel(Kernel),
     Sizes(Vec<Dim>),
-    Bind(Vec<Dim>),
-    Check {
-        condition: Dim,
-        message: String,
-        facts: Vec<Dim>,
-    },
+    Bind(Bind),
+    Check(Check),
     Test(Dim),
-    /// What is left of a step that has been saved.
-    Nothing,
+}
+
+impl Work {
+    /// The operands whose memory the first output may take, if nothing reads them later.
+    pub fn in_place(&self) -> &[Tensor] {
+        match self {
+            Self::Copy(x) => std::slice::from_ref(x),
+            Self::Kernel(kernel) => kernel.properties().in_place(),
+            _ => &[],
+        }
+    }
+}
+
+impl Step {
+    pub fn reads(&self) -> Vec<&Tensor> {
+        match &self.work {
+            Work::Copy(x) | Work::Bind(Bind { x, .. }) => vec![x],
+            Work::Kernel(kernel) => {
+                // The step before has copied this one to the output.
+                let initial = kernel.properties().initial();
+                kernel
+                    .operands()
+                    .into_iter()
+                    .filter(|&x| initial.is_none_or(|initial| !std::ptr::eq(x, initial)))
+                    .collect()
+            }
+            Work::Sizes(_) | Work::Check(_) | Work::Test(_) => Vec::new(),
+        }
+    }
+
+    /// All that it reads and writes.
+    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.reads().into_iter().chain(self.writes.iter().map(|write| &write.tensor))
+    }
 }
 
 impl Schedule {
     /// Takes the body out of `program`, whose kernels have been selected.
-    pub fn of(program: &mut Program) -> Result<Self> {
+    pub fn of(program: &mut Program) -> Self {
         let Block { nodes, results, .. } = std::mem::take(&mut program.body);
         let mut scheduler = Scheduler { values: &mut program.values, schedule: Self::default(), actions: Vec::new() };
-        nodes.into_iter().try_for_each(|node| scheduler.node(node))?;
-        let mut ports = Vec::new();
+        nodes.into_iter().for_each(|node| scheduler.node(node));
         for (input, port) in program.inputs.iter().enumerate() {
-            ports.extend(port.parts.iter().map(|x| x.value).zip([Place::Input(input), Place::InputTable(input)]));
+            let places = [Place::Input(input), Place::InputTable(input)];
+            scheduler.schedule.inputs.extend(port.parts.iter().map(|x| x.value).zip(places));
         }
         // Every output is copied to its place. The plan saves the copy where it can put the source there.
         let mut results = results.into_iter();
@@ -83,11 +111,34 @@ impl Schedule {
             for (place, x) in places.into_iter().take(port.parts.len()).zip(&mut results) {
                 let y = scheduler.values.add(x.ty, &x.shape, None);
                 scheduler.values[y.value].name = Some(port.name.as_str().into());
-                ports.push((y.value, place));
+                scheduler.schedule.outputs.push((y.value, place));
                 scheduler.replace(y.value, x, &vec![format!("output {:?}", port.name).into()]);
             }
         }
-        Ok(Self { body: scheduler.actions, ports, ..scheduler.schedule })
+        Self { body: scheduler.actions, ..scheduler.schedule }
+    }
+
+    /// A number for each step. Between two steps with the same number no parameter gets a value, and no branch or loop
+    /// starts or ends.
+    pub fn basic_blocks(&self) -> Vec<usize> {
+        let mut numbers = vec![0; self.steps.len()];
+        self.number_blocks(&self.body, &mut 0, &mut numbers);
+        numbers
+    }
+
+    fn number_blocks(&self, actions: &[Action], current: &mut usize, numbers: &mut [usize]) {
+        *current += 1;
+        for action in actions {
+            match action {
+                &Action::Step(at) if !matches!(self.steps[at].work, Work::Bind(_)) => numbers[at] = *current,
+                Action::Step(_) | Action::Assign(_) => *current += 1,
+                Action::If(_, branches) => {
+                    branches.iter().for_each(|branch| self.number_blocks(branch, current, numbers))
+                }
+                Action::While(_, body) => self.number_blocks(body, current, numbers),
+            }
+        }
+        *current += 1;
     }
 }
 
@@ -99,20 +150,20 @@ struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    fn add(&mut self, work: Work, reads: Vec<Tensor>, writes: Vec<Target>, origins: &Origins) -> usize {
-        self.schedule.steps.push(Step { work, reads, writes, origins: origins.clone() });
+    fn add(&mut self, work: Work, writes: Vec<Write>, origins: &Origins) -> usize {
+        self.schedule.steps.push(Step { work, writes, origins: origins.clone() });
         self.schedule.steps.len() - 1
     }
 
-    fn run(&mut self, work: Work, reads: Vec<Tensor>, outputs: Vec<Tensor>, origins: &Origins) {
+    fn run(&mut self, work: Work, outputs: Vec<Tensor>, origins: &Origins) {
         let writes =
-            outputs.into_iter().map(|tensor| Target { len: self.values[tensor.value].len.clone(), tensor }).collect();
-        let step = self.add(work, reads, writes, origins);
+            outputs.into_iter().map(|tensor| Write { len: self.values[tensor.value].len.clone(), tensor }).collect();
+        let step = self.add(work, writes, origins);
         self.actions.push(Action::Step(step));
     }
 
     fn copy(&mut self, x: Tensor, tensor: Tensor, len: Dim, origins: &Origins) {
-        let step = self.add(Work::Copy, vec![x], vec![Target { tensor, len }], origins);
+        let step = self.add(Work::Copy(x), vec![Write { tensor, len }], origins);
         self.actions.push(Action::Step(step));
     }
 
@@ -122,73 +173,67 @@ impl Scheduler<'_> {
         self.copy(x, y, len, origins);
     }
 
-    fn node(&mut self, Node { primitive, inputs, outputs, origins }: Node) -> Result<()> {
-        let origins = &origins;
-        match primitive {
-            Primitive::Map(expr) if expr.is_identity() => self.run(Work::Copy, inputs, outputs, origins),
-            Primitive::Map(expr) => self.run(Work::Map(expr), inputs, outputs, origins),
-            Primitive::Concat(axis) => self.concat(inputs, axis, &outputs[0], Dim::ZERO, origins),
-            Primitive::Call(call) => self.call(call, inputs, outputs, origins),
-            Primitive::Sizes(dims) => self.run(Work::Sizes(dims), inputs, outputs, origins),
-            Primitive::Bind(dims) => self.run(Work::Bind(dims), inputs, outputs, origins),
-            Primitive::Check { condition, message, facts } => {
-                self.run(Work::Check { condition, message, facts }, inputs, outputs, origins);
+    fn node(&mut self, node: Node) {
+        let kernel = node.get::<Kernel>().cloned();
+        let (outputs, origins) = (node.outputs, &node.origins);
+        if let Some(kernel) = kernel {
+            // This copy is a step of its own, so that the plan can save it.
+            if let Some(initial) = kernel.properties().initial() {
+                self.run(Work::Copy(initial.clone()), outputs[..1].to_vec(), origins);
             }
-            Primitive::If(condition, blocks) => {
-                let (test, [yes, no]) = (self.add(Work::Test(condition), vec![], vec![], origins), *blocks);
-                let branches = [self.block(yes, &outputs, origins)?, self.block(no, &outputs, origins)?];
+            return self.run(Work::Kernel(kernel), outputs, origins);
+        }
+        match node.primitive {
+            Primitive::Map(mut map) if map.expr.is_identity() => {
+                self.run(Work::Copy(map.inputs.remove(0)), outputs, origins)
+            }
+            Primitive::Map(map) => self.run(Work::Kernel(Kernel::Map(map)), outputs, origins),
+            Primitive::Concat(concat) => self.concat(&concat.parts, concat.axis, &outputs[0], Dim::ZERO, origins),
+            Primitive::Sizes(sizes) => self.run(Work::Sizes(sizes.sizes), outputs, origins),
+            Primitive::Bind(bind) => self.run(Work::Bind(*bind), outputs, origins),
+            Primitive::Check(check) => self.run(Work::Check(*check), outputs, origins),
+            Primitive::If(branch) => {
+                let test = self.add(Work::Test(branch.condition), vec![], origins);
+                let branches = [branch.then, branch.otherwise].map(|block| self.block(block, &outputs, origins));
                 self.actions.push(Action::If(test, branches));
             }
-            Primitive::Loop(condition, blocks) => {
-                let [start, body] = *blocks;
-                let start = self.block(start, &outputs, origins)?;
+            Primitive::Loop(repeat) => {
+                let start = self.block(repeat.start, &outputs, origins);
                 self.actions.extend(start);
-                let (test, at) = (self.add(Work::Test(condition), vec![], vec![], origins), self.schedule.loops.len());
+                let (test, at) = (self.add(Work::Test(repeat.condition), vec![], origins), self.schedule.loops.len());
                 self.schedule.loops.push(test..test);
-                let body = self.block(body, &outputs, origins)?;
+                let body = self.block(repeat.body, &outputs, origins);
                 self.schedule.loops[at].end = self.schedule.steps.len();
                 self.actions.push(Action::While(test, body));
             }
-            other => {
-                let error = Error::unsupported(format!("no kernel computes {other:?}"));
-                return Err(error.within(origins.first().map_or("the model", |origin| origin)));
-            }
+            other => unreachable!("selection has left a {}", other.name()),
         }
-        Ok(())
     }
 
     /// Copies `parts` into `y` along `axis`, from `start` on.
-    fn concat(&mut self, parts: Vec<Tensor>, axis: usize, y: &Tensor, mut start: Dim, origins: &Origins) {
+    fn concat(&mut self, parts: &[Tensor], axis: usize, y: &Tensor, mut start: Dim, origins: &Origins) {
         for part in parts {
             let target = y.sliced(axis, &start, &part.shape[axis]);
             start = start + &part.shape[axis];
-            self.copy(part, target, y.count(), origins);
+            self.copy(part.clone(), target, y.count(), origins);
         }
-    }
-
-    /// An output that starts with an input's elements gets them by a step of its own, which the plan may save.
-    fn call(&mut self, mut call: Box<Call>, inputs: Vec<Tensor>, outputs: Vec<Tensor>, origins: &Origins) {
-        let (reuses, mut reads) = (call.reuses(), Vec::new());
-        for (input, (x, access)) in inputs.into_iter().zip(call.accesses()).enumerate() {
-            match reuses.iter().find(|(reused, _)| *reused == input && access == Access::Initial) {
-                Some(&(_, output)) => self.run(Work::Copy, vec![x], vec![outputs[output].clone()], origins),
-                None => reads.push(x),
-            }
-        }
-        call.pieces.retain(|piece| *piece != Piece::Input(Access::Initial));
-        self.run(Work::Call(call), reads, outputs, origins);
     }
 
     /// The actions of a block whose results replace `variables`.
-    fn block(&mut self, block: Block, variables: &[Tensor], origins: &Origins) -> Result<Vec<Action>> {
+    fn block(&mut self, block: Block, variables: &[Tensor], origins: &Origins) -> Vec<Action> {
         let outer = std::mem::take(&mut self.actions);
         let appends = self.appends(&block, variables);
         let Block { nodes, results, yields } = block;
         let mut growths = Vec::new();
         for (at, node) in nodes.into_iter().enumerate() {
-            if appends.contains(&at) { growths.push(node) } else { self.node(node)? }
+            match node.primitive {
+                Primitive::Concat(concat) if appends.contains(&at) => {
+                    growths.push((concat.parts, node.outputs, node.origins))
+                }
+                _ => self.node(node),
+            }
         }
-        let grown: HashSet<ValueId> = growths.iter().map(|node| node.inputs[0].value).collect();
+        let grown: HashSet<ValueId> = growths.iter().map(|(parts, ..)| parts[0].value).collect();
         let is_variable: HashSet<ValueId> = variables.iter().map(|y| y.value).collect();
         // All variables change at once, so one that is the source of another is saved first.
         let mut moves = Vec::new();
@@ -199,32 +244,28 @@ impl Scheduler<'_> {
             }
             moves.push((y.value, x));
         }
-        for Node { mut inputs, outputs, origins, .. } in growths {
-            let old = inputs.remove(0);
-            let new = Tensor { value: old.value, ..outputs[0].clone() };
-            self.concat(inputs, 0, &new, old.shape[0].clone(), &origins);
+        for (parts, outputs, origins) in growths {
+            let new = Tensor { value: parts[0].value, ..outputs[0].clone() };
+            self.concat(&parts[1..], 0, &new, parts[0].shape[0].clone(), &origins);
         }
         moves.into_iter().for_each(|(value, x)| self.replace(value, x, origins));
         self.actions.extend((!yields.is_empty()).then_some(Action::Assign(yields)));
-        Ok(std::mem::replace(&mut self.actions, outer))
+        std::mem::replace(&mut self.actions, outer)
     }
 
     /// The nodes that only add to the end of a variable. They do so in place, or a loop would take quadratic time.
     fn appends(&self, block: &Block, variables: &[Tensor]) -> HashSet<usize> {
-        let mut reads = std::collections::HashMap::<ValueId, usize>::new();
+        let mut reads = HashMap::<ValueId, usize>::new();
         block.visit_reads(&mut |x| *reads.entry(x.value).or_default() += 1);
         let is_all = |x: &Tensor| x.is_dense() && self.values.is_whole(x);
         let is_append = |node: &Node| {
-            let (Primitive::Concat(0), [old, rest @ ..], [new]) =
-                (&node.primitive, &node.inputs[..], &node.outputs[..])
-            else {
-                return false;
-            };
+            let Some(Concat { parts, axis: 0 }) = node.get() else { return false };
+            let (old, new) = (&parts[0], &node.outputs[0]);
             let replaces = |(y, x): (&Tensor, &Tensor)| y.value == old.value && x.value == new.value && is_all(x);
             is_all(old)
                 && is_all(new)
                 && reads.get(&new.value) == Some(&1)
-                && rest.iter().all(|part| part.value != old.value)
+                && parts[1..].iter().all(|part| part.value != old.value)
                 && variables.iter().zip(&block.results).any(replaces)
         };
         (0..block.nodes.len()).filter(|&at| is_append(&block.nodes[at])).collect()

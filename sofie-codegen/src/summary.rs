@@ -89,13 +89,13 @@ impl Summary {
         let blocks = plan.blocks.iter().map(|block| BlockSummary {
             name: program.values[block.value].name.as_deref().unwrap_or("").into(),
             offset: block.offset,
-            bytes: block.life.bytes,
-            first: step(block.life.first),
-            last: step(block.life.last),
+            bytes: block.range.bytes,
+            first: step(block.range.first),
+            last: step(block.range.last),
         });
         let mut growing = IndexMap::new();
         for (at, scheduled) in schedule.steps.iter().enumerate() {
-            for x in scheduled.reads.iter().chain(scheduled.writes.iter().map(|target| &target.tensor)) {
+            for x in scheduled.tensors() {
                 let Some(&Place::Buffer(offset)) = plan.places.get(&x.value) else { continue };
                 let name = || program.values[x.value].name.as_deref().unwrap_or("").into();
                 let new = || BlockSummary { name: name(), offset, bytes: 0, first: step(at), last: 0 };
@@ -123,20 +123,20 @@ fn linked_steps(schedule: &Schedule, module: &Module) -> Vec<StepSummary> {
     /// Of one operand's sources only the latest count, or there could be a link between any two steps.
     const MOST_SOURCES: usize = 64;
     let mut writers: HashMap<ValueId, BTreeSet<Source>> = HashMap::new();
-    for &(value, place) in &schedule.ports {
+    for &(value, place) in &schedule.inputs {
         if let Place::Input(input) | Place::InputTable(input) = place {
             writers.entry(value).or_default().insert(Source::Input(input));
         }
     }
     let mut steps = Vec::new();
     for (at, step) in schedule.steps.iter().enumerate() {
-        let all = step.reads.iter().filter_map(|x| writers.get(&x.value));
+        let all = step.reads().into_iter().filter_map(|x| writers.get(&x.value));
         let mut sources: BTreeSet<Source> = all.flat_map(|all| all.iter().rev().take(MOST_SOURCES)).copied().collect();
         if let Some((_, summary)) = module.steps.get(steps.len()).filter(|(position, _)| *position == at) {
             steps.push(StepSummary { sources: sources.into_iter().collect(), ..summary.clone() });
             sources = [Source::Step(steps.len() - 1)].into();
         }
-        step.writes.iter().for_each(|target| writers.entry(target.tensor.value).or_default().extend(&sources));
+        step.writes.iter().for_each(|write| writers.entry(write.tensor.value).or_default().extend(&sources));
     }
     steps
 }

@@ -3,12 +3,12 @@
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 use sofie_base::ElementType;
+use sofie_core::Dim;
 use sofie_core::ir::{Port, Program};
-use sofie_core::{Dim, Result};
 
 use super::names::{Namer, quoted};
-use super::parsed;
 use super::scalar::public_type;
+use super::tokens::number;
 
 /// What `run_in` needs.
 pub struct Heapless {
@@ -40,34 +40,28 @@ pub fn is_lendable(port: &Port) -> bool {
     !port.is_sequence() && port.presence.is_none() && port.parts[0].ty != ElementType::String
 }
 
-fn number(value: usize) -> Literal {
-    Literal::usize_unsuffixed(value)
-}
-
 impl<'p> Api<'p> {
-    pub fn new(name: &'p str, program: &'p Program, runtime: &str, embeds_weights: bool) -> Result<Self> {
+    pub fn new(name: &'p str, program: &'p Program, runtime: &TokenStream, embeds_weights: bool) -> Self {
         let fields = |ports: &'p [Port], kind: &str| {
             let mut namer = Namer::default();
-            let field = |port: &'p Port| {
-                Ok(Field {
-                    port,
-                    name: format_ident!("{}", namer.name(&port.name, kind)),
-                    element: parsed(&public_type(port.parts[0].ty, runtime))?,
-                    rank: number(port.parts[0].rank()),
-                    signature: quoted(&format!("{}: {port}", port.name)),
-                })
+            let field = |port: &'p Port| Field {
+                port,
+                name: format_ident!("{}", namer.name(&port.name, kind)),
+                element: public_type(port.parts[0].ty, runtime),
+                rank: number(port.parts[0].rank()),
+                signature: quoted(&format!("{}: {port}", port.name)),
             };
-            ports.iter().map(field).collect::<Result<Vec<_>>>()
+            ports.iter().map(field).collect()
         };
-        let (inputs, outputs) = (fields(&program.inputs, "input")?, fields(&program.outputs, "output")?);
-        Ok(Self {
+        let (inputs, outputs) = (fields(&program.inputs, "input"), fields(&program.outputs, "output"));
+        Self {
             name,
-            runtime: parsed(runtime)?,
+            runtime: runtime.clone(),
             inputs,
             outputs,
             constant_inputs: &program.constant_inputs,
             embeds_weights,
-        })
+        }
     }
 
     /// `Inputs` or `Outputs`, with the shapes that are fixed as constants.

@@ -8,9 +8,10 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
 use sofie_core::Dim;
-use sofie_core::ir::{Tensor, ValueId};
+use sofie_core::ir::ValueId;
 
-use crate::schedule::Schedule;
+use crate::plan::Plan;
+use crate::schedule::{Schedule, Step};
 
 /// Up to this many parts of a value have their offsets in the code, where they cost no time.
 const MOST_PARTS: usize = 16;
@@ -32,12 +33,6 @@ impl Arguments {
         parameter(self.0.insert_full(size.clone()).0)
     }
 
-    /// `x` as the function sees it.
-    pub fn view(&mut self, x: &Tensor, divided: &HashSet<ValueId>) -> Tensor {
-        let is_passed = divided.contains(&x.value) && !x.offset.is(0);
-        Tensor { offset: if is_passed { self.pass(&x.offset) } else { x.offset.clone() }, ..x.clone() }
-    }
-
     /// Each parameter, with its value in this step.
     pub fn into_pairs(self) -> impl Iterator<Item = (Dim, Dim)> {
         (0..).map(parameter).zip(self.0)
@@ -49,12 +44,13 @@ fn parameter(position: usize) -> Dim {
 }
 
 /// The values that have too many parts for their offsets to be in the code.
-pub fn divided_values(schedule: &Schedule) -> HashSet<ValueId> {
+pub fn divided_values(schedule: &Schedule, plan: &Plan) -> HashSet<ValueId> {
     let mut offsets: HashMap<ValueId, HashSet<&Dim>> = HashMap::new();
-    for step in &schedule.steps {
-        for x in step.reads.iter().chain(step.writes.iter().map(|target| &target.tensor)) {
-            offsets.entry(x.value).or_default().insert(&x.offset);
-        }
+    for x in schedule.steps.iter().flat_map(Step::tensors) {
+        offsets.entry(x.value).or_default().insert(&x.offset);
+    }
+    for part in plan.parts.values() {
+        offsets.entry(part.whole).or_default().insert(&part.offset);
     }
     offsets.into_iter().filter(|(_, all)| all.len() > MOST_PARTS).map(|(value, _)| value).collect()
 }

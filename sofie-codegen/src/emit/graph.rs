@@ -1,17 +1,20 @@
 //! Writes the functions that run a schedule: one for each distinct step, and `forward`, which calls them in order.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{format_ident, quote};
 use sofie_base::ElementType;
 use sofie_core::ir::expr::Expr;
-use sofie_core::ir::{Call, ValueId, Values};
-use sofie_core::{Dim, Result};
+use sofie_core::ir::{Check, ValueId, Values};
+use sofie_core::{Dim, Error, Result};
 
 use super::format::comment;
 use super::names::Namer;
 use super::sizes::Sizes;
+use super::tokens::{array, ident, number};
 use super::{arguments, step};
 use crate::plan::Plan;
 use crate::schedule::{Action, Schedule, Step, Work};
@@ -25,18 +28,19 @@ pub struct Emitter<'p> {
     pub values: &'p Values,
     pub options: &'p Options,
     schedule: &'p Schedule,
-    plan: &'p Plan,
+    pub plan: &'p Plan,
     /// The values whose offsets are arguments.
     pub divided: HashSet<ValueId>,
     pub sizes: Sizes,
     function_names: Namer,
-    /// The name of each step function, by its body.
-    pub functions: IndexMap<String, String>,
+    /// The name of each step function, by the text of its body.
+    by_body: HashMap<String, Ident>,
+    pub functions: Vec<TokenStream>,
     /// The functions that `forward` is cut into.
-    pub parts: Vec<String>,
-    pub lanes: IndexMap<Expr, String>,
+    pub parts: Vec<TokenStream>,
+    pub lanes: IndexMap<Expr, Ident>,
     /// The name of the constant for each value's place.
-    pub places: IndexMap<ValueId, String>,
+    pub places: IndexMap<ValueId, Ident>,
     /// The steps that run, each with its position in the schedule.
     pub steps: Vec<(usize, StepSummary)>,
     pub features: BTreeSet<&'static str>,
@@ -51,10 +55,11 @@ impl<'p> Emitter<'p> {
             options,
             schedule,
             plan,
-            divided: arguments::divided_values(schedule),
+            divided: arguments::divided_values(schedule, plan),
             sizes: Sizes::new(Namer::without(&["graph", "weights", "inputs", "outputs", "s", "t"])),
             function_names: Namer::without(&["forward", "view", "f", "cx", "m", "row", "strides", "y", "i"]),
-            functions: IndexMap::new(),
+            by_body: HashMap::new(),
+            functions: Vec::new(),
             parts: Vec::new(),
             lanes: IndexMap::new(),
             places: IndexMap::new(),
@@ -73,79 +78,80 @@ impl<'p> Emitter<'p> {
         });
     }
 
-    pub fn uses_call(&mut self, call: &Call) {
-        self.features.extend(call.feature);
-        self.scratch_bytes = self.scratch_bytes.max(call.scratch.to_usize().unwrap_or(0).next_multiple_of(64));
-        self.has_varying_scratch |= call.scratch.fixed().is_none();
+    /// Notes what a kernel needs of the runtime.
+    pub fn reserve(&mut self, feature: Option<&'static str>, scratch_bytes: &Dim) {
+        self.features.extend(feature);
+        self.scratch_bytes = self.scratch_bytes.max(scratch_bytes.to_usize().unwrap_or(0).next_multiple_of(64));
+        self.has_varying_scratch |= scratch_bytes.fixed().is_none();
     }
 
     /// The name of the type that applies `expr` to vectors.
-    pub fn lanes(&mut self, expr: &Expr) -> String {
-        let name = format!("Formula{}", self.lanes.len() + 1);
+    pub fn lanes(&mut self, expr: &Expr) -> Ident {
+        let name = format_ident!("Formula{}", self.lanes.len() + 1);
         self.lanes.entry(expr.clone()).or_insert(name).clone()
     }
 
-    /// The body of `forward`, which ends by storing `extents` in slots of their own.
-    pub fn forward(&mut self, extents: &[Dim]) -> Result<String> {
+    /// The function `forward`, which ends by storing `extents` in slots of their own.
+    pub fn forward(&mut self, extents: &[Dim]) -> Result<TokenStream> {
         let mut statements = self.statements(&self.schedule.body)?;
         for dim in extents {
-            self.sizes.derive(dim, &mut statements)?;
+            let int = self.int(dim, &mut statements)?;
             if dim.formula().is_none() {
-                statements.push(format!("m.set({}, {});", self.sizes.slot(dim), self.sizes.int(dim)?));
+                statements.push(self.sizes.set(dim, &int));
             }
         }
-        Ok(self.joined(statements))
+        let body = self.joined(statements);
+        Ok(quote!(fn forward(m: &mut Machine) -> Result<(), Stop> { #body Ok(()) }))
     }
 
-    /// The statements as one text, with long runs of them moved into functions.
-    fn joined(&mut self, mut statements: Vec<String>) -> String {
+    /// The statements in a row, with long runs of them moved into functions.
+    fn joined(&mut self, mut statements: Vec<TokenStream>) -> TokenStream {
         while statements.len() > MOST_STATEMENTS {
-            let part = |chunk: &[String]| {
-                let name = self.function_names.name(&format!("part_{}", self.parts.len() + 1), "part");
-                self.parts.push(format!(
-                    "#[inline(never)] fn {name}(m: &mut Machine) -> Result<(), Stop> {{ {} Ok(()) }}",
-                    chunk.concat()
-                ));
-                format!("{name}(m)?;")
+            let part = |run: &[TokenStream]| {
+                let name = ident(&self.function_names.name(&format!("part_{}", self.parts.len() + 1), "part"));
+                self.parts
+                    .push(quote!(#[inline(never)] fn #name(m: &mut Machine) -> Result<(), Stop> { #(#run)* Ok(()) }));
+                quote!(#name(m)?;)
             };
             statements = statements.chunks(MOST_STATEMENTS).map(part).collect();
         }
-        statements.concat()
+        statements.into_iter().collect()
     }
 
-    fn statements(&mut self, actions: &[Action]) -> Result<Vec<String>> {
+    fn statements(&mut self, actions: &[Action]) -> Result<Vec<TokenStream>> {
         let mut statements = Vec::new();
         for action in actions {
             match action {
                 &Action::Step(at) => {
                     let origins = &self.schedule.steps[at].origins;
-                    let within =
-                        |error: sofie_core::Error| error.within(origins.first().map_or("the model", |origin| origin));
+                    let within = |error: Error| error.within(origins.first().map_or("the model", |origin| origin));
                     self.step(at, &mut statements).map_err(within)?;
                 }
                 Action::Assign(yields) => {
                     let mut pairs = Vec::new();
-                    for (param, value) in yields {
-                        pairs.push(format!("({}, {})", self.sizes.slot(param), self.int(value, &mut statements)?));
+                    for (parameter, value) in yields {
+                        let (slot, value) = (self.sizes.slot(parameter), self.int(value, &mut statements)?);
+                        pairs.push(quote!((#slot, #value)));
                     }
-                    statements.push(format!("m.assign([{}]);", pairs.join(", ")));
+                    statements.push(quote!(m.assign([#(#pairs),*]);));
                 }
-                Action::If(at, [yes, no]) => {
+                Action::If(at, [then, otherwise]) => {
                     let (heading, test) = self.test(*at, &mut statements)?;
-                    let (yes, no) = (self.block(yes)?, self.block(no)?);
-                    statements.push(format!("{heading} if {test} {{ {yes} }} else {{ {no} }}"));
+                    let (then, otherwise) = (self.block(then)?, self.block(otherwise)?);
+                    statements.push(quote!(#heading if #test { #then } else { #otherwise }));
                 }
-                // A loop's condition is a parameter, so there is nothing to derive again on each turn.
+                // A loop's condition is a parameter, so there is nothing to derive again in each iteration.
                 Action::While(at, body) => {
                     let (heading, test) = self.test(*at, &mut statements)?;
-                    statements.push(format!("{heading} while {test} {{ {} }}", self.block(body)?));
+                    let body = self.block(body)?;
+                    statements.push(quote!(#heading while #test { #body }));
                 }
             }
         }
         Ok(statements)
     }
 
-    fn block(&mut self, actions: &[Action]) -> Result<String> {
+    fn block(&mut self, actions: &[Action]) -> Result<TokenStream> {
         let mark = self.sizes.enter();
         let statements = self.statements(actions)?;
         self.sizes.leave(mark);
@@ -153,71 +159,77 @@ impl<'p> Emitter<'p> {
     }
 
     /// An `Int` in `forward`, after the statements that it needs.
-    fn int(&mut self, dim: &Dim, statements: &mut Vec<String>) -> Result<String> {
+    fn int(&mut self, dim: &Dim, statements: &mut Vec<TokenStream>) -> Result<TokenStream> {
         self.sizes.derive(dim, statements)?;
         self.sizes.int(dim)
     }
 
     /// Counts a step among those that run. Gives its comment and its number.
-    fn number(&mut self, at: usize, kernel: &str, flops: Dim) -> (String, usize) {
+    fn count_step(&mut self, at: usize, label: &str, flops: Dim) -> (TokenStream, Literal) {
         let Step { writes, origins, .. } = &self.schedule.steps[at];
-        let outputs: Vec<String> = writes.iter().map(|target| target.tensor.to_string()).collect();
+        let outputs: Vec<String> = writes.iter().map(|write| write.tensor.to_string()).collect();
         let nodes: Vec<String> = origins.iter().map(Arc::to_string).collect();
         let mut lines = nodes.clone();
         if let Some(last) = lines.last_mut().filter(|_| !outputs.is_empty()) {
             *last += &format!(" -> {}", outputs.join(", "));
         }
-        self.steps.push((at, StepSummary { kernel: kernel.into(), nodes, outputs, flops, sources: Vec::new() }));
-        (lines.iter().map(|line| comment(line)).collect(), self.steps.len() - 1)
+        self.steps.push((at, StepSummary { kernel: label.into(), nodes, outputs, flops, sources: Vec::new() }));
+        (lines.iter().map(|line| comment(line)).collect(), number(self.steps.len() - 1))
     }
 
-    fn test(&mut self, at: usize, statements: &mut Vec<String>) -> Result<(String, String)> {
+    fn test(&mut self, at: usize, statements: &mut Vec<TokenStream>) -> Result<(TokenStream, TokenStream)> {
         let Work::Test(condition) = &self.schedule.steps[at].work else { unreachable!("control starts with a test") };
-        let (condition, (heading, number)) = (self.int(condition, statements)?, self.number(at, "test", Dim::ZERO));
-        Ok((heading, format!("m.holds({number}, {condition})?")))
+        let condition = self.int(condition, statements)?;
+        let (heading, step) = self.count_step(at, "test", Dim::ZERO);
+        Ok((heading, quote!(m.holds(#step, #condition)?)))
     }
 
-    fn step(&mut self, at: usize, statements: &mut Vec<String>) -> Result<()> {
+    fn step(&mut self, at: usize, statements: &mut Vec<TokenStream>) -> Result<()> {
         let (step, reused) = (&self.schedule.steps[at], self.plan.reused.get(&at).copied());
         let statement = match &step.work {
-            Work::Nothing => return Ok(()),
-            Work::Copy if reused.is_some() => return Ok(()),
-            Work::Check { condition, message, facts } => {
-                let facts: Vec<String> = facts.iter().map(|fact| self.int(fact, statements)).collect::<Result<_>>()?;
-                let (condition, (heading, number)) =
-                    (self.int(condition, statements)?, self.number(at, "check", Dim::ZERO));
-                format!("{heading} m.check({number}, {condition}, {message:?}, &[{}])?;", facts.join(", "))
+            Work::Copy(_) if reused.is_some() => return Ok(()),
+            Work::Check(Check { condition, message, facts }) => {
+                let facts: Vec<TokenStream> =
+                    facts.iter().map(|fact| self.int(fact, statements)).collect::<Result<_>>()?;
+                let condition = self.int(condition, statements)?;
+                let (heading, step) = self.count_step(at, "check", Dim::ZERO);
+                quote!(#heading m.check(#step, #condition, #message, &[#(#facts),*])?;)
             }
             _ => {
-                let step::Function { kernel, body, operands, sizes, arguments, flops } =
-                    step::function(self, step, reused)?;
-                sizes.iter().try_for_each(|dim| self.sizes.derive(dim, statements))?;
-                for (parameter, size) in arguments.into_pairs() {
-                    let size = self.int(&size, statements)?;
-                    statements.push(format!("m.set({}, {size});", self.sizes.slot(&parameter)));
-                }
-                let function = self.functions.entry(body);
-                let name = function.or_insert_with(|| self.function_names.name(&kernel, "step")).clone();
-                let places: Vec<String> = operands.iter().map(|&value| self.place(value)).collect();
-                let (heading, number) = self.number(at, &kernel, flops);
-                let places = places.join(", ");
-                if self.options.profile {
-                    let label = format!("{kernel} {}", self.steps[number].1.outputs.join(", "));
-                    format!(
-                        "{heading} m.timed({number}, {:?}, {name}, &[{places}])?;",
-                        label.replace(char::is_control, " ")
-                    )
-                } else {
-                    format!("{heading} m.step({number}, {name}, &[{places}])?;")
-                }
+                let function = step::function(self, step, reused)?;
+                self.call(at, function, statements)?
             }
         };
         statements.push(statement);
         Ok(())
     }
 
-    fn place(&mut self, value: ValueId) -> String {
+    /// The statement that calls a step's function, after those that set its sizes.
+    fn call(&mut self, at: usize, function: step::Function, statements: &mut Vec<TokenStream>) -> Result<TokenStream> {
+        let step::Function { label, body, operands, sizes, arguments, flops } = function;
+        sizes.iter().try_for_each(|dim| self.sizes.derive(dim, statements))?;
+        for (parameter, size) in arguments.into_pairs() {
+            let size = self.int(&size, statements)?;
+            statements.push(self.sizes.set(&parameter, &size));
+        }
+        let define = || {
+            let name = ident(&self.function_names.name(&label, "step"));
+            self.functions.push(quote!(fn #name(f: &mut Frame, cx: &mut Context) -> Result<(), Fault> { #body }));
+            name
+        };
+        let name = self.by_body.entry(body.to_string()).or_insert_with(define).clone();
+        let places = array(operands.iter().map(|&value| self.place(value)));
+        let (heading, step) = self.count_step(at, &label, flops);
+        if !self.options.profile {
+            return Ok(quote!(#heading m.step(#step, #name, &#places)?;));
+        }
+        let outputs = self.steps[self.steps.len() - 1].1.outputs.join(", ");
+        let label = format!("{label} {outputs}").replace(char::is_control, " ");
+        Ok(quote!(#heading m.timed(#step, #label, #name, &#places)?;))
+    }
+
+    fn place(&mut self, value: ValueId) -> Ident {
         let name = self.values[value].name.as_deref().unwrap_or("");
-        self.places.entry(value).or_insert_with(|| self.sizes.namer.constant(name, "tensor")).clone()
+        self.places.entry(value).or_insert_with(|| ident(&self.sizes.namer.constant(name, "tensor"))).clone()
     }
 }

@@ -1,72 +1,86 @@
 //! An element-wise expression on vectors, as a type that implements `kernels::Lanes`.
 
-use sofie_base::ElementType::{self, Bool, F32};
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use sofie_base::ElementType::{Bool, F32};
 use sofie_core::ir::expr::{Binary, Expr, Op, Unary};
 
-use super::scalar::literal;
+use super::scalar::{function_name, literal};
+use super::tokens::{ident, number};
 
 /// The type `name` for `expr`, which runs on vectors.
-pub fn definition(name: &str, expr: &Expr) -> String {
-    let operand = |at: usize| match expr.op(at) {
-        Op::Input(input) => format!("x{input}"),
-        Op::Const(value) => format!("s.splat({})", literal(value, F32)),
-        _ => format!("v{at}"),
-    };
-    let value = |at: usize, op: Op, ty: ElementType| match op {
-        Op::Input(_) | Op::Const(_) => operand(at),
-        Op::Unary(_, a) if ty == Bool => format!("s.mask_not({})", operand(a)),
-        Op::Unary(op, a) => {
-            let function = format!("{op:?}").to_ascii_lowercase();
-            if op < Unary::Exp {
-                format!("s.{function}({})", operand(a))
-            } else {
-                format!("kernels::math::{function}(s, {})", operand(a))
-            }
+pub fn definition(name: &Ident, expr: &Expr) -> TokenStream {
+    let mut body = TokenStream::new();
+    for at in (0..expr.root()).filter(|&at| !expr.op(at).operands().is_empty()) {
+        let (variable, value) = (operand(expr, at), value(expr, at));
+        body.extend(quote!(let #variable = #value;));
+    }
+    body.extend(value(expr, expr.root()));
+    let (arity, inputs) = (number(expr.arity()), (0..expr.arity()).map(|input| format_ident!("x{input}")));
+    quote! {
+        struct #name;
+        impl Lanes<#arity> for #name {
+            #[inline(always)]
+            fn apply<S: Simd>(s: S, [#(#inputs),*]: [S::F32; #arity]) -> S::F32 { #body }
         }
-        Op::Binary(op, a, b) => {
-            let is_number = |at: usize| expr.constant(at).is_some_and(|value| !value.is_nan());
-            let (x, y, method) = (operand(a), operand(b), method(op));
-            // A division costs as much as the whole error function, whose own error hides the second rounding.
-            let feeds_erf = |&(user, _): &(Op, ElementType)| {
-                matches!(user, Op::Unary(Unary::Erf, _)) || !user.operands().contains(&at)
-            };
-            let is_modest = expr.constant(b).is_some_and(|divisor| (1e-3..1e3).contains(&divisor));
-            match op {
-                Binary::Div if is_modest && at != expr.root() && expr.ops().iter().all(feeds_erf) => {
-                    format!("s.mul({x}, s.div(s.splat(1.0), {y}))")
-                }
-                // The vector instructions keep a NaN only in their second operand.
-                Binary::Min | Binary::Max if is_number(b) => format!("s.{method}({y}, {x})"),
-                Binary::Min | Binary::Max if !is_number(a) => {
-                    format!("s.select(s.eq({x}, {x}), s.{method}({x}, {y}), {x})")
-                }
-                _ => format!("s.{method}({x}, {y})"),
-            }
-        }
-        Op::Select(test, a, b) => format!("s.select({}, {}, {})", operand(test), operand(a), operand(b)),
-        Op::Cast(a) | Op::Saturate(a) => format!("s.select({}, s.splat(1.0), s.zero())", operand(a)),
-    };
-    let statement = |(at, &(op, ty)): (usize, &(Op, ElementType))| match op {
-        _ if at == expr.root() => value(at, op, ty),
-        Op::Input(_) | Op::Const(_) => String::new(),
-        _ => format!("let v{at} = {};", value(at, op, ty)),
-    };
-    let (arity, body) = (expr.arity(), expr.ops().iter().enumerate().map(statement).collect::<String>());
-    let inputs = (0..arity).map(|input| format!("x{input}")).collect::<Vec<_>>().join(", ");
-    format!(
-        "struct {name}; impl Lanes<{arity}> for {name} {{
-            #[inline(always)] fn apply<S: Simd>(s: S, [{inputs}]: [S::F32; {arity}]) -> S::F32 {{ {body} }}
-        }}"
-    )
+    }
 }
 
-fn method(op: Binary) -> String {
+/// How later operations name the result of the one at `at`.
+fn operand(expr: &Expr, at: usize) -> TokenStream {
+    match expr.op(at) {
+        Op::Input(input) => format_ident!("x{input}").into_token_stream(),
+        Op::Const(value) => {
+            let value = literal(value, F32);
+            quote!(s.splat(#value))
+        }
+        _ => format_ident!("v{at}").into_token_stream(),
+    }
+}
+
+fn value(expr: &Expr, at: usize) -> TokenStream {
+    let (op, ty) = expr.ops()[at];
+    let operands: Vec<TokenStream> = op.operands().into_iter().map(|at| operand(expr, at)).collect();
     match op {
-        Binary::And => "mask_and".into(),
-        Binary::Or => "mask_or".into(),
-        Binary::Less => "lt".into(),
-        Binary::AtMost => "le".into(),
-        Binary::Equal => "eq".into(),
-        _ => format!("{op:?}").to_ascii_lowercase(),
+        Op::Input(_) | Op::Const(_) => operand(expr, at),
+        Op::Unary(..) if ty == Bool => quote!(s.mask_not(#(#operands)*)),
+        Op::Unary(op, _) => {
+            let function = function_name(op);
+            if op < Unary::Exp {
+                quote!(s.#function(#(#operands)*))
+            } else {
+                quote!(kernels::math::#function(s, #(#operands)*))
+            }
+        }
+        Op::Binary(op, a, b) => binary(expr, at, op, [a, b]),
+        Op::Select(..) => quote!(s.select(#(#operands),*)),
+        Op::Cast(_) | Op::Saturate(_) => quote!(s.select(#(#operands)*, s.splat(1.0), s.zero())),
+    }
+}
+
+fn binary(expr: &Expr, at: usize, op: Binary, [a, b]: [usize; 2]) -> TokenStream {
+    let (x, y, method) = (operand(expr, a), operand(expr, b), method(op));
+    let is_number = |at: usize| expr.constant(at).is_some_and(|value| !value.is_nan());
+    let mut users = expr.ops().iter().map(|&(user, _)| user).filter(|user| user.operands().contains(&at));
+    let only_feeds_erf = at != expr.root() && users.all(|user| matches!(user, Op::Unary(Unary::Erf, _)));
+    let is_modest = expr.constant(b).is_some_and(|divisor| (1e-3..1e3).contains(&divisor));
+    match op {
+        // A division costs as much as the whole error function, whose own error hides the second rounding.
+        Binary::Div if is_modest && only_feeds_erf => quote!(s.mul(#x, s.div(s.splat(1.0), #y))),
+        // The vector instructions keep a NaN only in their second operand.
+        Binary::Min | Binary::Max if is_number(b) => quote!(s.#method(#y, #x)),
+        Binary::Min | Binary::Max if !is_number(a) => quote!(s.select(s.eq(#x, #x), s.#method(#x, #y), #x)),
+        _ => quote!(s.#method(#x, #y)),
+    }
+}
+
+fn method(op: Binary) -> Ident {
+    match op {
+        Binary::And => ident("mask_and"),
+        Binary::Or => ident("mask_or"),
+        Binary::Less => ident("lt"),
+        Binary::AtMost => ident("le"),
+        Binary::Equal => ident("eq"),
+        _ => function_name(op),
     }
 }

@@ -2,40 +2,46 @@
 
 mod api;
 mod arguments;
+mod custom;
+mod fingerprint;
 mod format;
 mod graph;
+mod kernels;
 mod lanes;
-mod layout;
-mod map;
 mod names;
 mod scalar;
 mod sizes;
 mod step;
+mod tokens;
 
 use graph::Emitter;
 use indexmap::IndexSet;
-use proc_macro2::{Literal, TokenStream, TokenTree};
-use quote::quote;
+use proc_macro2::{Literal, TokenStream};
+use quote::{ToTokens, quote};
+use sofie_base::packing::Place;
 use sofie_core::ir::{Port, Program};
 use sofie_core::{Dim, Error, Result};
+use tokens::{array, number, variant};
 
 use crate::plan::Plan;
 use crate::schedule::Schedule;
 use crate::{Options, StepSummary};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const PRIVATE_HEADING: &str = "#[allow(unused, clippy::all, clippy::pedantic, clippy::nursery)]\nmod graph";
+const INDENT: &str = "    ";
+/// How many constants are formatted at a time.
+const CONSTANTS_AT_ONCE: usize = 256;
 
 /// A generated module, but for its weights.
 #[derive(Debug)]
 pub struct Module {
     runtime: TokenStream,
-    /// The items that need no heap, those that do, and those of the private module.
+    /// The items that need no heap, those that do, and runs of those of the private module.
     public: TokenStream,
     session: TokenStream,
-    private: TokenStream,
-    /// The module with the user's own Rust, or nothing. It stays text, to keep its comments.
-    custom: String,
+    private: Vec<TokenStream>,
+    /// The user's own Rust for the module `custom`: as text, which keeps its comments, and as tokens.
+    custom: Option<(String, TokenStream)>,
     pub embeds_weights: bool,
     /// A hash of all that settles how the weights are read.
     pub layout: u64,
@@ -60,21 +66,22 @@ fn varying(ports: &[Port]) -> Vec<Dim> {
     sizes.filter(|dim| dim.to_usize().is_none()).collect::<IndexSet<_>>().into_iter().collect()
 }
 
-fn parsed(rust: &str) -> Result<TokenStream> {
-    rust.parse().map_err(|error| Error::invalid(format!("the generated code is not Rust: {error}")))
-}
-
 impl Module {
     pub fn of(name: &str, program: &Program, schedule: &Schedule, plan: &Plan, options: &Options) -> Result<Self> {
-        let runtime = &options.runtime;
-        syn::parse_str::<syn::Path>(runtime)
-            .map_err(|_| Error::invalid(format!("{runtime:?} is not the path of a crate or module")))?;
+        let runtime = syn::parse_str::<syn::Path>(&options.runtime)
+            .map_err(|_| Error::invalid(format!("{:?} is not the path of a crate or module", options.runtime)))?
+            .into_token_stream();
         let mut emitter = Emitter::new(&program.values, schedule, plan, options);
-        varying(&program.inputs).iter().for_each(|dim| drop(emitter.sizes.slot(dim)));
+        for size in varying(&program.inputs) {
+            emitter.sizes.slot(&size);
+        }
         let input_sizes = emitter.sizes.slots.len();
         let forward = emitter.forward(&varying(&program.outputs))?;
-        let [inputs, outputs] = [&program.inputs, &program.outputs]
-            .map(|ports| ports.iter().map(|port| port_constant(&mut emitter, port)).collect::<Vec<_>>().join(", "));
+        let mut private = vec![quote!(use #runtime as runtime;), imports_and_ports(&mut emitter, program), forward];
+        private.append(&mut emitter.parts);
+        private.append(&mut emitter.functions);
+        private.extend(emitter.lanes.iter().map(|(expr, name)| lanes::definition(name, expr)));
+
         let is_plain = |port: &Port| api::is_lendable(port) && port.parts[0].fixed_shape().is_some();
         let is_fixed = program.inputs.iter().chain(&program.outputs).all(is_plain)
             && plan.buffers == 0
@@ -83,103 +90,130 @@ impl Module {
         let embeds_weights = options.embeds(plan.weights.bytes())?;
         emitter.features.extend((!is_fixed || !embeds_weights).then_some("alloc"));
 
-        let lanes: String = emitter.lanes.iter().map(|(expr, name)| lanes::definition(name, expr)).collect();
-        let Emitter { sizes, functions, parts, places, steps, features, scratch_bytes, .. } = emitter;
-        let names: Vec<String> = steps.iter().map(|(_, step)| step_name(&step.nodes)).collect();
-        let strings: Vec<&String> = program.strings.iter().filter(|_| features.contains("strings")).collect();
-        let mut private = format!(
-            "use runtime::engine::{{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view}};
-            use runtime::engine::{{Integer, Number, Real}};
-            use runtime::kernels::{{self, Lanes}};
-            use runtime::{{ElementType, Extent, Port, packing, reference, simd::Simd}};
-            pub const INPUTS: &[Port] = &[{inputs}];
-            pub const OUTPUTS: &[Port] = &[{outputs}];"
-        );
-        private +=
-            &format!("fn forward(m: &mut Machine) -> Result<(), Stop> {{ {forward} Ok(()) }} {}", parts.concat());
-        for (body, name) in &functions {
-            private += &format!("fn {name}(f: &mut Frame, cx: &mut Context) -> Result<(), Fault> {{ {body} }}");
-        }
-        private += &lanes;
-        let mut private = parsed(&private)?;
-        let layout = layout::hash(&private, &strings, places.iter().map(|(value, name)| (name, plan.places[value])));
-        let mut constants = format!(
-            "pub static GRAPH: Graph = Graph {{
-                inputs: INPUTS, outputs: OUTPUTS, steps: &{names:?}, strings: &{strings:?},
-                sizes: {}, input_sizes: {input_sizes}, buffers: {}, arena_bytes: {}, scratch_bytes: {scratch_bytes},
-                weight_bytes: {}, layout: {layout:#x}, profiled: {}, forward,
-            }};",
-            sizes.slots.len(),
-            plan.buffers,
-            plan.arena_bytes,
-            plan.weights.bytes(),
-            options.profile,
-        );
-        constants
-            .extend(sizes.slots.values().enumerate().map(|(slot, name)| format!("const {name}: Size = Size({slot});")));
-        constants.extend(
-            places.iter().map(|(value, name)| format!("const {name}: Place = Place::{:?};", plan.places[value])),
-        );
-        private.extend(parsed(&constants)?);
+        let strings: Vec<&String> = program.strings.iter().filter(|_| emitter.features.contains("strings")).collect();
+        let places = emitter.places.iter().map(|(value, name)| (name, plan.places[value]));
+        let layout = fingerprint::of(&private[1..], &strings, places);
+        private.push(graph_item(&emitter, &strings, input_sizes, layout));
+        private.extend(constants(&emitter).chunks(CONSTANTS_AT_ONCE).map(|run| quote!(#(#run)*)));
 
         // The engine aligns the caller's arena itself, which may cost all but one byte of a cache line.
+        let Emitter { sizes, steps, features, scratch_bytes, .. } = emitter;
         let arena_bytes =
             Some(plan.arena_bytes + scratch_bytes).filter(|&bytes| bytes > 0).map_or(0, |bytes| bytes + 63);
         let features = Vec::from_iter(features);
         let heapless = (is_fixed && embeds_weights).then_some(api::Heapless { arena_bytes, sizes: sizes.slots.len() });
-        let api = api::Api::new(name, program, runtime, embeds_weights)?;
-        let (runtime, public) = (parsed(runtime)?, api.public(heapless));
+        let api = api::Api::new(name, program, &runtime, embeds_weights);
+        let (public, session) = (api.public(heapless), api.session());
         let public = quote! { #runtime::require!(#VERSION #(, #features)*); #public };
-        let session = api.session();
+        let custom = options.custom_source.as_ref().map(|rust| rust.parse().map(|tokens| (rust.clone(), tokens)));
         let custom =
-            options.custom_source.iter().map(|rust| format!("\n#[allow(dead_code)]\nmod custom {{\n{rust}\n}}\n"));
-        let custom: String = custom.collect();
-        parsed(&custom).map_err(|_| Error::invalid("the source of the custom operators is not Rust"))?;
+            custom.transpose().map_err(|_| Error::invalid("the source of the custom operators is not Rust"))?;
         Ok(Self { runtime, public, session, private, custom, embeds_weights, layout, steps, features, arena_bytes })
     }
 
-    fn private_items(&self, weights: Option<TokenStream>) -> impl Iterator<Item = TokenTree> {
-        let runtime = &self.runtime;
-        quote!(use #runtime as runtime;).into_iter().chain(self.private.clone()).chain(weights.unwrap_or_default())
-    }
-
     pub fn tokens(&self, weights: Option<TokenStream>) -> TokenStream {
-        let (Self { runtime, public, session, .. }, private) = (self, self.private_items(weights));
-        let heading = parsed(PRIVATE_HEADING).unwrap_or_default();
-        let custom = parsed(&self.custom).unwrap_or_default();
-        quote! { #public #runtime::with_heap! { #session } #heading { #(#private)* } #custom }
+        let Self { runtime, public, session, private, .. } = self;
+        let custom = self.custom.iter().map(|(_, tokens)| tokens);
+        quote! {
+            #public
+            #runtime::with_heap! { #session }
+            #[allow(unused, clippy::all, clippy::pedantic, clippy::nursery)]
+            mod graph { #(#private)* #weights }
+            #(#[allow(dead_code)] mod custom { #custom })*
+        }
     }
 
+    /// The same items as [`Module::tokens`], formatted. The modules are put together here, since no formatter looks into
+    /// a macro's arguments or keeps comments.
     pub fn source(&self, weights: Option<TokenStream>) -> String {
-        let (public, session) = (format::formatted(self.public.clone()), format::indented(self.session.clone()));
-        let (runtime, private) =
-            (self.runtime.to_string().replace(' ', ""), format::indented(self.private_items(weights)));
-        format!(
-            "// Generated by sofie {VERSION}. Change the model, not this file.\n\n{public}\n{runtime}::with_heap! {{\n{session}}}\n\n{PRIVATE_HEADING} {{\n{private}}}\n{}",
-            self.custom
-        )
+        let runtime = self.runtime.to_string().replace(' ', "");
+        let (public, session) = (format::formatted([&self.public], ""), format::formatted([&self.session], INDENT));
+        let private = format::formatted(self.private.iter().chain(&weights), INDENT);
+        let mut source = format!("// Generated by sofie {VERSION}. Change the model, not this file.\n\n{public}");
+        source += &format!("\n{runtime}::with_heap! {{\n{session}}}\n");
+        source +=
+            &format!("\n#[allow(unused, clippy::all, clippy::pedantic, clippy::nursery)]\nmod graph {{\n{private}}}\n");
+        source
+            .extend(self.custom.iter().map(|(rust, _)| format!("\n#[allow(dead_code)]\nmod custom {{\n{rust}\n}}\n")));
+        source
     }
 }
 
 /// The item that embeds a weights file of `len` bytes, given the expression for those.
 pub fn weights_item(len: usize, bytes: &TokenStream) -> TokenStream {
-    let len = Literal::usize_unsuffixed(len);
+    let len = number(len);
     quote! { pub static WEIGHTS: Aligned<[u8; #len]> = Aligned(*#bytes); }
 }
 
-fn port_constant(emitter: &mut Emitter, port: &Port) -> String {
-    let mut extent = |dim: &Dim| match dim.to_usize() {
-        Some(size) => format!("Extent::Fixed({size})"),
-        None => format!("Extent::variable({:?}, {})", dim.to_string().replace("##", "#"), emitter.sizes.slot(dim)),
+fn imports_and_ports(emitter: &mut Emitter, program: &Program) -> TokenStream {
+    let [inputs, outputs] =
+        [&program.inputs, &program.outputs].map(|ports| array(ports.iter().map(|port| port_constant(emitter, port))));
+    quote! {
+        use runtime::engine::{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view};
+        use runtime::engine::{Integer, Number, Real};
+        use runtime::kernels::{self, Lanes};
+        use runtime::{ElementType, Extent, Port, packing, reference, simd::Simd};
+        pub const INPUTS: &[Port] = &#inputs;
+        pub const OUTPUTS: &[Port] = &#outputs;
+    }
+}
+
+fn port_constant(emitter: &mut Emitter, port: &Port) -> TokenStream {
+    let mut extent = |dim: &Dim| match dim.to_usize().map(number) {
+        Some(size) => quote!(Extent::Fixed(#size)),
+        None => {
+            let (name, slot) = (dim.to_string().replace("##", "#"), emitter.sizes.slot(dim));
+            quote!(Extent::variable(#name, #slot))
+        }
     };
-    let shape = extents(port).iter().map(&mut extent).collect::<Vec<_>>().join(", ");
-    let optional =
-        port.presence.as_ref().map(|presence| format!(".optional({})", extent(presence))).unwrap_or_default();
-    let rank = port.rank.as_ref().map(|rank| format!(".with_dynamic_rank({})", extent(rank))).unwrap_or_default();
-    let (kind, ty) = (if port.is_sequence() { "sequence" } else { "tensor" }, port.parts[0].ty);
-    emitter.uses_type(ty);
-    let labels = if port.labels.is_empty() { String::new() } else { format!(".labelled(&{:?})", port.labels) };
-    format!("Port::{kind}({:?}, ElementType::{ty:?}, &[{shape}]){optional}{rank}{labels}", port.name)
+    let shape = array(extents(port).iter().map(&mut extent));
+    let [presence, rank] = [&port.presence, &port.rank].map(|size| size.as_ref().map(&mut extent).into_iter());
+    let labels = (!port.labels.is_empty()).then(|| array(&port.labels)).into_iter();
+    let kind = if port.is_sequence() { quote!(sequence) } else { quote!(tensor) };
+    emitter.uses_type(port.parts[0].ty);
+    let (name, ty) = (&port.name, variant(port.parts[0].ty));
+    quote!(Port::#kind(#name, ElementType::#ty, &#shape) #(.optional(#presence))* #(.with_dynamic_rank(#rank))* #(.labelled(&#labels))*)
+}
+
+/// The description of the model that the engine runs.
+fn graph_item(emitter: &Emitter, strings: &[&String], input_sizes: usize, layout: u64) -> TokenStream {
+    let (plan, profiled) = (emitter.plan, emitter.options.profile);
+    let (steps, strings) = (array(emitter.steps.iter().map(|(_, step)| step_name(&step.nodes))), array(strings));
+    let [sizes, input_sizes, buffers] = [emitter.sizes.slots.len(), input_sizes, plan.buffers].map(number);
+    let [arena_bytes, scratch_bytes, weight_bytes] =
+        [plan.arena_bytes, emitter.scratch_bytes, plan.weights.bytes()].map(number);
+    let layout = Literal::u64_unsuffixed(layout);
+    quote! {
+        pub static GRAPH: Graph = Graph {
+            inputs: INPUTS, outputs: OUTPUTS, steps: &#steps, strings: &#strings,
+            sizes: #sizes, input_sizes: #input_sizes, buffers: #buffers, arena_bytes: #arena_bytes,
+            scratch_bytes: #scratch_bytes, weight_bytes: #weight_bytes, layout: #layout, profiled: #profiled, forward,
+        };
+    }
+}
+
+/// The constants that name the slots of sizes and the places of tensors.
+fn constants(emitter: &Emitter) -> Vec<TokenStream> {
+    let slots = emitter
+        .sizes
+        .slots
+        .values()
+        .zip((0usize..).map(number))
+        .map(|(name, slot)| quote!(const #name: Size = Size(#slot);));
+    let places = emitter.places.iter().map(|(value, name)| {
+        let (kind, position) = match emitter.plan.places[value] {
+            Place::Arena(offset) => (quote!(Arena), offset),
+            Place::Buffer(buffer) => (quote!(Buffer), buffer),
+            Place::Weights(offset) => (quote!(Weights), offset),
+            Place::Input(input) => (quote!(Input), input),
+            Place::InputTable(input) => (quote!(InputTable), input),
+            Place::Output(output) => (quote!(Output), output),
+            Place::OutputTable(output) => (quote!(OutputTable), output),
+        };
+        let position = number(position);
+        quote!(const #name: Place = Place::#kind(#position);)
+    });
+    slots.chain(places).collect()
 }
 
 /// How errors and profiles name a step.

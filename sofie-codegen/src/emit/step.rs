@@ -1,21 +1,24 @@
 //! The body of one step's function. It takes its places as arguments, so that identical layers share it.
 
 use indexmap::IndexMap;
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, format_ident, quote};
 use sofie_base::ElementType;
-use sofie_core::ir::code::{Access, Piece};
-use sofie_core::ir::{Call, Tensor, ValueId};
+use sofie_core::ir::expr::Scalar;
+use sofie_core::ir::{Tensor, ValueId};
 use sofie_core::{Dim, Result};
 
 use super::arguments::Arguments;
 use super::graph::Emitter;
 use super::scalar::{literal, stored_type};
-use crate::schedule::{Step, Target, Work};
+use super::tokens::{array, number, option};
+use crate::schedule::{Step, Work, Write};
 
 /// A function's body, and what a call of it needs.
 pub struct Function {
     /// What it does, in a word.
-    pub kernel: String,
-    pub body: String,
+    pub label: String,
+    pub body: TokenStream,
     /// The values whose places it takes.
     pub operands: Vec<ValueId>,
     pub sizes: Vec<Dim>,
@@ -23,158 +26,217 @@ pub struct Function {
     pub flops: Dim,
 }
 
-/// A body while it is written.
+/// The Rust type in which a step wants a size.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum SizeType {
+    Usize,
+    /// A `usize` that is 0 if the size is negative, as the offset of a view without elements may be.
+    Offset,
+    Isize,
+    I64,
+}
+
+/// A slice that the frame lends to the step.
+struct Loan {
+    value: ValueId,
+    variable: Ident,
+    statement: TokenStream,
+}
+
+/// A body while it is written. The methods that name a tensor also add the statement that borrows it.
 pub struct Body<'a, 'p> {
     pub emitter: &'a mut Emitter<'p>,
+    /// The operand that the first output lies over.
+    reused: Option<ValueId>,
     arguments: Arguments,
-    /// The variable of each size, by the size and the method that converts it.
-    sizes: IndexMap<(Dim, &'static str), String>,
-    /// Each tensor's value, variable and statement.
-    reads: Vec<(ValueId, String, String)>,
-    writes: Vec<(ValueId, String, String)>,
+    sizes: IndexMap<(Dim, SizeType), Ident>,
+    reads: Vec<Loan>,
+    writes: Vec<Loan>,
 }
 
 /// `reused` is the operand whose place the first output has taken.
-pub fn function(emitter: &mut Emitter, step: &Step, reused: Option<usize>) -> Result<Function> {
-    let mut arguments = Arguments::default();
-    let mut view = |x: &Tensor| arguments.view(x, &emitter.divided);
-    let reads: Vec<Tensor> = step.reads.iter().map(&mut view).collect();
-    let writes: Vec<Target> =
-        step.writes.iter().map(|y| Target { tensor: view(&y.tensor), len: y.len.clone() }).collect();
-    let mut body = Body { emitter, arguments, sizes: IndexMap::new(), reads: Vec::new(), writes: Vec::new() };
-    writes.iter().try_for_each(|target| body.write(target))?;
-    let (kernel, mut work, flops) = match &step.work {
-        Work::Copy => ("copy".into(), body.copy(&reads[0], &writes[0].tensor)?, Dim::ZERO),
-        Work::Map(expr) => {
-            let operations = expr.ops().iter().filter(|(op, _)| !op.operands().is_empty()).count();
-            ("map".into(), body.map(expr, &reads, reused, &writes[0].tensor)?, writes[0].tensor.count() * operations)
+pub fn function(emitter: &mut Emitter, step: &Step, reused: Option<ValueId>) -> Result<Function> {
+    let (arguments, sizes, reads, writes) = Default::default();
+    let mut body = Body { emitter, reused, arguments, sizes, reads, writes };
+    let outputs: Vec<Tensor> = step.writes.iter().map(|write| body.write(write)).collect();
+    let (label, mut work, flops) = match &step.work {
+        Work::Copy(x) => ("copy".into(), body.copy(x, &outputs[0]), Dim::ZERO),
+        Work::Kernel(kernel) => {
+            let properties = kernel.properties();
+            body.emitter.reserve(properties.feature(), &properties.scratch_bytes(&outputs));
+            let call = body.kernel(kernel, &outputs)?;
+            (properties.label(), quote!(#call;), properties.flops(&outputs))
         }
-        Work::Call(call) => (kernel_name(call), body.call(call, &reads, reused)?, call.flops.clone()),
-        Work::Sizes(dims) => ("sizes".into(), format!("y0.copy_from_slice(&{});", body.list(dims, "long")?), Dim::ZERO),
-        Work::Bind(dims) => {
-            let slots: Vec<String> = dims.iter().map(|dim| body.emitter.sizes.slot(dim)).collect();
-            ("bind".into(), format!("f.bind(&[{}], {});", slots.join(", "), body.dense(&reads[0])?), Dim::ZERO)
+        Work::Sizes(sizes) => {
+            let sizes = array(sizes.iter().map(|size| body.long(size)));
+            ("sizes".into(), quote!(y0.copy_from_slice(&#sizes);), Dim::ZERO)
         }
-        Work::Check { .. } | Work::Test(_) | Work::Nothing => unreachable!("these are statements, not functions"),
+        Work::Bind(bind) => {
+            let slots = array(bind.parameters.iter().map(|parameter| body.emitter.sizes.slot(parameter)));
+            let x = body.dense(&bind.x);
+            ("bind".into(), quote!(f.bind(&#slots, #x);), Dim::ZERO)
+        }
+        Work::Check(_) | Work::Test(_) => unreachable!("these are statements, not functions"),
     };
     if body.emitter.options.profile && !flops.has_overflowed() {
-        work += &format!("f.count({});", body.size(&flops, "long")?);
+        let flops = body.long(&flops);
+        work.extend(quote!(f.count(#flops);));
     }
-    body.finish(kernel, &work, flops)
-}
-
-/// The words of the first path into the runtime that a call names.
-fn kernel_name(call: &Call) -> String {
-    let texts = call.pieces.iter().filter_map(|piece| if let Piece::Rust(text) = piece { Some(text) } else { None });
-    let text: String = texts.map(String::as_str).collect();
-    let mut paths = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':');
-    let path = paths
-        .find_map(|path| {
-            ["kernels::", "reference::", "runtime::engine::"].iter().find_map(|root| path.strip_prefix(root))
-        })
-        .unwrap_or("call");
-    let mut words: Vec<String> = path.split("::").map(str::to_ascii_lowercase).collect();
-    words.retain(|word| !["", "run", "new", "finish"].contains(&word.as_str()));
-    words.dedup_by(|later, earlier| later.contains(&*earlier).then(|| *earlier = later.clone()).is_some());
-    words.join("_")
+    body.finish(label, &work, flops)
 }
 
 impl Body<'_, '_> {
-    fn finish(mut self, kernel: String, work: &str, flops: Dim) -> Result<Function> {
-        let operands = || self.reads.iter().chain(&self.writes);
-        let variables: Vec<&str> = operands().map(|(_, variable, _)| variable.as_str()).collect();
-        let mut body = format!("let [{}] = f.places()?;", variables.join(", "));
-        for ((dim, method), variable) in &self.sizes {
-            let end = if *method == "offset" { "" } else { "?" };
-            body +=
-                &format!("let {variable} = {}.{method}(){end};", self.emitter.sizes.in_step(dim, &mut self.arguments)?);
+    fn finish(mut self, label: String, work: &TokenStream, flops: Dim) -> Result<Function> {
+        let loans = || self.reads.iter().chain(&self.writes);
+        let places = array(loans().map(|loan| &loan.variable));
+        let mut body = quote!(let #places = f.places()?;);
+        for ((dim, ty), variable) in &self.sizes {
+            let int = self.emitter.sizes.in_step(dim, &mut self.arguments)?;
+            body.extend(match ty {
+                SizeType::Usize => quote!(let #variable = #int.size()?;),
+                SizeType::Offset => quote!(let #variable = #int.offset();),
+                SizeType::Isize => quote!(let #variable = #int.signed()?;),
+                SizeType::I64 => quote!(let #variable = #int.long()?;),
+            });
         }
-        body.extend(self.writes.iter().chain(&self.reads).map(|(_, _, statement)| statement.as_str()));
-        body += &format!("{work} Ok(())");
-        let (operands, sizes) =
-            (operands().map(|(value, ..)| *value).collect(), self.sizes.keys().map(|(dim, _)| dim.clone()).collect());
-        Ok(Function { kernel, body, operands, sizes, arguments: self.arguments, flops })
+        // A frame lends all that is written before anything that is read.
+        body.extend(self.writes.iter().chain(&self.reads).map(|loan| loan.statement.clone()));
+        body.extend(quote!(#work Ok(())));
+        let operands = loans().map(|loan| loan.value).collect();
+        let sizes = self.sizes.keys().map(|(dim, _)| dim.clone()).collect();
+        Ok(Function { label, body, operands, sizes, arguments: self.arguments, flops })
     }
 
-    /// A size as what this method of `Int` gives.
-    pub fn size(&mut self, dim: &Dim, method: &'static str) -> Result<String> {
-        Ok(match dim.fixed() {
-            Some(number) if method == "offset" => number.max(0).to_string(),
-            // A number that a target of 32 bits cannot hold must be an error of the run, not of the build.
-            Some(number)
-                if method == "long" || i32::try_from(number).is_ok() && (number >= 0 || method == "signed") =>
-            {
-                number.to_string()
-            }
-            _ => {
-                let variable = format!("n{}", self.sizes.len());
-                self.sizes.entry((dim.clone(), method)).or_insert(variable).clone()
-            }
-        })
+    fn size_as(&mut self, dim: &Dim, ty: SizeType) -> TokenStream {
+        // A number that a target of 32 bits cannot hold must be an error of the run, not of the build.
+        let fixed = dim.fixed().and_then(|fixed| match ty {
+            SizeType::Usize => (0..=i32::MAX.into()).contains(&fixed).then_some(fixed),
+            SizeType::Offset => (fixed <= i32::MAX.into()).then_some(fixed.max(0)),
+            SizeType::Isize => i32::try_from(fixed).is_ok().then_some(fixed),
+            SizeType::I64 => Some(fixed),
+        });
+        if let Some(fixed) = fixed {
+            return number(fixed).into_token_stream();
+        }
+        let variable = format_ident!("n{}", self.sizes.len());
+        self.sizes.entry((dim.clone(), ty)).or_insert(variable).to_token_stream()
     }
 
-    pub fn list(&mut self, dims: &[Dim], method: &'static str) -> Result<String> {
-        Ok(format!("[{}]", dims.iter().map(|dim| self.size(dim, method)).collect::<Result<Vec<_>>>()?.join(", ")))
+    /// A `usize`.
+    pub fn size(&mut self, dim: impl Into<Dim>) -> TokenStream {
+        self.size_as(&dim.into(), SizeType::Usize)
     }
 
-    pub fn type_name(&mut self, ty: ElementType) -> String {
+    /// An `isize`.
+    pub fn signed(&mut self, dim: &Dim) -> TokenStream {
+        self.size_as(dim, SizeType::Isize)
+    }
+
+    /// An `i64`.
+    pub fn long(&mut self, dim: &Dim) -> TokenStream {
+        self.size_as(dim, SizeType::I64)
+    }
+
+    /// An array of `usize`.
+    pub fn sizes(&mut self, dims: impl IntoIterator<Item = impl Into<Dim>>) -> TokenStream {
+        array(dims.into_iter().map(|dim| self.size(dim)))
+    }
+
+    /// An array of `isize`.
+    pub fn strides(&mut self, dims: &[Dim]) -> TokenStream {
+        array(dims.iter().map(|dim| self.signed(dim)))
+    }
+
+    /// The offset of a view into `value`. One of very many is an argument, so that the steps can share a function.
+    pub fn offset(&mut self, value: ValueId, offset: &Dim) -> TokenStream {
+        let is_passed = self.emitter.divided.contains(&value) && !offset.is(0);
+        let offset = if is_passed { self.arguments.pass(offset) } else { offset.clone() };
+        self.size_as(&offset, SizeType::Offset)
+    }
+
+    pub fn element_type(&mut self, ty: ElementType) -> TokenStream {
         self.emitter.uses_type(ty);
         stored_type(ty)
     }
 
-    /// Lends the whole value of a target as `y0`, `y1` and so on.
-    fn write(&mut self, Target { tensor, len }: &Target) -> Result<()> {
-        let (y, ty, len) = (format!("y{}", self.writes.len()), self.type_name(tensor.ty), self.size(len, "size")?);
-        self.writes.push((tensor.value, y.clone(), format!("let {y} = f.write::<{ty}>({y}, {len})?;")));
-        Ok(())
+    pub fn literal(&mut self, value: impl Into<Scalar>, ty: ElementType) -> TokenStream {
+        self.emitter.uses_type(ty);
+        literal(value.into().cast(ty), ty)
     }
 
-    fn read(&mut self, tensor: &Tensor, offset: &Dim, len: &Dim) -> Result<String> {
-        let (x, ty) = (format!("x{}", self.reads.len()), self.type_name(tensor.ty));
-        let (offset, len) = (self.size(offset, "offset")?, self.size(len, "size")?);
-        self.reads.push((tensor.value, x.clone(), format!("let {x} = f.read::<{ty}>({x}, {offset}, {len})?;")));
-        Ok(x)
+    /// The value whose place `value` lies in, and where in that.
+    fn location(&self, value: ValueId) -> (ValueId, Dim) {
+        self.emitter.plan.parts.get(&value).map_or((value, Dim::ZERO), |part| (part.whole, part.offset.clone()))
+    }
+
+    /// Lends what a step writes as `y0`, `y1` and so on. The result is the view within that slice.
+    ///
+    /// A view without gaps gets only its own elements, so that the step may read other parts of the same value.
+    fn write(&mut self, Write { tensor, len }: &Write) -> Tensor {
+        let (variable, ty) = (format_ident!("y{}", self.writes.len()), self.element_type(tensor.ty));
+        let (whole, mut start) = self.location(tensor.value);
+        let total = if whole == tensor.value { len.clone() } else { self.emitter.values[whole].len.clone() };
+        let (mut view, mut lent) = (tensor.clone(), len.clone());
+        if tensor.memory_order().is_some() {
+            (start, lent) = (start + std::mem::replace(&mut view.offset, Dim::ZERO), tensor.count());
+        }
+        let loan = if start.is(0) && lent == total {
+            let len = self.size(total);
+            quote!(f.write::<#ty>(#variable, #len)?)
+        } else {
+            let (total, start, len) = (self.size(total), self.offset(whole, &start), self.size(lent));
+            quote!(f.write_part::<#ty>(#variable, #total, #start, #len)?)
+        };
+        self.writes.push(Loan { value: tensor.value, statement: quote!(let #variable = #loan;), variable });
+        view
+    }
+
+    fn read(&mut self, x: &Tensor, offset: &Dim, len: Dim) -> Ident {
+        let (variable, ty) = (format_ident!("x{}", self.reads.len()), self.element_type(x.ty));
+        let (whole, start) = self.location(x.value);
+        let (offset, len) = (self.offset(whole, &(start + offset)), self.size(len));
+        let statement = quote!(let #variable = f.read::<#ty>(#variable, #offset, #len)?;);
+        self.reads.push(Loan { value: x.value, variable: variable.clone(), statement });
+        variable
     }
 
     /// The slice of a tensor that has no gaps.
-    pub fn dense(&mut self, x: &Tensor) -> Result<String> {
-        self.read(x, &x.offset, &x.count())
+    pub fn dense(&mut self, x: &Tensor) -> Ident {
+        debug_assert!(x.memory_order().is_some(), "selection has left gaps in {x}");
+        self.read(x, &x.offset, x.count())
+    }
+
+    /// An `Option` of [`Body::dense`].
+    pub fn optional(&mut self, x: &Option<Tensor>) -> TokenStream {
+        option(x.as_ref().map(|x| self.dense(x)))
     }
 
     /// The `Strided` of a tensor.
-    pub fn strided(&mut self, x: &Tensor) -> Result<String> {
-        let all = self.read(x, &Dim::ZERO, &self.emitter.values[x.value].len.clone())?;
-        let (offset, strides) = (self.size(&x.offset, "offset")?, self.list(&x.strides, "signed")?);
-        if let Some((.., statement)) = self.reads.last_mut() {
-            *statement += &format!("let strides = {strides}; let {all} = view({all}, {offset}, &strides);");
+    pub fn strided(&mut self, x: &Tensor) -> Ident {
+        let all = self.read(x, &Dim::ZERO, self.emitter.values[x.value].len.clone());
+        let (offset, strides) = (self.offset(x.value, &x.offset), self.strides(&x.strides));
+        if let Some(loan) = self.reads.last_mut() {
+            loan.statement.extend(quote!(let strides = #strides; let #all = view(#all, #offset, &strides);));
         }
-        Ok(all)
+        all
     }
 
-    fn call(&mut self, call: &Call, inputs: &[Tensor], reused: Option<usize>) -> Result<String> {
-        self.emitter.uses_call(call);
-        let (mut text, mut input, mut output) = (String::new(), 0, 0);
-        for piece in &call.pieces {
-            text += &match piece {
-                Piece::Rust(rust) => rust.clone(),
-                Piece::Size(dim) => self.size(dim, "size")?,
-                Piece::Signed(dim) => self.size(dim, "signed")?,
-                Piece::Long(dim) => self.size(dim, "long")?,
-                Piece::Number(value, ty) => {
-                    self.emitter.uses_type(*ty);
-                    literal(*value, *ty)
-                }
-                Piece::Type(ty) => self.type_name(*ty),
-                Piece::Lanes(expr) => self.emitter.lanes(expr),
-                Piece::Input(Access::Strided) => self.strided(&inputs[input])?,
-                Piece::Input(Access::Reusable) if reused == Some(input) => "None".into(),
-                Piece::Input(Access::Reusable) => format!("Some({})", self.dense(&inputs[input])?),
-                Piece::Input(_) => self.dense(&inputs[input])?,
-                Piece::Output => format!("y{output}"),
-            };
-            input += usize::from(matches!(piece, Piece::Input(_)));
-            output += usize::from(*piece == Piece::Output);
+    /// Whether the first output lies over `x`, and so holds it at the start.
+    pub fn is_reused(&self, x: &Tensor) -> bool {
+        self.reused == Some(x.value)
+    }
+
+    /// `None` if the first output holds `x`, and else `Some` of its slice.
+    pub fn unless_reused(&mut self, x: &Tensor) -> TokenStream {
+        option((!self.is_reused(x)).then(|| self.dense(x)))
+    }
+
+    /// The one element of `x`.
+    pub fn element(&mut self, x: &Tensor) -> TokenStream {
+        if let Some(value) = self.emitter.values.literal(x) {
+            return self.literal(value, x.ty);
         }
-        Ok(text + ";")
+        let x = self.dense(x);
+        quote!(#x[0])
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 /// A need for memory from one step to another, both included.
 #[derive(Clone, Copy, Debug)]
-pub struct Life {
+pub struct LiveRange {
     pub first: usize,
     pub last: usize,
     pub bytes: usize,
@@ -17,17 +17,17 @@ enum Event {
 }
 
 /// The starts and the ends in order of time. Of those that start together the largest comes first.
-fn events(lives: &[Life]) -> Vec<Event> {
-    let mut order: Vec<usize> = (0..lives.len()).collect();
-    order.sort_by_key(|&at| (lives[at].first, Reverse(lives[at].bytes)));
+fn events(ranges: &[LiveRange]) -> Vec<Event> {
+    let mut order: Vec<usize> = (0..ranges.len()).collect();
+    order.sort_by_key(|&at| (ranges[at].first, Reverse(ranges[at].bytes)));
     let (mut events, mut ends) = (Vec::new(), BinaryHeap::new());
     for at in order {
-        while let Some(&Reverse((_, ended))) = ends.peek().filter(|Reverse((last, _))| *last < lives[at].first) {
+        while let Some(&Reverse((_, ended))) = ends.peek().filter(|Reverse((last, _))| *last < ranges[at].first) {
             events.push(Event::End(ended));
             ends.pop();
         }
         events.push(Event::Start(at));
-        ends.push(Reverse((lives[at].last, at)));
+        ends.push(Reverse((ranges[at].last, at)));
     }
     events
 }
@@ -62,14 +62,14 @@ impl Gaps {
     }
 }
 
-/// An offset for each life, in the smallest gap that fits, and the size of the arena.
-pub fn arena(lives: &[Life]) -> (Vec<usize>, usize) {
-    let (mut offsets, mut gaps, mut size) = (vec![0; lives.len()], Gaps::default(), 0);
-    for event in events(lives) {
+/// An offset for each live range, in the smallest gap that fits, and the size of the arena.
+pub fn arena(ranges: &[LiveRange]) -> (Vec<usize>, usize) {
+    let (mut offsets, mut gaps, mut size) = (vec![0; ranges.len()], Gaps::default(), 0);
+    for event in events(ranges) {
         match event {
-            Event::Start(at) | Event::End(at) if lives[at].bytes == 0 => {}
+            Event::Start(at) | Event::End(at) if ranges[at].bytes == 0 => {}
             Event::Start(at) => {
-                let bytes = lives[at].bytes;
+                let bytes = ranges[at].bytes;
                 let start =
                     gaps.by_len.range((bytes, 0)..).next().map_or_else(|| gaps.before(size), |&(_, start)| start);
                 let left = gaps.take(start).saturating_sub(bytes);
@@ -77,7 +77,7 @@ pub fn arena(lives: &[Life]) -> (Vec<usize>, usize) {
                 (offsets[at], size) = (start, size.max(start + bytes));
             }
             Event::End(at) => {
-                let (start, end) = (gaps.before(offsets[at]), offsets[at] + lives[at].bytes);
+                let (start, end) = (gaps.before(offsets[at]), offsets[at] + ranges[at].bytes);
                 gaps.take(start);
                 let end = end + gaps.take(end);
                 gaps.add(start, end - start);
@@ -87,16 +87,16 @@ pub fn arena(lives: &[Life]) -> (Vec<usize>, usize) {
     (offsets, size)
 }
 
-/// A growing buffer for each life, whose `bytes` are a guess, and the number of buffers.
-pub fn buffers(lives: &[Life]) -> (Vec<usize>, usize) {
-    let (mut chosen, mut sizes, mut idle) = (vec![0; lives.len()], Vec::new(), BTreeSet::new());
-    for event in events(lives) {
+/// A growing buffer for each live range, whose `bytes` are a guess, and the number of buffers.
+pub fn buffers(ranges: &[LiveRange]) -> (Vec<usize>, usize) {
+    let (mut chosen, mut sizes, mut idle) = (vec![0; ranges.len()], Vec::new(), BTreeSet::new());
+    for event in events(ranges) {
         match event {
             Event::Start(at) => {
-                let best = idle.range((lives[at].bytes, 0)..).next().or(idle.last()).copied();
+                let best = idle.range((ranges[at].bytes, 0)..).next().or(idle.last()).copied();
                 let (size, buffer) = best.and_then(|best| idle.take(&best)).unwrap_or((0, sizes.len()));
                 sizes.resize(sizes.len().max(buffer + 1), 0);
-                (chosen[at], sizes[buffer]) = (buffer, size.max(lives[at].bytes));
+                (chosen[at], sizes[buffer]) = (buffer, size.max(ranges[at].bytes));
             }
             Event::End(at) => _ = idle.insert((sizes[chosen[at]], chosen[at])),
         }

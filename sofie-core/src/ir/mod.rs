@@ -1,34 +1,33 @@
-//! A model as primitives over flat values, which is what passes and the code generator work on.
+//! The intermediate representation: what a model computes, as typed primitives over values.
 //!
-//! A value is a flat run of elements that one node writes. A [`Tensor`] sees it through sizes and strides, so
-//! reshaping, transposing, slicing and broadcasting are no nodes and cost nothing.
+//! A *value* is a flat run of elements that one node writes. A [`Tensor`] is a view of a value through sizes and
+//! strides, so reshaping, transposing, slicing and broadcasting are not nodes and cost nothing.
 
 pub mod builder;
-pub mod code;
+mod dead;
 pub mod expr;
-mod layers;
-mod layout;
+pub mod fields;
 mod node;
+mod primitives;
+mod print;
 mod quantized;
+mod strides;
 mod tensor;
 mod types;
 mod values;
-mod window;
 
-pub use code::{Call, Code};
-pub use layers::{Layer, Layers};
-pub use layout::{Fixed, inverse, merge_axes};
-pub use node::{Attention, Block, Epilogue, Node, Primitive};
-pub use quantized::{ByteProduct, NarrowProduct};
+pub use node::{Block, Node};
+pub use primitives::*;
+pub use print::Printer;
+pub use quantized::Quantized;
+pub use sofie_base::packing::TABLE_WIDTH;
 pub use sofie_base::reference::reduction::Reduction;
+pub use strides::{Fixed, inverse, merge_axes};
 pub use tensor::Tensor;
 pub use types::{Category, Class};
 pub use values::{Value, ValueId, Values};
-pub use window::{Conv, Pool, Pooling, Window, axes_code, channels_last};
 
 use crate::Dim;
-
-pub use sofie_base::packing::TABLE_WIDTH;
 
 /// A whole model.
 #[derive(Debug, Default)]

@@ -1,12 +1,11 @@
-//! Lowers the node of a custom operator to a call of its function.
+//! Lowers the node of a custom operator and checks its shape rule.
 
 use indexmap::IndexSet;
 use sofie_base::ElementType::{self, Bool, U8};
 
 use super::{Items, Lowering};
-use crate::ir::code::out;
-use crate::ir::{Code, Tensor};
-use crate::{Attribute, CustomNode, CustomOp, Dim, Error, Result, TensorType, bail, code, ensure};
+use crate::ir::{Custom, Tensor};
+use crate::{Attribute, CustomNode, CustomOp, Dim, Error, Result, TensorType, bail};
 
 impl Lowering<'_, '_> {
     pub(super) fn custom(&mut self, custom: &CustomOp) -> Result<Items> {
@@ -32,22 +31,9 @@ impl Lowering<'_, '_> {
         let outputs: Vec<Tensor> =
             types.iter().map(|y| self.fresh(stored(y.element_type), &y.shape)).collect::<Result<_>>()?;
 
-        let mut arguments = Code::default();
-        for x in &inputs {
-            arguments.append(
-                x.as_ref().map_or(code!("(), "), |x| code!("runtime::engine::custom::input({}, {}), ", x, &x.shape)),
-            );
-        }
-        outputs.iter().for_each(|y| arguments.append(code!("runtime::engine::custom::output({}), ", out(y))));
-        let attributes: Vec<Code> =
-            node.attributes.iter().map(|(name, value)| attribute(name, value)).collect::<Result<_>>()?;
-        let function = path(&custom.function)?;
-        self.call(code!(
-            "runtime::engine::custom::finish({}({}runtime::Attributes(const { &{} })))?",
-            function,
-            arguments,
-            attributes
-        ))?;
+        let attribute = |(&name, &value): (&&str, &&Attribute)| Ok((name.to_owned(), plain_attribute(name, value)?));
+        let attributes = node.attributes.iter().map(attribute).collect::<Result<_>>()?;
+        self.add_into(Custom { function: custom.function.clone(), inputs, attributes }, outputs.clone());
         let results = outputs.iter().zip(&types).map(|(y, wanted)| self.cast(y, wanted.element_type));
         results.collect::<Result<Vec<_>>>().map(Into::into)
     }
@@ -68,41 +54,17 @@ fn parameters<'a>(types: impl IntoIterator<Item = &'a TensorType>) -> IndexSet<D
     atoms
 }
 
-/// The path in a form that no name of the generated code can shadow.
-fn path(function: &str) -> Result<Code> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    let names: Vec<&str> = function.strip_prefix("::").unwrap_or(function).split("::").collect();
-    ensure!(
-        names.len() > 1 && names.iter().copied().all(is_name),
-        "{function:?} is not the full path of a function, such as crate::operators::warp"
-    );
-    // The call stands in a private module, one below the generated one.
-    let start = match names[0] {
-        "crate" => "",
-        "self" | "super" => "super::",
-        _ => "::",
-    };
-    Ok(Code::verbatim(format!("{start}{}", names[usize::from(names[0] == "self")..].join("::"))))
-}
-
-fn attribute(name: &str, value: &Attribute) -> Result<Code> {
-    let (ints, floats) = (|ints: Vec<i64>| code!("Ints(&{})", ints), |floats: Vec<f32>| code!("Floats(&{})", floats));
-    let variant = match value {
-        Attribute::Int(value) => Some(code!("Int({})", *value)),
-        Attribute::Float(value) => Some(code!("Float({})", *value)),
-        Attribute::String(text) => Some(code!("String({})", text.as_str())),
-        Attribute::Ints(values) => Some(ints(values.clone())),
-        Attribute::Floats(values) => Some(floats(values.clone())),
-        Attribute::Strings(texts) => Some(code!("Strings(&{})", Vec::from_iter(texts.iter().map(String::as_str)))),
-        Attribute::Tensor(tensor) => tensor.to_vec().map(ints).or_else(|| tensor.to_vec().map(floats)),
+/// The attribute as a number, a text or a list of those.
+fn plain_attribute(name: &str, value: &Attribute) -> Result<Attribute> {
+    let plain = match value {
+        Attribute::Tensor(tensor) => {
+            tensor.to_vec().map(Attribute::Ints).or_else(|| tensor.to_vec().map(Attribute::Floats))
+        }
         Attribute::Graph(_) | Attribute::Type(_) | Attribute::Reference(..) => None,
+        _ => Some(value.clone()),
     };
-    let variant = variant.ok_or_else(|| {
+    plain.ok_or_else(|| {
         Error::unsupported(format!("attribute {name:?} cannot be passed to a function"))
             .with_help("a custom operator takes numbers, texts, lists of those, and tensors of f32 or i64")
-    })?;
-    Ok(code!("({}, runtime::engine::custom::Attribute::{})", name, variant))
+    })
 }

@@ -6,7 +6,7 @@
 use super::item_type::{Flattened, ItemType};
 use super::{Item, Lowering};
 use crate::ir::builder::{Builder, Epoch, OpenBlock};
-use crate::ir::{Primitive, Tensor};
+use crate::ir::{Loop, Tensor};
 use crate::{Dim, Error, Result, ensure};
 
 /// The most iterations that are peeled off a loop.
@@ -224,7 +224,7 @@ impl FixedPoint<'_> {
 
         let [start, body] = [(OpenBlock::default(), first), (body, next)]
             .map(|(block, values)| block.finish(values.tensors.clone(), variables.yields(&values)));
-        b.add_control(Primitive::Loop(runs, [start, body].into()), variables.tensors);
+        b.add_control(Loop { condition: runs, start, body }, variables.tensors);
         Ok(scan_outputs)
     }
 

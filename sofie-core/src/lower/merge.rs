@@ -7,7 +7,7 @@ use sofie_base::MAX_RANK;
 use super::Item;
 use super::item_type::{Flattened, ItemType};
 use crate::ir::builder::{Builder, Epoch, OpenBlock};
-use crate::ir::{Primitive, Tensor};
+use crate::ir::{If, Tensor};
 use crate::{Dim, Error, Result};
 
 /// Adds an `If` that runs the first block unless `condition` is 0, and else the second. Both were opened at `epoch`.
@@ -52,9 +52,9 @@ pub(super) fn merge(
         results.map(|results| block.finish(results.tensors.clone(), variables.yields(&results)))
     };
     let [yes, no] = blocks;
-    let blocks = [finish(yes, &results[0])?, finish(no, &results[1])?];
-    if !types.is_empty() || blocks.iter().any(|block| !block.nodes.is_empty()) {
-        b.add_control(Primitive::If(condition, blocks.into()), variables.tensors);
+    let [then, otherwise] = [finish(yes, &results[0])?, finish(no, &results[1])?];
+    if !types.is_empty() || !then.nodes.is_empty() || !otherwise.nodes.is_empty() {
+        b.add_control(If { condition, then, otherwise }, variables.tensors);
     }
     Ok(merged)
 }

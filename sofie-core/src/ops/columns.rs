@@ -16,21 +16,20 @@ fn col2im(op: &mut Lowering) -> Result<Tensor> {
         op.require(Dim::ZERO.at_most(size), "the image has size {}, but must not have a negative one", &[size])?;
         shape.push(size.max(0));
     }
-    let windows = super::windows::over(op, &x.permuted(&[]).broadcast(&shape), &block)?;
-    let (mut axes, mut taps, mut positions) = (Vec::new(), Dim::ONE, Dim::ONE);
-    for (window, size) in windows.iter().zip(&shape[2..]) {
+    let mut windows = super::windows::over(op, &x.permuted(&[]).broadcast(&shape), &block)?;
+    let (mut taps, mut positions) = (Dim::ONE, Vec::new());
+    for (window, size) in windows.iter_mut().zip(&shape[2..]) {
         let (kernel, padded) = (window.kernel.max(1), size + &window.pads[0] + &window.pads[1]);
         let span = (&kernel - 1) * window.dilation + 1;
         op.require(span.at_most(&padded), "a block spans {}, but the padded image only {}", &[&span, &padded])?;
-        let count = (padded - span).max(0).div_floor(window.stride) + 1;
-        let template = "kernels::Axis::new({}, {}, {}, {}).stride({}).dilation({})";
-        axes.push(code!(template, size, &count, &kernel, signed(&window.pads[0]), window.stride, window.dilation));
-        (taps, positions) = (taps * kernel, positions * count);
+        positions.push((padded - span).max(0).div_floor(window.stride) + 1);
+        taps = taps * &kernel;
+        window.kernel = kernel;
     }
-    op.same(&x.shape[2], &positions, "the input has {} columns, but the image has {} blocks")?;
+    op.same(&x.shape[2], &positions.iter().product(), "the input has {} columns, but the image has {} blocks")?;
     op.require(x.shape[1].modulo(&taps).not(), "{} rows are not whole blocks of {}", &[&x.shape[1], &taps])?;
     shape[1] = x.shape[1].div_floor(taps);
     let wide = op.widen(&x)?;
-    let y = op.computed(wide.ty, &shape, |y| code!("reference::im2col::col2im({}, &{}, {})", &wide, axes, y))?;
+    let y = op.add(ir::Col2Im { x: wide, windows, positions }, x.ty.widened(), &shape)?;
     op.cast(&y, x.ty)
 }

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::windows;
-use crate::ir::{Conv, Window, axes_code, channels_last};
+use crate::ir::{ConvGeometry, Window};
 
 operators! {
     "CausalConvWithState" => causal_conv_with_state,
@@ -12,16 +12,16 @@ operators! {
     "FusedConv" in "com.microsoft" => fused_conv,
 }
 
-/// The first input, which is `[batch, channels, places…]`.
+/// The first input, which is `[batch, channels, spatial…]`.
 pub(super) fn image(op: &mut Lowering, class: Class) -> Result<Tensor> {
     op.input_of(0, class)?;
     op.ranked(0, 3..)
 }
 
 /// The weights that are input `at`, and how they slide over `x`.
-pub(super) fn layer(op: &mut Lowering, x: &Tensor, at: usize) -> Result<(Tensor, Conv)> {
+pub(super) fn layer(op: &mut Lowering, x: &Tensor, at: usize) -> Result<(Tensor, ConvGeometry)> {
     let weights = windows::weights(op, at, x)?;
-    let conv = Conv::new(windows::over(op, x, &weights.shape[2..])?, op.get_or("group", 1)?);
+    let conv = ConvGeometry::new(windows::over(op, x, &weights.shape[2..])?, op.get_or("group", 1)?);
     Ok((weights, conv))
 }
 
@@ -34,8 +34,8 @@ fn conv(op: &mut Lowering) -> Result<Tensor> {
 fn conv_transpose(op: &mut Lowering) -> Result<Tensor> {
     let (x, bias) = (image(op, Class::Float)?, op.optional(2)?);
     let weights = windows::weights(op, 1, &x)?;
-    let conv = Conv::new(windows::under(op, &x, &weights.shape[2..])?, op.get_or("group", 1)?);
-    op.conv(&x, &weights, bias.as_ref(), Conv { transposed: true, ..conv })
+    let conv = ConvGeometry::new(windows::under(op, &x, &weights.shape[2..])?, op.get_or("group", 1)?);
+    op.conv(&x, &weights, bias.as_ref(), ConvGeometry { transposed: true, ..conv })
 }
 
 /// `activation(conv(x) + z)`
@@ -80,7 +80,7 @@ fn causal_conv_with_state(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let samples = op.concat(&[past, x.clone()], 2)?;
     let (wide, weights) = (op.widen(&samples)?, op.widen(&weights)?);
     let bias = bias.map(|bias| op.widen(&bias)).transpose()?;
-    let y = op.conv(&wide, &weights, bias.as_ref(), Conv::new(vec![window], groups))?;
+    let y = op.conv(&wide, &weights, bias.as_ref(), ConvGeometry::new(vec![window], groups))?;
     let y = op.map([&y], |[y]| if is_gated { y * y.sigmoid() } else { y }.cast(x.ty))?;
     Ok([y, samples.sliced(2, &x.shape[2], &kept[2])])
 }
@@ -95,31 +95,25 @@ fn deform_conv(op: &mut Lowering) -> Result<Tensor> {
     let message = "input has {} channels, which offset_group {} does not divide";
     op.require(x.shape[1].modulo(sets).equals(0), message, &[&x.shape[1], &sets.into()])?;
 
-    let (taps, order) = (weights.shape[2..].iter().product::<Dim>(), channels_last(x.rank()));
+    let (taps, last) = (weights.shape[2..].iter().product::<Dim>(), x.rank() - 1);
     let mut per_tap = |op: &mut Lowering, operand: &Tensor, count: usize, what| {
         ensure!(operand.ty == x.ty, "the input and {what} have different types: {} and {}", x.ty, operand.ty);
         shape[1] = &taps * sets * count;
         let operand = op.expect_shape(operand, &shape, what)?;
-        Ok(op.widen(&operand)?.permuted(&order))
+        Ok(op.widen(&operand)?.moved(1, last))
     };
     let offsets = op.input(2)?;
     let offsets = per_tap(op, &offsets, rank, "the offset")?;
     let mask = op.optional(4)?.map(|mask| per_tap(op, &mask, 1, "the mask")).transpose()?;
-    shape[1] = &x.shape[1] * &taps;
-    let (wide, samples) = (op.widen(&x)?.permuted(&order), op.fresh_in(x.ty.widened(), &shape, &order)?);
-    op.call(code!(
-        "reference::conv::sample_displaced(&{}, {}, {}, {}, {}, {})?",
-        axes_code(&conv.windows, &x, &samples),
-        [x.shape[1].clone(), sets.into()],
-        &wide,
-        &offsets,
-        mask.as_ref(),
-        out(&samples)
-    ))?;
+    shape.remove(1);
+    shape.push(&x.shape[1] * &taps);
+    let (image, windows) = (op.widen(&x)?.moved(1, last), conv.windows.clone());
+    let taps = ir::DeformedTaps { image, offsets, mask, windows, offset_groups: sets };
+    let samples = op.add(taps, x.ty.widened(), &shape)?.moved(last, 1);
 
     let weights = op.flatten(&weights, 1..x.rank())?;
     let weights = op.widen(&(0..rank).fold(weights, |view, _| view.unsqueezed(2)))?;
     let bias = bias.map(|bias| op.widen(&bias)).transpose()?;
-    let y = op.conv(&samples, &weights, bias.as_ref(), Conv::new(vec![Window::new(1); rank], conv.groups))?;
+    let y = op.conv(&samples, &weights, bias.as_ref(), ConvGeometry::new(vec![Window::new(1); rank], conv.groups))?;
     op.cast(&y, x.ty)
 }

@@ -1,28 +1,33 @@
 //! Running sums and products.
 
-use super::axes::Axes;
 use super::prelude::*;
 
 operators! {
-    "CumSum" => |op| cumulate(op, 0, "plus"),
-    "CumProd" => |op| cumulate(op, 1, "times"),
+    "CumSum" => |op| cumulate(op, Reduction::Sum),
+    "CumProd" => |op| cumulate(op, Reduction::Product),
 }
 
-/// `method` is one of the runtime's `Number`, and leaves a number as it is when given `neutral`.
-fn cumulate(op: &mut Lowering, neutral: i32, method: &'static str) -> Result<Tensor> {
+fn cumulate(op: &mut Lowering, reduction: Reduction) -> Result<Tensor> {
     let x = op.input_of(0, Class::Number)?;
-    let axis = op.input(1).and_then(|axis| op.int(&axis))?;
-    let (axes, wide) = (Axes::new(op, &[axis], x.rank())?, op.widen(&x)?);
-    // The elements before the axis, its size, and the elements after it.
-    let around = (0..x.rank()).fold([Dim::ONE; 3], |others, axis| {
-        let (is_chosen, sizes) = (axes.has(axis), x.around(axis));
-        std::array::from_fn(|part| is_chosen.select(&sizes[part], &others[part]))
-    });
-    let start = op.get_or("exclusive", false)?.then(|| number(neutral, wide.ty));
-    let (is_reversed, method) = (op.get_or("reverse", false)?, Code::verbatim(method));
-    let y = op.computed(wide.ty, &x.shape, |y| {
-        let template = "reference::cumulate::cumulate({}, {}, {}, {}, Number::{}, {})";
-        code!(template, &wide, around, start, is_reversed, method, y)
-    })?;
-    op.cast(&y, x.ty)
+    let (given, rank) = (op.input(1).and_then(|axis| op.int(&axis))?, Dim::from(x.rank()));
+    let fits = given.less(&rank).and((-&rank).at_most(&given));
+    op.require(fits, "axis {} is out of range for rank {}", &[&given, &rank])?;
+    let wide = op.widen(&x)?;
+    let (wide, axis) = around_axis(op, &wide, &given.less(0).select(&given + rank, &given), x.rank())?;
+    let (exclusive, reverse, shape) =
+        (op.get_or("exclusive", false)?, op.get_or("reverse", false)?, wide.shape.clone());
+    let y = op.add(ir::Cumulative { x: wide, axis, reduction, exclusive, reverse }, x.ty.widened(), &shape)?;
+    op.cast(&Tensor::dense(y.value, y.ty, &x.shape), x.ty)
+}
+
+/// A view of `x` in which `axis`, one of its first `rank`, has a position that is known, and that position. If the axis
+/// is settled only at run time, those before it are merged into one, and so are those after it up to `rank`.
+pub(super) fn around_axis(op: &mut Lowering, x: &Tensor, axis: &Dim, rank: usize) -> Result<(Tensor, usize)> {
+    if let Some(axis) = axis.to_usize() {
+        return Ok((x.clone(), axis));
+    }
+    let merged = |counts: &dyn Fn(usize) -> Dim| (0..rank).map(|at| counts(at).select(&x.shape[at], 1)).product();
+    let around = [merged(&|at| Dim::from(at).less(axis)), merged(&|at| axis.equals(at)), merged(&|at| axis.less(at))];
+    let dense = op.dense(x)?;
+    Ok((Tensor { offset: dense.offset, ..Tensor::dense(dense.value, x.ty, &[&around, &x.shape[rank..]].concat()) }, 1))
 }

@@ -2,6 +2,7 @@
 
 use super::axes::natural;
 use super::prelude::*;
+use crate::ir::{Index, IndexMode};
 
 operators! {
     "Gather" => gather,
@@ -29,46 +30,30 @@ pub(super) fn index_input(op: &mut Lowering, at: usize) -> Result<Tensor> {
     op.cast(&indices, I64)
 }
 
-/// The `reference::index::Elements` that says which element of `x` each of `indices` names along `axis`.
-pub(super) fn element_places(op: &mut Lowering, x: &Tensor, axis: usize, indices: &Tensor) -> Result<Code> {
+/// `indices` as an index of single elements along `axis` of `x`.
+pub(super) fn element_index(op: &mut Lowering, x: &Tensor, axis: usize, indices: &Tensor) -> Result<Index> {
     ensure!(x.rank() == indices.rank(), "the data is {x} and the indices are {indices}, but their ranks must be equal");
     for other in (0..x.rank()).filter(|&other| other != axis) {
         let (wanted, size) = (&indices.shape[other], &x.shape[other]);
         let message = format!("the indices have size {{}} on axis {other}, but the data has only {{}}");
         op.require(wanted.at_most(size), &message, &[wanted, size])?;
     }
-    // Last axes along which an index is only repeated become one row, which moves as a whole.
-    let (mut shape, mut indices) = (x.shape.clone(), indices.clone());
-    while let last = shape.len() - 1
-        && last > axis + 1
-        && shape[last] == indices.shape[last]
-        && repeats(&indices, last)
-        && repeats(&indices, last - 1)
-    {
-        let width = shape.remove(last);
-        shape[last - 1] = &shape[last - 1] * &width;
-        indices = indices.indexed(last, 0).indexed(last - 1, 0).repeated(last - 1, &indices.shape[last - 1] * width);
-    }
-    Ok(code!("reference::index::Elements::new({}, {}, {}, {})", shape, axis, strided(&indices), &indices.shape))
+    Ok(Index { indices: indices.clone(), mode: IndexMode::Elements { axis } })
 }
 
-fn repeats(x: &Tensor, axis: usize) -> bool {
-    x.strides[axis].is(0) || x.shape[axis].is(1)
-}
-
-/// Each element of `indices` replaced by the one of `x` at the same place, but at that index of `axis`.
+/// Each element of `indices` replaced by the one of `x` at the same position, but at that index of `axis`.
 fn elements(op: &mut Lowering, x: &Tensor, axis: usize, indices: &Tensor) -> Result<Tensor> {
-    let places = element_places(op, x, axis, indices)?;
+    let index = element_index(op, x, axis, indices)?;
     let mut others = (0..x.rank()).filter(|&other| other != axis);
-    if others.clone().all(|other| repeats(indices, other) && indices.shape[other].is_at_least(1)) {
+    if others.clone().all(|other| indices.repeats_along(other) && indices.shape[other].is_at_least(1)) {
         let x = others.by_ref().fold(x.clone(), |x, other| x.sliced(other, 0, &indices.shape[other]));
         return op.gather(&x, axis, &indices.permuted(&[axis]));
     }
-    op.computed(x.ty, &indices.shape, |y| code!("kernels::index::gather(cx.cpu, {}, {}, {})?", x, places, y))
+    op.add(ir::GatherIndexed { x: x.clone(), index }, x.ty, &indices.shape)
 }
 
-/// The `reference::index::Slices` that says which part of `x` each row of `indices` names, and the shape of all the parts.
-pub(super) fn slice_places(op: &mut Lowering, x: &Tensor, batch: usize, indices: &Tensor) -> Result<(Code, Vec<Dim>)> {
+/// `indices` as an index of slices of `x`, and the shape of all the slices that it names.
+pub(super) fn slice_index(op: &mut Lowering, x: &Tensor, batch: usize, indices: &Tensor) -> Result<(Index, Vec<Dim>)> {
     ensure!(batch < x.rank().min(indices.rank()), "{x} and {indices} must have more than {batch} axes");
     let (picks, depth) = indices.shape.split_at(indices.rank() - 1);
     let Some(depth) = depth[0].to_usize() else {
@@ -77,23 +62,21 @@ pub(super) fn slice_places(op: &mut Lowering, x: &Tensor, batch: usize, indices:
     };
     let most = x.rank() - batch;
     ensure!((1..=most).contains(&depth), "an index into {x} must have 1 to {most} parts, but has {depth}");
-    let mut batches = Dim::ONE;
     for (size, wanted) in x.shape.iter().zip(picks).take(batch) {
-        batches = batches * op.same(size, wanted, "the data has a batch size of {}, but the indices have {}")?;
+        op.same(size, wanted, "the data has a batch size of {}, but the indices have {}")?;
     }
-    let (sizes, part) = x.shape[batch..].split_at(depth);
-    let width: Dim = part.iter().product();
-    Ok((code!("reference::index::Slices::new({}, {}, {}, {})", batches, sizes, width, indices), [picks, part].concat()))
+    let index = Index { indices: indices.clone(), mode: IndexMode::Slices { batch } };
+    Ok((index, [picks, &x.shape[batch + depth..]].concat()))
 }
 
 fn gather_nd(op: &mut Lowering) -> Result<Tensor> {
     let (x, indices, batch) = (op.input(0)?, index_input(op, 1)?, op.get_or("batch_dims", 0)?);
-    let (places, shape) = slice_places(op, &x, batch, &indices)?;
+    let (index, shape) = slice_index(op, &x, batch, &indices)?;
     let last = indices.rank() - 1;
     if batch == 0 && indices.shape[last].is(1) {
         return op.gather(&x, 0, &indices.indexed(last, 0));
     }
-    op.computed(x.ty, &shape, |y| code!("kernels::index::gather(cx.cpu, {}, {}, {})?", &x, places, y))
+    op.add(ir::GatherIndexed { x: x.clone(), index }, x.ty, &shape)
 }
 
 fn reverse_sequence(op: &mut Lowering) -> Result<Tensor> {
@@ -111,9 +94,7 @@ fn reverse_sequence(op: &mut Lowering) -> Result<Tensor> {
 
 /// A copy of `numbers`, which fails with `message` if one is negative or above `most`.
 pub(super) fn within(op: &mut Lowering, numbers: &Tensor, most: &Dim, message: &'static str) -> Result<Tensor> {
-    op.computed(I64, &numbers.shape, |y| {
-        code!("reference::index::within({}, {}, {}, {})?", numbers, long(most), message, y)
-    })
+    op.add(ir::CheckRange { x: numbers.clone(), most: most.clone(), message }, I64, &numbers.shape)
 }
 
 fn one_hot(op: &mut Lowering) -> Result<Tensor> {

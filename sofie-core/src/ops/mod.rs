@@ -25,7 +25,7 @@ mod pad;
 mod pooling;
 mod quantize_linear;
 mod quantized_layers;
-mod quantized_products;
+mod quantized_matmul;
 mod random;
 mod recurrent;
 mod reduce;
@@ -75,7 +75,7 @@ const FAMILIES: &[&[Entry]] = &[
     pooling::OPERATORS,
     quantize_linear::OPERATORS,
     quantized_layers::OPERATORS,
-    quantized_products::OPERATORS,
+    quantized_matmul::OPERATORS,
     random::OPERATORS,
     recurrent::OPERATORS,
     reduce::OPERATORS,
@@ -118,11 +118,10 @@ mod prelude {
     pub(super) use sofie_base::ElementType::{self, Bool, F32, F64, I8, I32, I64, U8};
 
     pub(super) use super::operators;
-    pub(super) use crate::ir::code::{in_memory, long, number, out, signed, strided, updated};
     pub(super) use crate::ir::expr::{Binary, Elem, Scalar, Unary};
-    pub(super) use crate::ir::{Category, Class, Code, Reduction, Tensor};
+    pub(super) use crate::ir::{self, Category, Class, Reduction, Tensor};
     pub(super) use crate::lower::{Item, Lowering, checked_axis};
-    pub(super) use crate::{Dim, Error, Result, bail, code, ensure};
+    pub(super) use crate::{Dim, Error, Result, bail, ensure};
 }
 
 static TABLE: LazyLock<BTreeMap<[&str; 2], &Entry>> =
@@ -154,5 +153,18 @@ pub(crate) fn version(domain: &str, imported: Option<i64>) -> Result<i64> {
         ))
         .with_help("export the model with one of those opsets")),
         None => Err(Error::invalid(format!("the model imports no opset for {name}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    #[test]
+    fn no_operator_is_registered_twice() {
+        let mut seen = HashSet::new();
+        for entry in super::FAMILIES.iter().copied().flatten() {
+            assert!(seen.insert([entry.domain, entry.name]), "{:?} has {} twice", entry.domain, entry.name);
+        }
     }
 }

@@ -35,19 +35,15 @@ fn tf_idf_vectorizer(op: &mut Lowering) -> Result<Tensor> {
     let vocabulary = op.numbers(pool.ty, vocabulary);
     let tokens = looked_up(op, &x, &vocabulary, &numbers)?;
 
-    let trie = code!(
-        "reference::ngrams::Trie { edges: {}, states: {}, columns: {}, weights: {} }",
-        &op.vector(edges.keys().copied().collect()),
-        &op.vector(edges.values().map(|edge| edge.state).collect()),
-        &op.vector(edges.values().map(|edge| edge.column).collect()),
-        &op.vector(edges.values().map(|edge| edge.weight).collect()),
-    );
+    let trie = ir::Trie {
+        edges: op.vector(edges.keys().copied().collect()),
+        states: op.vector(edges.values().map(|edge| edge.state).collect()),
+        columns: op.vector(edges.values().map(|edge| edge.column).collect()),
+        weights: op.vector(edges.values().map(|edge| edge.weight).collect()),
+    };
     let width = columns.iter().max().map_or(Dim::ZERO, |&last| Dim::from(last) + 1);
-    let skips = op.need::<usize>("max_skip_count")?.min(i32::MAX as usize);
-    let (rows, length) = x.shape.split_at(x.rank() - 1);
-    op.computed(F32, &[rows, std::slice::from_ref(&width)].concat(), |y| {
-        code!("reference::ngrams::count({}, {}, {}, {}, {}, {})", trie, &tokens, [&length[0], &width], skips, once, y)
-    })
+    let most_skipped = op.need::<usize>("max_skip_count")?.min(i32::MAX as usize);
+    op.add(ir::CountNgrams { tokens, trie, most_skipped, once }, F32, &[&x.shape[..x.rank() - 1], &[width]].concat())
 }
 
 /// The n-grams of the wanted lengths. `words` has all of one word, then all of two, and so on.

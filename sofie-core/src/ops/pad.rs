@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, natural_sizes};
 use super::prelude::*;
-use crate::ir::inverse;
+use crate::ir::Border;
 
 operators! {
     "Pad" => pad,
@@ -12,10 +12,9 @@ operators! {
 }
 
 /// What new elements are.
-enum Border {
+enum Fill {
     Value(Tensor),
-    /// Copies of others. The text names a variant of the runtime's `reference::pad::Border`.
-    Copies(&'static str),
+    Copies(Border),
 }
 
 fn pad(op: &mut Lowering) -> Result<Tensor> {
@@ -26,8 +25,13 @@ fn pad(op: &mut Lowering) -> Result<Tensor> {
         Some(_) => op.input_of(2, x.ty).and_then(|value| op.single(&value))?,
         None => op.get_or("value", 0.0).map(|value: f64| op.scalar(x.ty, value))?,
     };
-    let modes = [("constant", None), ("reflect", Some("Reflect")), ("edge", Some("Edge")), ("wrap", Some("Wrap"))];
-    let border = op.choice("mode", &modes)?.map_or(Border::Value(value), Border::Copies);
+    let modes = [
+        ("constant", None),
+        ("reflect", Some(Border::Reflect)),
+        ("edge", Some(Border::Edge)),
+        ("wrap", Some(Border::Wrap)),
+    ];
+    let border = op.choice("mode", &modes)?.map_or(Fill::Value(value), Fill::Copies);
     let given = op.optional(3)?.map(|axes| op.ints(&axes)).transpose()?;
     let axes = Axes::or_first(op, given, x.rank(), x.rank())?;
     ensure!(
@@ -50,7 +54,7 @@ fn center_crop_pad(op: &mut Lowering) -> Result<Tensor> {
     let given = op.get::<Vec<i64>>("axes")?.map(|axes| axes.into_iter().map(Dim::from).collect());
     let axes = Axes::or_first(op, given, y.rank(), y.rank())?;
     ensure!(sizes.len() == axes.len(), "{} sizes are given for {} axes", sizes.len(), axes.len());
-    let border = Border::Value(op.scalar(y.ty, 0));
+    let border = Fill::Value(op.scalar(y.ty, 0));
     for axis in 0..y.rank() {
         let size = axes.pick(axis, &sizes, &y.shape[axis]);
         let growth = &size - &y.shape[axis];
@@ -62,7 +66,7 @@ fn center_crop_pad(op: &mut Lowering) -> Result<Tensor> {
 }
 
 /// `x` with more elements at each end of `axis`. A negative pad removes elements, before any are added.
-fn padded(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], border: &Border) -> Result<Tensor> {
+fn padded(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], border: &Fill) -> Result<Tensor> {
     if pads.iter().all(|pad| pad.is(0)) {
         return Ok(x.clone());
     }
@@ -76,33 +80,21 @@ fn padded(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], border: &B
     let added = &size - &kept;
     let before = if after.is_at_least(0) { before.max(0) } else { before.clamp(0, &added) };
     let mut y = match border {
-        Border::Value(value) => {
+        Fill::Value(value) => {
             let fill = |count: Dim| value.broadcast(&x.sliced(axis, 0, count).shape);
             op.concat(&[fill(before.clone()), x.clone(), fill(added - before)], axis)?
         }
-        Border::Copies(_) if added.is(0) => x,
-        Border::Copies(mode) => {
-            let order = x.likely_order();
-            let (x, at) = (x.permuted(&order), inverse(&order)[axis]);
-            let y = op.computed(x.ty, &x.sliced(at, 0, &size).shape, |y| {
-                let (mode, pads) = (Code::verbatim(*mode), [before.clone(), added - before]);
-                code!(
-                    "reference::pad::pad(reference::pad::Border::{}, {}, {}, {}, {})?",
-                    mode,
-                    &x,
-                    x.around(at),
-                    pads,
-                    y
-                )
-            })?;
-            y.permuted(&inverse(&order))
+        Fill::Copies(_) if added.is(0) => x,
+        &Fill::Copies(border) => {
+            let pad = ir::Pad { x: x.clone(), axis, pads: [before.clone(), added - before], border };
+            op.add_like(pad, x.ty, &x.sliced(axis, 0, &size).shape, &x)?
         }
     };
     y.shape[axis] = size;
     Ok(y)
 }
 
-/// For a matrix of this shape, how many places each element is above the main diagonal.
+/// For a matrix of this shape, how many steps each element is above the main diagonal.
 fn diagonals(op: &mut Lowering, shape: &[Dim]) -> Result<Tensor> {
     let (rows, columns) = (op.iota(&shape[0])?.unsqueezed(1), op.iota(&shape[1])?);
     op.map([&rows, &columns], |[row, column]| column - row)

@@ -3,7 +3,7 @@
 use super::convolution::image;
 use super::prelude::*;
 use super::windows;
-use crate::ir::{Pool, Pooling, axes_code};
+use crate::ir::{Pooling, Window};
 
 operators! {
     "AveragePool" => average_pool,
@@ -12,11 +12,11 @@ operators! {
     "MaxUnpool" => max_unpool,
 }
 
-/// `x` pooled as the node's attributes say, and the pooling.
-fn pooled(op: &mut Lowering, x: &Tensor, pooling: Pooling) -> Result<(Tensor, Pool)> {
+/// `x` pooled as the node's attributes say, and the windows.
+fn pooled(op: &mut Lowering, x: &Tensor, pooling: Pooling) -> Result<(Tensor, Vec<Window>)> {
     let kernel = windows::kernel_shape(op, x)?;
-    let (pool, overhang) = (Pool { windows: windows::over(op, x, &kernel)?, pooling }, op.get_or("ceil_mode", false)?);
-    Ok((op.pool(x, pool.clone(), overhang)?, pool))
+    let (windows, overhang) = (windows::over(op, x, &kernel)?, op.get_or("ceil_mode", false)?);
+    Ok((op.pool(x, windows.clone(), pooling, overhang)?, windows))
 }
 
 fn average_pool(op: &mut Lowering) -> Result<Tensor> {
@@ -42,14 +42,12 @@ fn lp_pool(op: &mut Lowering) -> Result<Tensor> {
 
 fn max_pool(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let (x, column_major) = (image(op, Class::Number)?, op.get_or("storage_order", false)?);
-    let (y, pool) = pooled(op, &x, Pooling::Max)?;
+    let (y, windows) = pooled(op, &x, Pooling::Max)?;
     if !op.wants(1) {
         return Ok(vec![y]);
     }
-    let (axes, x) = (axes_code(&pool.windows, &x, &y), op.widen(&x)?);
-    let indices = op.computed(I64, &y.shape, |out| {
-        code!("reference::pool::arg_max(&{}, {}, {}, {})?", axes, column_major, &x, out)
-    })?;
+    let x = op.widen(&x)?;
+    let indices = op.add(ir::MaxPoolIndices { x, windows, column_major }, I64, &y.shape)?;
     Ok(vec![y, indices])
 }
 
@@ -61,7 +59,7 @@ fn max_unpool(op: &mut Lowering) -> Result<Tensor> {
     for (size, window) in shape[2..].iter_mut().zip(&windows) {
         *size = op.covered(window, size)?;
     }
-    let covered = Tensor { shape: shape.clone(), ..x.clone() };
+    let covered = shape[2..].to_vec();
     if let Some(wanted) = op.optional(2)? {
         let wanted = op.ints(&wanted)?;
         ensure!(wanted.len() == x.rank(), "output_shape is {wanted:?}, but the input is {x}");
@@ -70,8 +68,5 @@ fn max_unpool(op: &mut Lowering) -> Result<Tensor> {
         }
         shape = wanted;
     }
-    let axes = axes_code(&windows, &covered, &x);
-    op.computed(x.ty, &shape, |out| {
-        code!("reference::pool::unpool(&{}, &{}, {}, {}, {})?", axes, &shape[2..], &x, &indices, out)
-    })
+    op.add(ir::MaxUnpool { x: x.clone(), indices, windows, covered }, x.ty, &shape)
 }

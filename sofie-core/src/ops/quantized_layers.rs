@@ -1,4 +1,4 @@
-//! Convolution of bytes, and the operators that ONNX Runtime's quantiser puts between such convolutions.
+//! Int8 convolution, and the operators that ONNX Runtime's quantiser puts between such convolutions.
 
 use super::convolution::{image, layer};
 use super::pooling::averaged;
@@ -43,7 +43,7 @@ fn sums(op: &mut Lowering, x: &Tensor, [x_zero, weights, zeros]: [usize; 3]) -> 
     let (x_zero, (weights, conv)) = (zero_point(op, x_zero, x.ty)?, layer(op, x, weights)?);
     let zeros = op.optional(zeros)?.unwrap_or_else(|| op.scalar(weights.ty, 0));
     let zeros = per_filter(op, &zeros, &weights, "the weights' zero point")?;
-    Ok([op.byte_conv([x, &x_zero], [&weights, &zeros], conv)?, weights])
+    Ok([op.int8_conv([x, &x_zero], [&weights, &zeros], conv)?, weights])
 }
 
 fn conv_integer(op: &mut Lowering) -> Result<Tensor> {
@@ -66,7 +66,7 @@ fn qlinear_conv(op: &mut Lowering) -> Result<Tensor> {
             steps = op.map([&steps, &bias.along(1, x.rank())], |[steps, bias]| steps + bias)?;
         }
         let (one, zero) = (op.scalar(F32, 1.0), zero_point(op, 7, x.ty)?);
-        on_grid(op, &steps, &one, &zero)
+        quantize(op, &steps, &one, &zero)
     })
 }
 
@@ -88,14 +88,14 @@ fn dequantized(op: &mut Lowering, at: usize) -> Result<Tensor> {
     op.map([&x, &scale, &zero], |[x, scale, zero]| (x.cast(F32) - zero.cast(F32)) * scale)
 }
 
-/// `y` on the grid whose scale is input `at`. Its zero point follows, and is by default of the type of input `like`.
+/// `y` quantised with the scale that is input `at`. Its zero point follows, and is by default of the type of input `like`.
 fn quantized(op: &mut Lowering, y: &Tensor, at: usize, like: usize) -> Result<Tensor> {
     let ty = op.input(like)?.ty;
     let (scale, zero) = (scale(op, at)?, zero_point(op, at + 1, ty)?);
-    on_grid(op, y, &scale, &zero)
+    quantize(op, y, &scale, &zero)
 }
 
-fn on_grid(op: &mut Lowering, y: &Tensor, scale: &Tensor, zero: &Tensor) -> Result<Tensor> {
+fn quantize(op: &mut Lowering, y: &Tensor, scale: &Tensor, zero: &Tensor) -> Result<Tensor> {
     let (ty, (low, high)) = (zero.ty, zero.ty.range());
     op.map([y, scale, zero], |[y, scale, zero]| ((y / scale).round() + zero.cast(F32)).clamp(low, high).cast(ty))
 }

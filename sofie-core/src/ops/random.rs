@@ -21,18 +21,8 @@ fn multinomial(op: &mut Lowering) -> Result<Tensor> {
     op.input_of(0, Class::Float)?;
     let (logits, samples, ty) = (op.ranked(0, 2..=2)?, op.get_or("sample_size", 1usize)?, op.get_or("dtype", I32)?);
     ensure!(ty.is_integer(), "its dtype must be an integer type, but is {ty}");
-    let (logits, y) = (op.cast(&logits, F64)?, op.fresh(I64, &[logits.shape[0].clone(), samples.into()])?);
-    let (seed, classes) = (seed(op)?, &logits.shape[1]);
-    op.call(code!(
-        "reference::random::multinomial({}, {}, cx.scratch({})?, {}, {})?",
-        seed,
-        &logits,
-        classes,
-        samples,
-        out(&y)
-    ))?
-    .scratch(classes * F64.size())
-    .random();
+    let multinomial = ir::Multinomial { logits: op.cast(&logits, F64)?, seed: seed(op)? };
+    let y = op.add(multinomial, I64, &[logits.shape[0].clone(), samples.into()])?;
     op.cast(&y, ty)
 }
 
@@ -49,7 +39,7 @@ fn alike(op: &mut Lowering) -> Result<(ElementType, Vec<Dim>)> {
 
 fn normal(op: &mut Lowering, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
     let (mean, scale) = (op.get_or("mean", 0.0)?, op.get_or("scale", 1.0)?);
-    let drawn = drawn(op, "reference::random::normal({}, {})", ty, shape)?;
+    let drawn = drawn(op, true, ty, shape)?;
     op.map([&drawn], |[drawn]| (drawn * scale + mean).cast(ty))
 }
 
@@ -69,21 +59,19 @@ pub(super) fn dropped(op: &mut Lowering, x: &Tensor, ratio: &Tensor) -> Result<[
 
 /// Uniform numbers in `[0, 1)`, in the type that `ty` is computed in.
 fn unit(op: &mut Lowering, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
-    drawn(op, "reference::random::uniform({}, {})", ty, shape)
+    drawn(op, false, ty, shape)
 }
 
-fn drawn(op: &mut Lowering, template: &'static str, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
+fn drawn(op: &mut Lowering, normal: bool, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
     ensure!(ty.is_float(), "it draws floats, but the type is {ty}");
-    let (seed, y) = (seed(op)?, op.fresh(ty.widened(), shape)?);
-    op.call(code!(template, seed, out(&y)))?.random();
-    Ok(y)
+    let seed = seed(op)?;
+    op.add(ir::Random { normal, seed }, ty.widened(), shape)
 }
 
 /// `Dropout` has an integer for a seed, and the others have a float.
-fn seed(op: &mut Lowering) -> Result<Code> {
-    let seed = match op.attribute("seed") {
+fn seed(op: &mut Lowering) -> Result<Option<u64>> {
+    Ok(match op.attribute("seed") {
         Some(crate::Attribute::Int(seed)) => Some(seed.cast_unsigned()),
         _ => op.get::<f32>("seed")?.map(|seed| seed.to_bits().into()),
-    };
-    Ok(seed.map_or_else(|| code!("cx.draw()"), |seed| Code::verbatim(format!("{seed:#x}"))))
+    })
 }

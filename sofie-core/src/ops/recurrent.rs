@@ -1,9 +1,7 @@
 //! RNN, GRU and LSTM. The input is multiplied by its weights for all steps at once, before the cells run.
 
-use sofie_base::reference::recurrent::{Activation, Cell, Recurrence};
-
 use super::prelude::*;
-use crate::ir::Primitive;
+use crate::ir::{Activation, Cell, Recurrence};
 
 operators! {
     "GRU" => gru,
@@ -49,23 +47,24 @@ fn recurrent(op: &mut Lowering, cell: Cell) -> Result<Vec<Tensor>> {
         read(7, "P", &[&count, &(&hidden * 3)])?,
     ];
     let lengths = match op.optional(4)? {
-        Some(_) => op.input_of(4, I32).and_then(|given| op.expect_shape(&given, &x.shape[1..2], "sequence_lens"))?,
-        None => absent(op, I32),
+        Some(_) => {
+            Some(op.input_of(4, I32).and_then(|given| op.expect_shape(&given, &x.shape[1..2], "sequence_lens"))?)
+        }
+        None => None,
     };
 
     let mut results = [const { Vec::new() }; 3];
-    for (direction, how) in directions.into_iter().enumerate() {
-        let [w, r, b, initial_h, initial_c, peepholes] = by_direction.each_ref().map(|operand| match operand {
-            Some(operand) => operand.indexed(0, direction),
-            None => absent(op, x.ty),
-        });
+    for (direction, recurrence) in directions.into_iter().enumerate() {
+        let [w, r, b, initial_hidden, initial_cell, peepholes] =
+            by_direction.each_ref().map(|operand| operand.as_ref().map(|operand| operand.indexed(0, direction)));
+        let (Some(w), Some(r)) = (w, r) else { bail!("the weights W and R are needed") };
         let mut projected = op.matmul(&x, &w.transposed())?;
-        let mut candidate_bias = absent(op, x.ty);
-        if !b.is_empty() {
+        let mut candidate_bias = None;
+        if let Some(b) = b {
             let (outer, mut inner) = (b.sliced(0, 0, &width), b.sliced(0, &width, &width));
             if cell == (Cell::Gru { linear_before_reset: true }) {
-                candidate_bias = inner.sliced(0, &hidden * 2, &hidden);
-                let parts = [inner.sliced(0, 0, &hidden * 2), op.filled(x.ty, &candidate_bias.shape, 0)];
+                candidate_bias = Some(inner.sliced(0, &hidden * 2, &hidden));
+                let parts = [inner.sliced(0, 0, &hidden * 2), op.filled(x.ty, std::slice::from_ref(&hidden), 0)];
                 inner = op.concat(&parts, 0)?;
             }
             let bias = op.map([&outer, &inner], |[outer, inner]| outer + inner)?;
@@ -78,13 +77,23 @@ fn recurrent(op: &mut Lowering, cell: Cell) -> Result<Vec<Tensor>> {
             op.fresh(x.ty, &[if is_lstm { batch.clone() } else { Dim::ZERO }, hidden.clone()])?,
         ];
         results.iter_mut().zip(&outputs).for_each(|(parts, output)| parts.push(output.clone()));
-        let inputs = vec![projected, r.transposed(), candidate_bias, peepholes, lengths.clone(), initial_h, initial_c];
-        op.add_into(Primitive::Recurrent(how), inputs, outputs);
+        let (weights, lengths) = (r.transposed(), lengths.clone());
+        let layer = ir::Recurrent {
+            projected,
+            weights,
+            candidate_bias,
+            peepholes,
+            lengths,
+            initial_hidden,
+            initial_cell,
+            recurrence,
+        };
+        op.add_into(layer, outputs);
     }
 
     let mut outputs = Vec::new();
     for (at, parts) in results.iter().enumerate().take(if is_lstm { 3 } else { 2 }) {
-        // Directions lie side by side in memory, which is how the next layer reads them.
+        // The directions are side by side, which is how the next layer reads them.
         let y = op.stack(parts, parts[0].rank() - 1)?;
         let order: &[usize] = match (at, batch_first) {
             (0, false) => &[0, 2, 1, 3],
@@ -95,10 +104,6 @@ fn recurrent(op: &mut Lowering, cell: Cell) -> Result<Vec<Tensor>> {
         outputs.push(op.cast(&y.permuted(order), ty)?);
     }
     Ok(outputs)
-}
-
-fn absent(op: &mut Lowering, ty: ElementType) -> Tensor {
-    op.filled(ty, &[Dim::ZERO], 0)
 }
 
 /// What the attributes say of each direction.

@@ -1,22 +1,11 @@
-//! Resizing, two axes at a time and in the layout that the input has.
+//! Resizing by scales or to sizes.
 
 use super::prelude::*;
-use crate::ir::inverse;
+use crate::ir::{Coordinates, Filter, Interpolation, ResizedAxis, Rounding};
 
 operators! {
     "Resize" => resize,
     "Upsample" => upsample,
-}
-
-/// How the outputs are made from the inputs around them.
-enum Method {
-    /// With the name of an `reference::sampling::Rounding`.
-    Nearest(&'static str),
-    Filter {
-        cubic: Option<f64>,
-        antialias: bool,
-        exclude_outside: bool,
-    },
 }
 
 /// What becomes of one axis.
@@ -29,8 +18,8 @@ struct Target {
     crop: Option<[Tensor; 2]>,
 }
 
-const CORNERS: &str = "AlignCorners";
-const CROP: &str = "Crop";
+/// Each axis has bounds of its own, so these do not count.
+const CROP: Coordinates = Coordinates::Crop(0.0, 1.0);
 
 fn resize(op: &mut Lowering) -> Result<Tensor> {
     if op.opset < 11 {
@@ -50,8 +39,11 @@ fn resize(op: &mut Lowering) -> Result<Tensor> {
     let (roi, scales, sizes) = (given(1)?, given(2)?, given(3)?);
     // From opset 19 on, ONNX's suite takes the resized length before it is rounded down, and feeds the scales.
     // Exporters make them constants, and mean the rounded length.
-    if coordinates == CORNERS && op.opset >= 19 && scales.as_ref().is_some_and(|scales| !op.make_constant(scales)) {
-        coordinates = "AlignUnroundedCorners";
+    if coordinates == Coordinates::AlignCorners
+        && op.opset >= 19
+        && scales.as_ref().is_some_and(|scales| !op.make_constant(scales))
+    {
+        coordinates = Coordinates::AlignUnroundedCorners;
     }
     let mut targets = match (scales, sizes) {
         (Some(scales), None) => by_scales(op, &x, &axes, &scales)?,
@@ -67,7 +59,7 @@ fn resize(op: &mut Lowering) -> Result<Tensor> {
         }
     }
     let outside = op.get_or("extrapolation_value", 0.0)?;
-    resample(op, &x, targets, &method, coordinates, outside)
+    resample(op, &x, targets, method, coordinates, outside)
 }
 
 /// Also `Resize` in opset 10.
@@ -82,31 +74,36 @@ fn upsample(op: &mut Lowering) -> Result<Tensor> {
         _ => op.input(1)?,
     };
     let method = match op.choice("mode", &[("nearest", false), ("linear", true), ("bilinear", true)])? {
-        false => Method::Nearest("ByScale"),
-        true => Method::Filter { cubic: None, antialias: false, exclude_outside: false },
+        false => Interpolation::Nearest(Rounding::ByScale),
+        true => Interpolation::Filter(Filter { cubic: None, antialias: false, exclude_outside: false }),
     };
     let targets = by_scales(op, &x, &(0..x.rank()).collect::<Vec<_>>(), &scales)?;
-    resample(op, &x, targets, &method, "Asymmetric", 0.0)
+    resample(op, &x, targets, method, Coordinates::Asymmetric, 0.0)
 }
 
-fn method(op: &mut Lowering) -> Result<Method> {
-    let roundings =
-        [("round_prefer_floor", "HalfDown"), ("round_prefer_ceil", "HalfUp"), ("floor", "Down"), ("ceil", "Up")];
+fn method(op: &mut Lowering) -> Result<Interpolation> {
+    let roundings = [
+        ("round_prefer_floor", Rounding::HalfDown),
+        ("round_prefer_ceil", Rounding::HalfUp),
+        ("floor", Rounding::Down),
+        ("ceil", Rounding::Up),
+    ];
     let (rounding, a) = (op.choice("nearest_mode", &roundings)?, op.get_or("cubic_coeff_a", -0.75)?);
     let (antialias, exclude_outside) = (op.get_or("antialias", false)?, op.get_or("exclude_outside", false)?);
     let cubic = op.choice("mode", &[("nearest", None), ("linear", Some(None)), ("cubic", Some(Some(a)))])?;
-    Ok(cubic.map_or(Method::Nearest(rounding), |cubic| Method::Filter { cubic, antialias, exclude_outside }))
+    Ok(cubic.map_or(Interpolation::Nearest(rounding), |cubic| {
+        Interpolation::Filter(Filter { cubic, antialias, exclude_outside })
+    }))
 }
 
-/// The name of an `reference::sampling::Coordinates`.
-fn coordinates(op: &mut Lowering) -> Result<&'static str> {
+fn coordinates(op: &mut Lowering) -> Result<Coordinates> {
     let modes = [
-        ("half_pixel", "HalfPixel"),
-        ("half_pixel_symmetric", "HalfPixelSymmetric"),
-        ("pytorch_half_pixel", "PytorchHalfPixel"),
-        ("tf_half_pixel_for_nn", "TfHalfPixel"),
-        ("align_corners", CORNERS),
-        ("asymmetric", "Asymmetric"),
+        ("half_pixel", Coordinates::HalfPixel),
+        ("half_pixel_symmetric", Coordinates::HalfPixelSymmetric),
+        ("pytorch_half_pixel", Coordinates::PytorchHalfPixel),
+        ("tf_half_pixel_for_nn", Coordinates::TfHalfPixel),
+        ("align_corners", Coordinates::AlignCorners),
+        ("asymmetric", Coordinates::Asymmetric),
         ("tf_crop_and_resize", CROP),
     ];
     op.choice("coordinate_transformation_mode", &modes)
@@ -168,8 +165,8 @@ fn resample(
     op: &mut Lowering,
     x: &Tensor,
     mut targets: Vec<Target>,
-    method: &Method,
-    coordinates: &str,
+    method: Interpolation,
+    coordinates: Coordinates,
     outside: f64,
 ) -> Result<Tensor> {
     let mut shape = x.shape.clone();
@@ -184,66 +181,11 @@ fn resample(
     if targets.is_empty() {
         return Ok(x.broadcast(&shape));
     }
-    let wide = if let Method::Filter { .. } = method { super::sampling::as_real(op, x)? } else { x.clone() };
-    let order = wide.likely_order();
-    let (places, mut y) = (inverse(&order), wide.permuted(&order));
-    targets.iter_mut().for_each(|target| target.axis = places[target.axis]);
-    targets.sort_by_key(|target| target.axis);
-    for neighbours in targets.chunk_by(|a, b| a.axis + 1 == b.axis) {
-        for pair in neighbours.rchunks(2) {
-            y = pass(op, &y, pair, method, coordinates, outside)?;
-        }
-    }
-    Ok(super::sampling::from_real(op, &y, x.ty)?.permuted(&places).broadcast(&shape))
-}
-
-/// Resizes one axis of `x`, or two that are neighbours.
-fn pass(
-    op: &mut Lowering,
-    x: &Tensor,
-    targets: &[Target],
-    method: &Method,
-    coordinates: &str,
-    outside: f64,
-) -> Result<Tensor> {
-    let element = |number: &Tensor| match op.values.uniform(number) {
-        Some(known) => super::prelude::number(known, number.ty),
-        None => code!("{}[0]", number),
-    };
-    let (mut shape, mut axes) =
-        (x.shape.clone(), vec![code!("reference::sampling::ResizeAxis::UNIT"); 2 - targets.len()]);
-    for Target { axis, size, scale, crop } in targets {
-        let mut mode = code!("reference::sampling::Coordinates::{}", Code::verbatim(coordinates));
-        mode.append(
-            crop.iter().fold(Code::default(), |_, [start, end]| code!("({}, {})", element(start), element(end))),
-        );
-        axes.push(code!(
-            "reference::sampling::ResizeAxis::new({}, {}, {}, {})",
-            &shape[*axis],
-            size,
-            scale.as_ref().map(element),
-            mode
-        ));
-        shape[*axis] = size.clone();
-    }
-    let last = &targets[targets.len() - 1];
-    let [_, width, channels] = Tensor { shape: shape.clone(), ..x.clone() }.around(last.axis);
-    let outputs = targets.iter().map(|target| &target.size).sum::<Dim>() + 1;
-    let (function, how, words) = match *method {
-        Method::Nearest(rounding) => {
-            ("nearest", code!("reference::sampling::Rounding::{}", Code::verbatim(rounding)), outputs)
-        }
-        Method::Filter { cubic, antialias, exclude_outside } => {
-            let shrinking = |target: &Target| x.shape[target.axis].div_ceil(target.size.max(1)) * 2;
-            let widening = targets.iter().filter(|_| antialias).map(shrinking).fold(Dim::ONE, |a, b| a.max(b));
-            let taps = widening * if cubic.is_some() { 4 } else { 2 };
-            let template = "reference::sampling::Filter { cubic: {}, antialias: {}, exclude_outside: {} }";
-            let ring = (width * &channels * x.ty.size()).div_ceil(8);
-            ("interpolate", code!(template, cubic, antialias, exclude_outside), taps * (outputs * 2 + ring + 1))
-        }
-    };
-    let (outside, y) = (op.scalar(x.ty, outside), op.fresh(x.ty, &shape)?);
-    let (template, function) = ("kernels::sampling::{}(cx, {}, {}, {}, {}, {}[0], {})?", Code::verbatim(function));
-    op.call(code!(template, function, x, axes, channels, how, &outside, out(&y)))?.scratch(words * 8);
-    Ok(y)
+    let wide = if let Interpolation::Filter(_) = method { super::sampling::as_real(op, x)? } else { x.clone() };
+    let mut resized = x.shape.clone();
+    targets.iter().for_each(|target| resized[target.axis] = target.size.clone());
+    let axes = targets.into_iter().map(|Target { axis, scale, crop, .. }| ResizedAxis { axis, scale, crop }).collect();
+    let resize = ir::Resize { x: wide.clone(), axes, interpolation: method, coordinates, outside };
+    let y = op.add_like(resize, wide.ty, &resized, &wide)?;
+    Ok(super::sampling::from_real(op, &y, x.ty)?.broadcast(&shape))
 }

@@ -1,6 +1,7 @@
-//! Sampling an image at the points of a grid. The kernels take the channels last.
+//! Sampling an image at the points of a grid.
 
 use super::prelude::*;
+use crate::ir::Padding;
 
 operators! {
     "AffineGrid" => affine_grid,
@@ -31,22 +32,15 @@ fn grid_sample(op: &mut Lowering) -> Result<Tensor> {
     shape[rank - 1] = channels.clone();
     let taps =
         op.choice("mode", &[("linear", 2usize), ("nearest", 1), ("cubic", 4), ("bilinear", 2), ("bicubic", 4)])?;
-    let padding =
-        op.choice("padding_mode", &[("zeros", "Zeros"), ("border", "Border"), ("reflection", "Reflection")])?;
-    let how = code!(
-        "&reference::sampling::Grid { sizes: &{}, channels: {}, points: {}, padding: reference::sampling::Padding::{}, align_corners: {} }",
-        sizes,
-        channels,
-        shape[1..rank - 1].iter().product::<Dim>(),
-        Code::verbatim(padding),
-        op.get_or("align_corners", false)?
-    );
+    let padding = op.choice(
+        "padding_mode",
+        &[("zeros", Padding::Zeros), ("border", Padding::Border), ("reflection", Padding::Reflection)],
+    )?;
+    let align_corners = op.get_or("align_corners", false)?;
     let pixels = x.moved(1, rank - 1);
     let y = if taps == 1 {
         let grid = op.widen(&grid)?;
-        op.computed(x.ty, &shape, |y| {
-            code!("reference::sampling::grid_nearest({}, {}, {}, {})?", how, &pixels, &grid, y)
-        })?
+        op.add(ir::GridSample { image: pixels, grid, taps, padding, align_corners }, x.ty, &shape)?
     } else {
         const MOST_CORNERS: usize = 1 << 16;
         let corners = taps.saturating_pow(sizes.len() as u32);
@@ -56,10 +50,8 @@ fn grid_sample(op: &mut Lowering) -> Result<Tensor> {
             )));
         }
         let pixels = as_real(op, &pixels)?;
-        let (grid, y) = (op.cast(&grid, pixels.ty)?, op.fresh(pixels.ty, &shape)?);
-        let call =
-            code!("kernels::sampling::grid_sample::<_, {}>(cx, {}, {}, {}, {})?", taps, how, &pixels, &grid, out(&y));
-        op.call(call)?.scratch(corners * 16).flops(y.count() * corners * 2);
+        let (ty, grid) = (pixels.ty, op.cast(&grid, pixels.ty)?);
+        let y = op.add(ir::GridSample { image: pixels, grid, taps, padding, align_corners }, ty, &shape)?;
         from_real(op, &y, x.ty)?
     };
     Ok(y.moved(rank - 1, 1))

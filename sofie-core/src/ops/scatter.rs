@@ -2,7 +2,7 @@
 
 use sofie_base::ElementType::{Complex64, Complex128};
 
-use super::gather::{element_places, index_input, slice_places, within};
+use super::gather::{element_index, index_input, slice_index, within};
 use super::prelude::*;
 
 operators! {
@@ -19,7 +19,7 @@ fn scatter_elements(op: &mut Lowering) -> Result<Tensor> {
     scatter_along(op, &x, axis, &indices, &updates, reduction)
 }
 
-/// `x` with each of `updates` at its own place, but at its index along `axis`. Of several for one place the last stays.
+/// `x` with each of `updates` at its own position, but at its index along `axis`. Of several for one element the last stays.
 pub(super) fn scatter_along(
     op: &mut Lowering,
     x: &Tensor,
@@ -28,15 +28,15 @@ pub(super) fn scatter_along(
     updates: &Tensor,
     reduction: Option<Reduction>,
 ) -> Result<Tensor> {
-    let places = element_places(op, x, axis, indices)?;
-    scatter(op, x, places, updates, reduction)
+    let index = element_index(op, x, axis, indices)?;
+    scatter(op, x, index, updates, reduction)
 }
 
 fn scatter_nd(op: &mut Lowering) -> Result<Tensor> {
     let (x, indices, updates, reduction) = (op.input(0)?, index_input(op, 1)?, op.input(2)?, reduction(op)?);
-    let (places, shape) = slice_places(op, &x, 0, &indices)?;
+    let (index, shape) = slice_index(op, &x, 0, &indices)?;
     let updates = op.expect_shape(&updates, &shape, "the tensor of updates")?;
-    scatter(op, &x, places, &updates, reduction)
+    scatter(op, &x, index, &updates, reduction)
 }
 
 /// Writes a run of steps into a cache, from an index of its own for each item of the batch.
@@ -63,8 +63,8 @@ fn tensor_scatter(op: &mut Lowering) -> Result<Tensor> {
             },
         )?;
     }
-    let places = element_places(op, &cache, axis, &indices.broadcast(&shape))?;
-    scatter(op, &cache, places, &update, None)
+    let index = element_index(op, &cache, axis, &indices.broadcast(&shape))?;
+    scatter(op, &cache, index, &update, None)
 }
 
 fn reduction(op: &mut Lowering) -> Result<Option<Reduction>> {
@@ -73,27 +73,22 @@ fn reduction(op: &mut Lowering) -> Result<Option<Reduction>> {
     op.choice("reduction", &choices)
 }
 
-/// `x` with `updates` at `places`, each combined with what is there or else in its stead.
-fn scatter(op: &mut Lowering, x: &Tensor, places: Code, updates: &Tensor, how: Option<Reduction>) -> Result<Tensor> {
+/// `x` with `updates` at `index`, each combined with what is there or else in its stead.
+fn scatter(
+    op: &mut Lowering,
+    x: &Tensor,
+    index: ir::Index,
+    updates: &Tensor,
+    how: Option<Reduction>,
+) -> Result<Tensor> {
     ensure!(x.ty == updates.ty, "the data is {}, but the updates are {}", x.ty, updates.ty);
-    let combine = Code::verbatim(match (how, x.ty) {
-        (None, _) => "|_, new| new",
-        (Some(Reduction::Sum), Complex64 | Complex128) => "reference::index::complex_sum",
-        (Some(Reduction::Product), Complex64 | Complex128) => "reference::index::complex_product",
+    match (how, x.ty) {
+        (Some(Reduction::Sum | Reduction::Product), Complex64 | Complex128) => {}
         (Some(how), Complex64 | Complex128 | ElementType::String) => bail!("{how:?} is not defined for {}", x.ty),
-        (Some(Reduction::Max), _) | (Some(Reduction::Sum), Bool) => "Number::greater",
-        (Some(Reduction::Min), _) => "Number::lesser",
-        (Some(Reduction::Sum), _) => "Number::plus",
-        (Some(Reduction::Product), _) => "Number::times",
-    });
+        _ => {}
+    }
     let ty = if how.is_some() { x.ty.widened() } else { x.ty };
-    let (initial, updates, y) = (op.cast(x, ty)?, op.cast(updates, ty)?, op.fresh(ty, &x.shape)?);
-    op.call(code!(
-        "kernels::index::scatter(cx.cpu, {}, {}, {}, {})?",
-        &updates,
-        places,
-        updated(&y, &initial),
-        combine
-    ))?;
+    let scatter = ir::Scatter { x: op.cast(x, ty)?, index, updates: op.cast(updates, ty)?, reduction: how };
+    let y = op.add(scatter, ty, &x.shape)?;
     op.cast(&y, x.ty)
 }

@@ -15,9 +15,7 @@ operators! {
 fn non_zero(op: &mut Lowering) -> Result<Tensor> {
     let x = op.input(0)?;
     let flags = match x.ty {
-        Complex64 | Complex128 => {
-            op.computed(Bool, &x.shape, |y| code!("reference::search::is_nonzero({}, {})", &x, y))?
-        }
+        Complex64 | Complex128 => op.add(ir::IsNonZero { x: x.clone() }, Bool, &x.shape)?,
         // The empty string has the handle 0.
         ElementType::String => op.cast(&x.reinterpreted(U32), Bool)?,
         _ => op.cast(&x, Bool)?,
@@ -30,12 +28,10 @@ fn coordinates(op: &mut Lowering, flags: &Tensor) -> Result<Tensor> {
     let flags = op.dense(flags)?;
     let count = match op.values.uniform(&flags) {
         Some(flag) => flags.count() * i64::from(flag.to_i128() != 0),
-        None => op
-            .computed(I64, &[], |y| code!("reference::search::count({}, {})", &flags, y))
-            .and_then(|y| op.count(&y))?,
+        None => op.add(ir::CountTrue { flags: flags.clone() }, I64, &[]).and_then(|y| op.count(&y))?,
     };
     let shape = [flags.rank().into(), count];
-    op.computed(I64, &shape, |y| code!("reference::search::coordinates({}, &{}, {})", &flags, &flags.shape, y))
+    op.add(ir::TrueIndices { flags }, I64, &shape)
 }
 
 /// The first input and the attribute `axis`. Without that attribute the input is flattened.
@@ -68,41 +64,21 @@ fn top_k(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let (k, rows) = (natural(op, &k)?, op.widen(&x)?.moved(axis, last));
     let shape = rows.sliced(last, 0, &k).shape;
     let (values, indices) = (op.fresh(rows.ty, &shape)?, op.fresh(I64, &shape)?);
-    let sizes = [size, &k];
-    op.call(code!(
-        "kernels::sort::top_k(cx, {}, {}, {}, {}, {})?",
-        &rows,
-        sizes,
-        largest,
-        out(&values),
-        out(&indices)
-    ))?
-    .scratch(size * size_of::<sofie_base::reference::sort::Candidate>());
+    op.add_into(ir::TopK { x: rows, largest }, vec![values.clone(), indices.clone()]);
     Ok([op.cast(&values, x.ty)?.moved(last, axis), indices.moved(last, axis)])
 }
 
 fn unique(op: &mut Lowering) -> Result<[Tensor; 4]> {
-    let ((x, axis), is_sorted) = (along_axis_or_flat(op)?, op.get_or("sorted", true)?);
-    unique_along(op, &x, axis, is_sorted)
+    let ((x, axis), sorted) = (along_axis_or_flat(op)?, op.get_or("sorted", true)?);
+    unique_along(op, &x, axis, sorted)
 }
 
 /// The distinct parts of `x` along `axis`, where each first occurs, which one each part of `x` is, and their counts.
-pub(super) fn unique_along(op: &mut Lowering, x: &Tensor, axis: usize, is_sorted: bool) -> Result<[Tensor; 4]> {
+pub(super) fn unique_along(op: &mut Lowering, x: &Tensor, axis: usize, sorted: bool) -> Result<[Tensor; 4]> {
     let (rows, size) = (op.widen(x)?.moved(axis, 0), &x.shape[axis..=axis]);
     let mut list = || op.fresh(I64, size);
     let (firsts, inverse, counts, found) = (list()?, list()?, list()?, op.fresh(I64, &[])?);
-    let is_text = x.ty == ElementType::String;
-    let key = Code::verbatim(match x.ty {
-        Complex64 | Complex128 => "reference::sort::complex_key",
-        _ if is_text => "{ let strings = &*cx.strings(); move |handle| strings.get(handle) }",
-        _ => "reference::sort::Key::key",
-    });
-    let (order, outputs) = (op.fresh(I64, size)?, [&firsts, &inverse, &counts, &found].map(out));
-    let call =
-        op.call(code!("reference::sort::unique({}, {}, {}, {}, {})", &rows, key, is_sorted, out(&order), outputs))?;
-    if is_text {
-        call.feature("strings");
-    }
+    op.add_into(ir::Unique { x: rows, sorted }, vec![firsts.clone(), inverse.clone(), counts.clone(), found.clone()]);
     let found = op.count(&found)?;
     let [firsts, counts] = [firsts, counts].map(|list| list.sliced(0, 0, &found));
     Ok([op.gather(x, axis, &firsts)?, firsts, inverse, counts])

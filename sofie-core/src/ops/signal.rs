@@ -2,8 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use sofie_base::reference::fourier::LANES;
-
+use super::cumulative::around_axis;
 use super::prelude::*;
 
 operators! {
@@ -58,26 +57,18 @@ fn transform(
     if onesided && !inverse {
         op.same(parts, &Dim::ONE, "a one-sided transform needs a real signal, but its numbers have {} parts, not {}")?;
     }
-    let product = |counts: &dyn Fn(usize) -> Dim| (0..sizes.len()).map(|at| counts(at).select(&sizes[at], 1)).product();
-    let (inputs, inner): (Dim, Dim) = (product(&|at| axis.equals(at)), product(&|at| axis.less(at)));
-    let length = length.unwrap_or_else(|| if inverse && onesided { (&inputs - 1).max(0) * 2 } else { inputs.clone() });
+    let wide = op.widen(x)?;
+    let (signal, at) = around_axis(op, &wide, axis, sizes.len())?;
+    let inputs = &signal.shape[at];
+    let length = length.unwrap_or_else(|| if inverse && onesided { (inputs - 1).max(0) * 2 } else { inputs.clone() });
     op.require(Dim::ZERO.less(&length), "the transform has length {}, but must not be empty", &[&length])?;
     let outputs = if onesided && !inverse { length.div_floor(2) + 1 } else { length.clone() };
     let mut shape: Vec<Dim> = (0..sizes.len()).map(|at| axis.equals(at).select(&outputs, &sizes[at])).collect();
     shape.push(if onesided && inverse { 1 } else { 2 }.into());
-    let how = code!(
-        "&reference::fourier::Transform { length: {}, inputs: {}, inner: {}, parts: {}, inverse: {}, onesided: {} }",
-        &length,
-        inputs,
-        inner,
-        parts,
-        inverse,
-        onesided
-    );
-    let wide = op.widen(x)?;
-    let y = op.fresh(wide.ty, &shape)?;
-    let scratch = length * (4 * (2 * LANES + 3) * 2 * wide.ty.size());
-    op.call(code!("kernels::fourier::transform(cx, {}, {}, {})?", how, &wide, out(&y)))?.scratch(scratch);
+    let mut written = signal.sliced(at, 0, outputs).shape;
+    written[signal.rank() - 1] = shape[sizes.len()].clone();
+    let y = op.add(ir::Dft { x: signal, axis: at, length, inverse, onesided }, wide.ty, &written)?;
+    let y = Tensor::dense(y.value, y.ty, &shape);
     op.cast(&y, x.ty)
 }
 

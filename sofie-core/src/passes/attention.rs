@@ -1,116 +1,202 @@
-//! Recognises `softmax(scale · Q Kᵀ + mask) V` among products, maps and copies, and makes it one `Attention`.
+//! Recognises `softmax(scale · Q Kᵀ + mask) V` among matmuls, maps and copies, and makes it one [`Attention`].
 
 use sofie_base::ElementType::F32;
 
-use super::term::{Term, reframed};
+use super::band;
+use super::term::{Term, viewed_as};
 use crate::ir::builder::Builder;
 use crate::ir::expr::{Binary, Expr, Unary};
-use crate::ir::{Attention, Epilogue, Node, Primitive, Program, Tensor};
+use crate::ir::fields::Operation;
+use crate::ir::{Attention, Band, MatMul, Node, Program, Softmax, Tensor};
 use crate::{Dim, Result};
 
-/// The most scales and masks between the product and the softmax.
+/// The most scales and masks between the first matmul and the softmax, and the most terms of one mask.
 const MOST_STEPS: usize = 4;
 /// Added to a score, a number below this leaves nothing of it.
 const OVERWHELMING: f64 = -1e30;
 
-pub fn recognise_attention(program: &mut Program) -> Result<()> {
+pub fn recognize_attention(program: &mut Program) -> Result<()> {
     program.rewrite(|b, node| {
         if let Some(found) = spelled_out(b, &node) {
-            return found.build(b, &node);
+            return found.build(b, &node.outputs[0]);
         }
-        match with_copy(b, &node) {
-            Some(merged) => {
-                b.take_producer(&node.inputs[0]);
-                b.push_merged(merged);
-            }
+        match node.copied().and_then(|x| Some((x, writing_copy(b, x, &node.outputs[0])?))) {
+            Some((x, (attention, output))) => b.absorb_producer(x, attention, output),
             None => b.push(node),
         }
         Ok(())
     })
 }
 
-/// Something that is done to the scores. A map stands for the mask, because that may be only a part of one.
-enum Masking {
-    /// The map's result times the number is added.
-    Add((Expr, Vec<Tensor>), f64),
-    /// Where the map's result is `when`, the score becomes `fill`.
-    Fill { condition: (Expr, Vec<Tensor>), when: bool, fill: f64 },
+/// Something that is done to the scores. `M` is the mask: a [`Term`], or the [`MaskMap`] that computes it.
+enum Masking<M> {
+    /// The mask times the number is added.
+    Add(M, f64),
+    /// Where the mask is `when`, the score becomes `fill`.
+    Fill { mask: M, when: bool, fill: f64 },
 }
 
-struct Found {
-    /// Queries, keys and values.
-    operands: Vec<Tensor>,
+/// An expression and its inputs. A mask may be only a part of a map of the model's, and then is no tensor yet.
+type MaskMap = (Expr, Vec<Tensor>);
+
+/// The scores, taken apart.
+struct Scores<'b> {
+    queries: Tensor,
+    keys: Tensor,
     scale: f64,
-    masks: Vec<Masking>,
-    nan_to_zero: bool,
-    /// The first product and the softmax.
-    replaced: Vec<Node>,
+    masks: Vec<Masking<Term<'b>>>,
+    matmul: &'b Node,
 }
 
-fn is_plain_product(node: &Node) -> bool {
-    node.primitive == Primitive::MatMul(Epilogue::default()) && node.outputs[0].ty == F32
+/// An attention that still lacks its mask.
+struct Found {
+    attention: Attention,
+    masks: Vec<Masking<MaskMap>>,
+    /// The first matmul and the softmax.
+    replaced: [Node; 2],
 }
 
-/// The attention whose last product `node` is.
+/// The operands of a matmul of `f32` without a bias.
+fn factors(node: &Node) -> Option<[&Tensor; 2]> {
+    node.get::<MatMul>().filter(|matmul| matmul.bias.is_none())?.floats()
+}
+
+/// The attention whose second matmul `node` is.
 fn spelled_out(b: &Builder, node: &Node) -> Option<Found> {
-    let [weights, v] = &Some(node).filter(|node| is_plain_product(node))?.inputs[..] else { return None };
-    let guarded = unguarded(&Term::of(b, weights));
+    let [weights, values] = factors(node)?;
+    let guarded = without_nan_guard(&Term::of(b, weights));
     let nan_to_zero = guarded.is_some();
     let (softmax, seen) = guarded.unwrap_or_else(|| Term::of(b, weights)).producer()?;
-    // If the weights are needed anyway, two products are as good.
+    let logits = &softmax.get::<Softmax>().filter(|softmax| !softmax.log)?.x;
+    // If the weights are needed anyway, two matmuls are as good.
     let is_private = b.reads(weights) == 0 && b.reads(&seen) <= 1 + usize::from(nan_to_zero);
-    if softmax.primitive != (Primitive::Softmax { log: false }) || !is_private || b.values.is_constant(v) {
-        return None;
-    }
     let (written, last) = (&softmax.outputs[0], seen.rank() - 1);
-    if !seen.permuted(&[last]).is_laid_out_like(&written.permuted(&[written.rank() - 1])) {
+    let is_over_keys = seen.permuted(&[last]).is_laid_out_like(&written.permuted(&[written.rank() - 1]));
+    if !is_private || !is_over_keys || b.values.is_constant(values) {
         return None;
     }
     // Heads may be one axis here and two where the mask is added.
-    let earlier = std::iter::successors(Some(softmax), |node| b.producer(node.inputs.first()?)).take(MOST_STEPS);
+    let earlier = std::iter::successors(Some(softmax), |node| b.producer(node.operands().first()?)).take(MOST_STEPS);
     let shapes = [&seen.shape].into_iter().chain(earlier.map(|node| &node.outputs[0].shape));
     shapes.filter(|shape| shape.ends_with(&seen.shape[last - 1..])).find_map(|shape| {
-        let [seen, v] = [&seen, v].map(|x| in_batch(x, &shape[..shape.len() - 2]));
-        let scores = Term::of(b, &reframed(&softmax.inputs[0], written, &seen?)?);
-        let mut found = scores_of(b, &scores, MOST_STEPS).filter(Found::has_one_mask)?;
-        found.operands.push(v?);
-        found.replaced.push(softmax.clone());
-        Some(Found { nan_to_zero, ..found })
+        let [seen, values] = [&seen, values].map(|x| in_batch(x, &shape[..shape.len() - 2]));
+        let scores = Scores::of(b, &Term::of(b, &viewed_as(logits, written, &seen?)?), MOST_STEPS)?;
+        scores.into_attention(b, values?, nan_to_zero, softmax)
     })
 }
 
 /// The `x` of `if x is NaN { 0 } else { x }`.
-fn unguarded<'b>(y: &Term<'b>) -> Option<Term<'b>> {
+fn without_nan_guard<'b>(y: &Term<'b>) -> Option<Term<'b>> {
     let [condition, zero, x] = y.select()?;
     let compared = condition.unary(Unary::Not)?.binary(Binary::Equal)?;
     (zero.constant() == Some(0.0) && compared.iter().all(|side| side.is(&x))).then_some(x)
 }
 
-/// The queries, the keys, the scale and the masks that make `scores`.
-fn scores_of(b: &Builder, scores: &Term, steps: usize) -> Option<Found> {
-    if let Some((product, seen)) = scores.producer().filter(|(node, _)| is_plain_product(node)) {
-        let operands = factors(product, &seen).filter(|[_, k]| b.reads(&seen) == 1 && !b.values.is_constant(k))?;
-        let replaced = vec![product.clone()];
-        return Some(Found { operands: operands.into(), scale: 1.0, masks: vec![], nan_to_zero: false, replaced });
-    }
-    let inner = |term: &Term| scores_of(b, term, steps.checked_sub(1)?);
-    let masked = |term: &Term, mask| inner(term).map(|mut found| (found.masks.push(mask), found).1);
-    if let Some((term, factor)) = scores.scaled().filter(|(_, factor)| is_modest(*factor)) {
-        let mut found = inner(&term)?;
-        found.scale *= factor;
-        for mask in &mut found.masks {
-            let (Masking::Add(_, number) | Masking::Fill { fill: number, .. }) = mask;
-            *number *= factor;
+impl<'b> Scores<'b> {
+    /// Follows `scores` back through at most `steps` scales and masks to a matmul.
+    fn of(b: &'b Builder, scores: &Term<'b>, steps: usize) -> Option<Self> {
+        if let Some((matmul, seen)) = scores.producer().filter(|(node, _)| factors(node).is_some()) {
+            let [queries, keys] = queries_and_keys(matmul, &seen)?;
+            let is_private = b.reads(&seen) == 1 && !b.values.is_constant(&keys);
+            return is_private.then(|| Self { queries, keys, scale: 1.0, masks: vec![], matmul });
         }
-        return Some(found);
+        let inner = |term: &Term<'b>| Self::of(b, term, steps.checked_sub(1)?);
+        let masked = |term: &Term<'b>, mask: Masking<Term<'b>>| {
+            let mut found = inner(term)?;
+            found.masks.push(mask);
+            Some(found)
+        };
+        if let Some((term, factor)) = scores.scaled().filter(|(_, factor)| is_modest(*factor)) {
+            let mut found = inner(&term)?;
+            found.scale *= factor;
+            for mask in &mut found.masks {
+                let (Masking::Add(_, number) | Masking::Fill { fill: number, .. }) = mask;
+                *number *= factor;
+            }
+            return Some(found);
+        }
+        if let Some([mask, yes, no]) = scores.select() {
+            return match (yes.constant(), no.constant()) {
+                (Some(fill), _) => masked(&no, Masking::Fill { mask, when: true, fill }),
+                (_, Some(fill)) => masked(&yes, Masking::Fill { mask, when: false, fill }),
+                _ => None,
+            };
+        }
+        if let Some([x, mask]) = scores.binary(Binary::Sub) {
+            return masked(&x, Masking::Add(mask, -1.0));
+        }
+        scores.either(Binary::Add, |x, mask| masked(x, Masking::Add(mask.clone(), 1.0)))
     }
-    if let Some([condition, yes, no]) = scores.select() {
-        let (term, when, fill) =
-            yes.constant().map(|fill| (&no, true, fill)).or(no.constant().map(|fill| (&yes, false, fill)))?;
-        return masked(term, Masking::Fill { condition: condition.to_map(), when, fill });
+
+    /// `None` unless the masks can be joined into one that is added, or are one that replaces scores.
+    fn into_attention(mut self, b: &Builder, values: Tensor, nan_to_zero: bool, softmax: &Node) -> Option<Found> {
+        let can_add = |mask: &Masking<Term>| match *mask {
+            Masking::Add(..) => true,
+            Masking::Fill { fill, .. } => fill <= OVERWHELMING,
+        };
+        let can_replace = matches!(self.masks[..], [Masking::Fill { fill, .. }] if fill as f32 != 0.0);
+        if !can_replace && !self.masks.iter().all(can_add) {
+            return None;
+        }
+        let band = self.take_band(b);
+        let mask_replaces = can_replace && !self.masks.is_empty();
+        let Self { queries, keys, scale, masks, matmul } = self;
+        let (scale, mask, group) = (scale as f32, None, None);
+        let attention = Attention { queries, keys, values, mask, scale, band, group, mask_replaces, nan_to_zero };
+        let masks = masks.into_iter().map(|mask| match mask {
+            Masking::Add(mask, factor) => Masking::Add(mask.to_map(), factor),
+            Masking::Fill { mask, when, fill } => Masking::Fill { mask: mask.to_map(), when, fill },
+        });
+        Some(Found { attention, masks: masks.collect(), replaced: [matmul.clone(), softmax.clone()] })
     }
-    let difference = || scores.binary(Binary::Sub).and_then(|[x, mask]| masked(&x, Masking::Add(mask.to_map(), -1.0)));
-    scores.either(Binary::Add, |x, mask| masked(x, Masking::Add(mask.to_map(), 1.0))).or_else(difference)
+
+    /// Removes the masks that only hide the keys outside a band, and gives that band.
+    fn take_band(&mut self, b: &Builder) -> Band {
+        let (is_alone, last) = (self.masks.len() == 1, self.queries.rank() - 2);
+        let (queries, keys) = (&self.queries.shape[last], &self.keys.shape[last]);
+        let mut band = Band::default();
+        // A finite penalty hides a key only as long as a key without one is left.
+        let mut narrow_to = |found: Option<(Band, f64)>, is_alone: bool| {
+            let Some((found, penalty)) = found else { return false };
+            let hides = penalty == f64::NEG_INFINITY
+                || penalty <= OVERWHELMING && is_alone && band::leaves_a_key(&found, queries, keys);
+            let Some(narrower) = band::intersection(&band, &found).filter(|_| hides) else { return false };
+            band = narrower;
+            true
+        };
+        let mut kept = Vec::new();
+        for masking in std::mem::take(&mut self.masks) {
+            match masking {
+                Masking::Fill { ref mask, when, fill } => {
+                    if !(is_alone && narrow_to(band::where_equal(b, mask, !when).map(|found| (found, fill)), true)) {
+                        kept.push(masking);
+                    }
+                }
+                Masking::Add(mask, factor) => {
+                    let mut terms = summands(&mask);
+                    let count = terms.len();
+                    terms.retain(|term| {
+                        let found = band::where_zero(b, term).map(|(found, penalty)| (found, penalty * factor));
+                        !narrow_to(found, is_alone && count == 1)
+                    });
+                    // A sum that is left whole may be shared with other layers.
+                    let terms = if terms.len() == count { vec![mask] } else { terms };
+                    kept.extend(terms.into_iter().map(|term| Masking::Add(term, factor)));
+                }
+            }
+        }
+        self.masks = kept;
+        band
+    }
+}
+
+/// The terms that `mask` is the sum of.
+fn summands<'b>(mask: &Term<'b>) -> Vec<Term<'b>> {
+    let mut terms = vec![mask.clone()];
+    while let Some([rest, last]) = terms[0].binary(Binary::Add).filter(|_| terms.len() < MOST_STEPS) {
+        terms.splice(..1, [rest, last]);
+    }
+    terms
 }
 
 /// Whether a factor can be applied earlier or later without a risk of overflow.
@@ -118,108 +204,106 @@ fn is_modest(factor: f64) -> bool {
     (1e-4..1e4).contains(&factor.abs())
 }
 
-/// The queries and the keys of which `seen`, a view of the output of `product`, has the dot products.
-fn factors(product: &Node, seen: &Tensor) -> Option<[Tensor; 2]> {
-    let (written, last) = (&product.outputs[0], seen.rank() - 1);
+/// The queries and the keys whose dot products are `seen`, a view of the output of `matmul`.
+fn queries_and_keys(matmul: &Node, seen: &Tensor) -> Option<[Tensor; 2]> {
+    let ([left, right], written, last) = (factors(matmul)?, &matmul.outputs[0], seen.rank() - 1);
     let own = written.rank() - 1;
     // Without its inner axis, each operand can be seen in the shape of the scores.
     let operand = |x: &Tensor, inner: usize, constant_along: usize| {
-        let firsts = reframed(&x.sliced(inner, 0, 1).broadcast(&written.shape), written, seen)?;
-        let is_constant = firsts.strides[constant_along].is(0) || firsts.shape[constant_along].is(1);
-        let mut rows = is_constant.then(|| firsts.indexed(constant_along, 0).repeated(last, &x.shape[inner]))?;
+        let firsts = viewed_as(&x.sliced(inner, 0, 1).broadcast(&written.shape), written, seen)?;
+        if !firsts.repeats_along(constant_along) {
+            return None;
+        }
+        let mut rows = firsts.indexed(constant_along, 0).repeated(last, &x.shape[inner]);
         rows.strides[last] = x.strides[inner].clone();
         Some(rows)
     };
-    Some([operand(&product.inputs[0], own, last)?, operand(&product.inputs[1], own - 1, last - 1)?])
+    Some([operand(left, own, last)?, operand(right, own - 1, last - 1)?])
 }
 
 /// A stack of matrices with other leading axes.
 fn in_batch(x: &Tensor, batch: &[Dim]) -> Option<Tensor> {
     let (own, matrix) = x.shape.split_at(x.rank() - 2);
-    let is_as_many = own.iter().product::<Dim>() == batch.iter().product();
-    is_as_many.then(|| if own == batch { Some(x.clone()) } else { x.reshaped(&[batch, matrix].concat()) })?
+    if own == batch {
+        return Some(x.clone());
+    }
+    x.reshaped(&[batch, matrix].concat()).filter(|_| own.iter().product::<Dim>() == batch.iter().product())
+}
+
+/// The attention with other leading axes for all its operands.
+fn all_in_batch(attention: &Attention, batch: &[Dim]) -> Option<Attention> {
+    let mut attention = attention.clone();
+    for x in attention.operands_mut() {
+        *x = in_batch(x, batch)?;
+    }
+    Some(attention)
 }
 
 impl Found {
-    /// Whether the masks can be joined into one that is added, or are one that replaces scores.
-    fn has_one_mask(&self) -> bool {
-        let can_add =
-            |mask: &Masking| !matches!(mask, Masking::Fill { fill, .. } if *fill > OVERWHELMING || fill.is_nan());
-        self.mask_replaces() || self.masks.iter().all(can_add)
-    }
-
-    fn mask_replaces(&self) -> bool {
-        matches!(self.masks[..], [Masking::Fill { fill, .. }] if fill as f32 != 0.0)
-    }
-
-    fn build(self, b: &mut Builder, last: &Node) -> Result<()> {
+    fn build(self, b: &mut Builder, output: &Tensor) -> Result<()> {
         self.replaced.iter().rev().for_each(|node| b.credit(node));
-        let mut how =
-            Attention { scale: self.scale as f32, mask_replaces: self.mask_replaces(), nan_to_zero: self.nan_to_zero };
-        let (mut inputs, mut total) = (self.operands, None::<Tensor>);
-        for mask in self.masks {
-            let (Masking::Add((expr, sources), _) | Masking::Fill { condition: (expr, sources), .. }) = &mask;
-            let x = b.map_expr(expr, sources)?;
-            let before = total.unwrap_or_else(|| b.scalar(F32, -0.0));
-            total = Some(match mask {
-                Masking::Add(_, 1.0) if b.values.uniform(&before).is_some_and(|sum| sum.to_f64() == 0.0) => x,
-                Masking::Add(_, factor) => b.map([&before, &x], |[sum, x]| sum + x * factor)?,
-                Masking::Fill { when, fill, .. } => {
-                    b.map(
-                        [&before, &x],
-                        |[sum, x]| {
-                            if when { x.select(sum.like(fill), sum) } else { x.select(sum, fill) }
-                        },
-                    )?
+        let mut total: Option<Tensor> = None;
+        for masking in self.masks {
+            let (Masking::Add((expr, inputs), _) | Masking::Fill { mask: (expr, inputs), .. }) = &masking;
+            let mask = b.map_expr(expr, inputs)?;
+            let before = total.clone().unwrap_or_else(|| b.scalar(F32, -0.0));
+            total = Some(match masking {
+                Masking::Add(_, 1.0) if total.is_none() => mask,
+                Masking::Add(_, factor) => b.map([&before, &mask], |[sum, mask]| sum + mask * factor)?,
+                Masking::Fill { when: true, fill, .. } => {
+                    b.map([&before, &mask], |[sum, mask]| mask.select(sum.like(fill), sum))?
+                }
+                Masking::Fill { when: false, fill, .. } => {
+                    b.map([&before, &mask], |[sum, mask]| mask.select(sum, fill))?
                 }
             });
         }
-        inputs.extend(total.filter(|mask| b.values.uniform(mask).is_none_or(|value| value.to_f64() != 0.0)));
-        let (output, batch) = (&last.outputs[0], &inputs[0].shape[..inputs[0].rank() - 2]);
+        let mask = total.filter(|mask| b.values.uniform(mask).is_none_or(|value| value.to_f64() != 0.0));
+        let attention = Attention { mask, ..self.attention };
+        let batch = &attention.queries.shape[..attention.queries.rank() - 2];
         let output = Tensor::dense(output.value, F32, &[batch, &output.shape[output.rank() - 2..]].concat());
-        let (inputs, output) = uncopied(b, &mut how, inputs, output);
-        b.add_into(Primitive::Attention(how), inputs, vec![output]);
+        let (attention, output) = without_copies(b, attention, output);
+        b.add_into(attention, vec![output]);
         Ok(())
     }
 }
 
-/// The inputs and the output, with the copies and the scales before queries, keys and values taken in.
-fn uncopied(b: &Builder, how: &mut Attention, mut inputs: Vec<Tensor>, mut output: Tensor) -> (Vec<Tensor>, Tensor) {
+/// The attention and its output, with the copies and the scales before queries, keys and values absorbed.
+fn without_copies(b: &Builder, mut attention: Attention, mut output: Tensor) -> (Attention, Tensor) {
     for _ in 0..2 {
-        for (at, x) in inputs.iter_mut().enumerate().take(3) {
+        for (x, takes_scale) in
+            [(&mut attention.queries, true), (&mut attention.keys, true), (&mut attention.values, false)]
+        {
             let mut term = Term::of(b, x);
-            if let Some((inner, factor)) =
-                term.scaled().filter(|(inner, factor)| at < 2 && inner.tensor().is_some() && is_modest(*factor))
-            {
-                (term, how.scale) = (inner, (f64::from(how.scale) * factor) as f32);
+            let scaled = term.scaled().filter(|(inner, factor)| inner.tensor().is_some() && is_modest(*factor));
+            if let Some((inner, factor)) = scaled.filter(|_| takes_scale) {
+                (term, attention.scale) = (inner, (f64::from(attention.scale) * factor) as f32);
             }
             *x = term.original().unwrap_or_else(|| x.clone());
         }
-        // A copy that remains joins axes of heads, such as those that share their keys. Apart, strides can say them.
-        let finer = inputs[..3].iter().find_map(|x| {
-            let copy = b.producer(x).filter(|node| node.expr().is_some_and(Expr::is_identity))?;
+        // A copy that remains merges axes of heads, such as those of a group. While they are apart, no copy is needed.
+        let split = [&attention.queries, &attention.keys, &attention.values].into_iter().find_map(|x| {
+            let copy = b.producer(x).filter(|node| node.copied().is_some())?;
             let batch = copy.outputs[0].shape.split_last_chunk::<2>()?.0;
-            let all = inputs.iter().map(|x| in_batch(x, batch)).collect::<Option<_>>();
-            all.zip(in_batch(&output, batch)).filter(|_| batch.len() > output.rank() - 2)
+            all_in_batch(&attention, batch).zip(in_batch(&output, batch)).filter(|_| batch.len() > output.rank() - 2)
         });
-        let Some(finer) = finer else { break };
-        (inputs, output) = finer;
+        let Some(split) = split else { break };
+        (attention, output) = split;
     }
-    (inputs, output)
+    attention.find_group();
+    (attention, output)
 }
 
-/// The attention whose output `copy` transposes, changed to write the copy itself.
-fn with_copy(b: &Builder, copy: &Node) -> Option<Node> {
-    let seen = copy.inputs.first().filter(|x| copy.expr().is_some_and(Expr::is_identity) && x.ty == F32)?;
-    let node = b.sole_producer(seen)?;
-    let (&Primitive::Attention(mut how), written) = (&node.primitive, &node.outputs[0]) else { return None };
-    let finer = seen.permuted(&seen.memory_order()?).shape;
-    let own = &written.shape[..written.rank() - 2];
-    let (inputs, output) = [own, &finer[..finer.len().saturating_sub(2)]].into_iter().find_map(|batch| {
-        let output = copy.outputs[0].seen_as(seen, &in_batch(written, batch)?)?;
+/// The attention that writes `x`, changed to write `copy`, which is a transposed copy of `x`.
+fn writing_copy(b: &Builder, x: &Tensor, copy: &Tensor) -> Option<(Attention, Tensor)> {
+    let node = b.sole_producer(x).filter(|_| x.ty == F32)?;
+    let (attention, written) = (node.get::<Attention>()?, &node.outputs[0]);
+    let split = x.permuted(&x.memory_order()?).shape;
+    let batches = [&written.shape[..written.rank() - 2], &split[..split.len().saturating_sub(2)]];
+    let (attention, output) = batches.into_iter().find_map(|batch| {
+        let output = copy.seen_as(x, &in_batch(written, batch)?)?;
         let has_whole_rows = output.strides[output.rank() - 1].is(1) && output.memory_order().is_some();
-        node.inputs.iter().map(|x| in_batch(x, batch)).collect::<Option<_>>().zip(has_whole_rows.then_some(output))
+        all_in_batch(attention, batch).zip(has_whole_rows.then_some(output))
     })?;
-    let (inputs, output) = uncopied(b, &mut how, inputs, output);
-    Some(Node { primitive: Primitive::Attention(how), inputs, outputs: vec![output], origins: vec![] })
+    Some(without_copies(b, attention, output))
 }

@@ -1,16 +1,18 @@
 //! Folds zeros that are joined to the input of a convolution into its padding.
 
 use crate::ir::builder::Builder;
-use crate::ir::{Primitive, Program, Tensor};
+use crate::ir::{Concat, Conv, Program, Tensor};
 use crate::{Dim, Result};
 
 pub fn fold_conv_padding(program: &mut Program) -> Result<()> {
     program.rewrite(|b, mut node| {
-        if let Primitive::Conv(conv) = &mut node.primitive {
-            while let Some((inner, axis, pads)) = unpadded(b, &node.inputs[0]).filter(|_| !conv.transposed) {
-                let window = &mut conv.windows[axis - 2];
+        if let Some(conv) =
+            node.get_mut::<Conv>().filter(|conv| !conv.geometry.transposed && conv.x.quantization.is_none())
+        {
+            while let Some((inner, axis, pads)) = unpadded(b, &conv.x.values) {
+                let window = &mut conv.geometry.windows[axis - 2];
                 window.pads = [0, 1].map(|side| &window.pads[side] + &pads[side]);
-                node.inputs[0] = inner;
+                conv.x.values = inner;
             }
         }
         b.push(node);
@@ -20,15 +22,15 @@ pub fn fold_conv_padding(program: &mut Program) -> Result<()> {
 
 /// What `x` is without the zeros at the ends of one spatial axis, that axis, and how many zeros those are.
 fn unpadded(b: &Builder, x: &Tensor) -> Option<(Tensor, usize, [Dim; 2])> {
-    let concat = b.producer(x)?;
-    let Primitive::Concat(joined) = concat.primitive else { return None };
-    let order = permutation(&concat.outputs[0], x)?;
+    let node = b.producer(x)?;
+    let &Concat { ref parts, axis: joined } = node.get()?;
+    let order = permutation(&node.outputs[0], x)?;
     let axis = order.iter().position(|&axis| axis == joined).filter(|&axis| axis >= 2)?;
     let is_data = |part: &Tensor| b.values.uniform(part).is_none_or(|value| value.to_f64() != 0.0);
-    let at = concat.inputs.iter().position(is_data)?;
-    let (before, after) = (&concat.inputs[..at], &concat.inputs[at + 1..]);
+    let at = parts.iter().position(is_data)?;
+    let (before, after) = (&parts[..at], &parts[at + 1..]);
     let pads = [before, after].map(|parts| parts.iter().map(|part| &part.shape[joined]).sum());
-    (!after.iter().any(is_data)).then(|| (concat.inputs[at].permuted(&order), axis, pads))
+    (!after.iter().any(is_data)).then(|| (parts[at].permuted(&order), axis, pads))
 }
 
 /// The order of the axes of `written` that makes it `seen`.

@@ -10,14 +10,14 @@ pub fn fold_constants(program: &mut Program) -> Result<()> {
     // A chain of nodes that each double a constant would otherwise outgrow any memory.
     let in_all = elements(&program.values, program.values.ids().filter(|&id| program.values[id].data.is_some()));
     program.rewrite(|b, node| {
-        let given = elements(&b.values, node.inputs.iter().map(|x| x.value)).min(in_all);
+        let given = elements(&b.values, node.operands().into_iter().map(|x| x.value)).min(in_all);
         let is_modest = node.outputs.iter().all(|y| y.count().estimate() <= ALWAYS.max(given.saturating_mul(2)));
         if !(is_modest && b.fold(&node)) {
             b.push(node);
             return Ok(());
         }
         // Freed now, a long chain of constants takes the memory of two.
-        for x in &node.inputs {
+        for x in node.operands() {
             if b.reads(x) == 0 {
                 b.values[x.value].data = None;
             }

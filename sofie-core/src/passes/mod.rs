@@ -1,55 +1,38 @@
-//! Passes that make a program faster. Each is linear in the program and keeps its results.
+//! Passes that simplify a program and keep its meaning. Each takes time in proportion to the program.
 
+mod affine;
 mod attention;
-mod byte_results;
-mod byte_windows;
+mod band;
 mod conv_padding;
 mod conv_scales;
-mod dead;
 mod dense_scales;
 mod duplicates;
-mod epilogue;
-mod flattening;
 mod fold;
-mod fuse;
-mod grid;
-mod layers;
-mod narrow_weights;
-mod projections;
-mod rows;
+mod normalization;
+mod quantized_conv;
+mod quantized_matmul;
 mod term;
-
-pub use dead::drop_dead_code;
-pub use epilogue::fuse_epilogues;
-pub use fuse::fuse_maps;
-pub use layers::join_layers;
 
 use crate::Result;
 use crate::ir::Program;
 
-/// In order. Those that look for patterns come before the fusions, while each `Map` is still one operator.
-const PASSES: &[fn(&mut Program) -> Result<()>] = &[
-    duplicates::merge_duplicates,
-    narrow_weights::keep_weights_narrow,
-    conv_padding::fold_conv_padding,
-    byte_windows::keep_windows_in_bytes,
-    fold::fold_constants,
-    // Patterns.
-    rows::recognise_rows,
-    attention::recognise_attention,
-    //
-    // Fusions.
-    conv_scales::fold_conv_scales,
-    dense_scales::fold_dense_scales,
-    byte_results::fuse_byte_scales,
-    epilogue::fuse_epilogues,
-    projections::merge_projections,
-    byte_results::fuse_requantization,
-    flattening::flatten_as_it_lies,
-    fuse::fuse_maps,
-];
-
-/// Runs every pass.
-pub fn optimize(program: &mut Program) -> Result<()> {
-    PASSES.iter().try_for_each(|pass| pass(program))
+/// A named step from one program to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    pub name: &'static str,
+    pub run: fn(&mut Program) -> Result<()>,
 }
+
+/// In the order in which they run.
+pub const PASSES: &[Pass] = &[
+    Pass { name: "merge-duplicates", run: duplicates::merge_duplicates },
+    // These come before folding, which would dequantise the weights for good.
+    Pass { name: "keep-matmuls-quantized", run: quantized_matmul::keep_matmuls_quantized },
+    Pass { name: "fold-conv-padding", run: conv_padding::fold_conv_padding },
+    Pass { name: "keep-convs-quantized", run: quantized_conv::keep_convs_quantized },
+    Pass { name: "fold-constants", run: fold::fold_constants },
+    Pass { name: "recognize-normalization", run: normalization::recognize_normalization },
+    Pass { name: "recognize-attention", run: attention::recognize_attention },
+    Pass { name: "fold-conv-scales", run: conv_scales::fold_conv_scales },
+    Pass { name: "fold-dense-scales", run: dense_scales::fold_dense_scales },
+];

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::ir::builder::Builder;
 use crate::ir::expr::{Binary, Expr, Op, Unary};
-use crate::ir::{Node, Primitive, Reduction, Tensor};
+use crate::ir::{Map, Node, Reduce, Reduction, Tensor};
 
 /// Copies of copies are followed this far, which keeps a pass linear.
 const MOST_COPIES: usize = 4;
@@ -13,17 +13,18 @@ const MOST_COPIES: usize = 4;
 #[derive(Clone)]
 pub struct Term<'b> {
     b: &'b Builder,
-    place: Place<'b>,
+    source: Source<'b>,
 }
 
 #[derive(Clone)]
-enum Place<'b> {
+enum Source<'b> {
     Tensor(Tensor),
     Inside { expr: &'b Expr, at: usize, inputs: Rc<[Tensor]> },
 }
 
-/// `x` has the shape of `written`. The result is to `x` what `seen`, which may also repeat it, is to `written`.
-pub fn reframed(x: &Tensor, written: &Tensor, seen: &Tensor) -> Option<Tensor> {
+/// Applies to `x`, which has the shape of `written`, the view that turns `written` into `seen`, such as a transpose or a
+/// broadcast.
+pub fn viewed_as(x: &Tensor, written: &Tensor, seen: &Tensor) -> Option<Tensor> {
     let is_broadcast = seen.rank() >= written.rank() && is_same(&written.broadcast(&seen.shape), seen);
     if is_broadcast && written.shape.iter().rev().zip(seen.shape.iter().rev()).all(|(a, b)| a.broadcast(b) == *b) {
         return Some(x.broadcast(&seen.shape));
@@ -31,54 +32,54 @@ pub fn reframed(x: &Tensor, written: &Tensor, seen: &Tensor) -> Option<Tensor> {
     Some(x.seen_as(written, &seen.unbroadcast())?.broadcast(&seen.shape))
 }
 
-/// Whether both have the same elements in the same places.
+/// Whether both have the same elements at the same positions.
 fn is_same(a: &Tensor, b: &Tensor) -> bool {
     a.value == b.value && a.ty == b.ty && a.offset == b.offset && a.is_laid_out_like(b)
 }
 
 impl<'b> Term<'b> {
     pub fn of(b: &'b Builder, x: &Tensor) -> Self {
-        Self { b, place: Place::Tensor(x.clone()) }
+        Self { b, source: Source::Tensor(x.clone()) }
     }
 
     /// The result of a map.
-    pub fn of_node(b: &'b Builder, node: &'b Node) -> Option<Self> {
-        node.expr().map(|expr| Self::inside(b, expr, expr.root(), node.inputs.as_slice().into()))
+    pub fn of_map(b: &'b Builder, map: &'b Map) -> Self {
+        Self::inside(b, &map.expr, map.expr.root(), map.inputs.as_slice().into())
     }
 
     fn inside(b: &'b Builder, expr: &'b Expr, at: usize, inputs: Rc<[Tensor]>) -> Self {
         match expr.op(at) {
             Op::Input(input) => Self::of(b, &inputs[input]),
-            _ => Self { b, place: Place::Inside { expr, at, inputs } },
+            _ => Self { b, source: Source::Inside { expr, at, inputs } },
         }
     }
 
     pub fn tensor(&self) -> Option<&Tensor> {
-        if let Place::Tensor(x) = &self.place { Some(x) } else { None }
+        if let Source::Tensor(x) = &self.source { Some(x) } else { None }
     }
 
     /// The result of the map that writes this tensor.
     fn unfolded(&self) -> Option<Self> {
         let x = self.tensor()?;
         let node = self.b.producer(x)?;
-        let expr = node.expr().filter(|expr| expr.ty() == x.ty)?;
-        let inputs = node.inputs.iter().map(|input| reframed(input, &node.outputs[0], x)).collect::<Option<_>>()?;
+        let Map { expr, inputs } = node.get::<Map>().filter(|map| map.expr.ty() == x.ty)?;
+        let inputs = inputs.iter().map(|input| viewed_as(input, &node.outputs[0], x)).collect::<Option<_>>()?;
         Some(Self::inside(self.b, expr, expr.root(), inputs))
     }
 
     /// This term, and then what it is a copy of, and last the operation that computes it.
-    fn sources(&self) -> impl Iterator<Item = Self> {
+    fn history(&self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self.clone()), Self::unfolded).take(MOST_COPIES + 2)
     }
 
     /// The tensor that this is, before any copies.
     pub fn original(&self) -> Option<Tensor> {
-        self.sources().filter_map(|term| term.tensor().cloned()).last()
+        self.history().filter_map(|term| term.tensor().cloned()).last()
     }
 
     pub fn is(&self, other: &Self) -> bool {
-        match (&self.place, &other.place) {
-            (Place::Inside { at, inputs, .. }, Place::Inside { at: other_at, inputs: others, .. }) => {
+        match (&self.source, &other.source) {
+            (Source::Inside { at, inputs, .. }, Source::Inside { at: other_at, inputs: others, .. }) => {
                 at == other_at && Rc::ptr_eq(inputs, others)
             }
             _ => self.original().zip(other.original()).is_some_and(|(a, b)| is_same(&a, &b)),
@@ -87,7 +88,7 @@ impl<'b> Term<'b> {
 
     /// The operands of the operation that computes it, if `wanted` accepts that.
     fn operands<const N: usize>(&self, wanted: impl FnOnce(Op) -> bool) -> Option<[Self; N]> {
-        let Place::Inside { expr, at, inputs } = self.sources().last()?.place else { return None };
+        let Source::Inside { expr, at, inputs } = self.history().last()?.source else { return None };
         let operands: [usize; N] = Some(expr.op(at)).filter(|&op| wanted(op))?.operands().try_into().ok()?;
         Some(operands.map(|at| Self::inside(self.b, expr, at, inputs.clone())))
     }
@@ -112,9 +113,9 @@ impl<'b> Term<'b> {
     }
 
     pub fn constant(&self) -> Option<f64> {
-        match &self.place {
-            Place::Tensor(x) => self.b.values.uniform(x).map(|value| value.to_f64()),
-            Place::Inside { expr, at, .. } => expr.constant(*at),
+        match &self.source {
+            Source::Tensor(x) => self.b.values.uniform(x).map(|value| value.to_f64()),
+            Source::Inside { expr, at, .. } => expr.constant(*at),
         }
     }
 
@@ -130,25 +131,25 @@ impl<'b> Term<'b> {
         Some((self.b.producer(&x).filter(|node| node.outputs[0].ty == x.ty)?, x))
     }
 
-    /// What it is the reduction of along `axis`, along which this term repeats.
+    /// The `x` of which it is the reduction along `axis`, broadcast back along that axis.
     pub fn reduced(&self, wanted: Reduction, axis: usize) -> Option<Self> {
-        let (node, seen) = self.producer().filter(|(node, _)| node.primitive == Primitive::Reduce(wanted))?;
-        let (x, y) = (&node.inputs[0], &node.outputs[0]);
+        let (node, seen) = self.producer()?;
+        let (x, y) = (&node.get::<Reduce>().filter(|reduce| reduce.reduction == wanted)?.x, &node.outputs[0]);
         let mut axes = (0..x.rank()).filter(|&axis| x.shape[axis] != y.shape[axis]);
         let own = axes.next().filter(|&own| y.shape[own].is(1) && axes.next().is_none())?;
         if x.shape[own] != seen.shape[axis] || !seen.strides[axis].is(0) {
             return None;
         }
-        let mut lines = reframed(&x.sliced(own, 0, 1), y, &seen)?;
-        lines.strides[axis] = x.strides[own].clone();
-        Some(Self::of(self.b, &lines))
+        let mut operand = viewed_as(&x.sliced(own, 0, 1), y, &seen)?;
+        operand.strides[axis] = x.strides[own].clone();
+        Some(Self::of(self.b, &operand))
     }
 
     /// The term as a map and its inputs, for [`Builder::map_expr`].
     pub fn to_map(&self) -> (Expr, Vec<Tensor>) {
-        match &self.place {
-            Place::Tensor(x) => (Expr::identity(x.ty), vec![self.original().unwrap_or_else(|| x.clone())]),
-            Place::Inside { expr, at, inputs } => (expr.simplified(*at), inputs.to_vec()),
+        match &self.source {
+            Source::Tensor(x) => (Expr::identity(x.ty), vec![self.original().unwrap_or_else(|| x.clone())]),
+            Source::Inside { expr, at, inputs } => (expr.simplified(*at), inputs.to_vec()),
         }
     }
 }

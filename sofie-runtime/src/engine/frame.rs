@@ -138,13 +138,33 @@ impl<'a, 'm> Frame<'a, 'm> {
     }
 
     /// The first `len` elements of `place`, which hold what was last written there.
-    #[inline(never)]
+    #[inline]
     pub fn write<T: Pod>(&mut self, place: Place, len: usize) -> Result<&'a mut [T], Fault> {
+        self.write_part(place, len, 0, len)
+    }
+
+    /// `len` of the `total` elements of `place`, from `offset` on. The step may read the others.
+    #[inline(never)]
+    pub fn write_part<T: Pod>(
+        &mut self,
+        place: Place,
+        total: usize,
+        offset: usize,
+        len: usize,
+    ) -> Result<&'a mut [T], Fault> {
         if len == 0 {
             return Ok(&mut []);
         }
-        let mut bytes = self.writable(place, len.checked_mul(size_of::<T>()).ok_or(Fault::OVERFLOW)?)?;
-        // SAFETY: the memory is borrowed for `'a`, and the frame has lent no part of these bytes and will lend none.
+        if self.has_read || self.writes == MOST_WRITTEN {
+            return Err(Fault::MISPLACED);
+        }
+        let whole = self.writable(place, total.checked_mul(size_of::<T>()).ok_or(Fault::OVERFLOW)?)?;
+        let [offset, len] = [offset, len].map(|count| count.saturating_mul(size_of::<T>()));
+        let mut bytes = part(whole, offset, len).filter(|&bytes| self.is_free(bytes)).ok_or(Fault::MISPLACED)?;
+        self.written[self.writes].write(addresses(bytes));
+        self.writes += 1;
+        // SAFETY: the memory is borrowed for `'a`. `is_free` has found these bytes apart from all that is written, nothing
+        // has been read yet, and every later loan is checked against them.
         bytemuck::try_cast_slice_mut(unsafe { bytes.as_mut() }).map_err(|_| Fault::MISPLACED)
     }
 
@@ -160,27 +180,25 @@ impl<'a, 'm> Frame<'a, 'm> {
         bytemuck::try_cast_slice(unsafe { bytes.as_ref() }).map_err(|_| Fault::MISPLACED)
     }
 
+    /// The first `len` bytes of `place`.
     #[inline]
     fn writable(&mut self, place: Place, len: usize) -> Result<NonNull<[u8]>, Fault> {
-        if self.has_read || self.writes == MOST_WRITTEN {
-            return Err(Fault::MISPLACED);
-        }
-        let bytes = match (place, self.lent(place)) {
-            (Place::Arena(start), _) => part(self.memory.arena, start, len),
+        match (place, self.lent(place)) {
+            (Place::Arena(start), _) => part(self.memory.arena, start, len).ok_or(Fault::MISPLACED),
             (Place::Output(output), Some(lent)) => {
-                Some(part(lent, 0, len).ok_or_else(|| Fault::no_room(output, len, lent.len()))?)
+                part(lent, 0, len).ok_or_else(|| Fault::no_room(output, len, lent.len()))
             }
             #[cfg(feature = "alloc")]
-            (Place::Buffer(_) | Place::Output(_) | Place::OutputTable(_), _) => match self.buffer(place) {
-                Some(buffer) => Some(self.memory.buffers[buffer].grown(len)?.into()),
-                None => None,
-            },
-            _ => None,
-        };
-        let bytes = bytes.filter(|&bytes| self.is_free(bytes)).ok_or(Fault::MISPLACED)?;
-        self.written[self.writes].write(addresses(bytes));
-        self.writes += 1;
-        Ok(bytes)
+            (Place::Buffer(_) | Place::Output(_) | Place::OutputTable(_), _) => {
+                let bytes = self.buffer(place).ok_or(Fault::MISPLACED)?;
+                // Growing moves the bytes, so none of them may be on loan.
+                if len > bytes.len() && self.is_free(bytes) {
+                    self.memory.buffers[self.memory.graph.buffer(place)].grown(len)?;
+                }
+                self.buffer(place).and_then(|bytes| part(bytes, 0, len)).ok_or(Fault::MISPLACED)
+            }
+            _ => Err(Fault::MISPLACED),
+        }
     }
 
     #[inline]
@@ -191,7 +209,7 @@ impl<'a, 'm> Frame<'a, 'm> {
             (Place::Arena(start), _) => (self.memory.arena, start),
             (Place::Weights(start), _) => (self.memory.weights.into(), start),
             #[cfg(feature = "alloc")]
-            _ => (self.memory.buffers[self.buffer(place)?].bytes().into(), 0),
+            _ => (self.buffer(place)?, 0),
             #[cfg(not(feature = "alloc"))]
             _ => return None,
         };
@@ -213,13 +231,11 @@ impl<'a, 'm> Frame<'a, 'm> {
         view.as_bytes().map(NonNull::from)
     }
 
-    /// The position of the buffer of `place`, unless the step writes that already.
+    /// All the bytes of the buffer of `place`.
     #[cfg(feature = "alloc")]
     #[inline]
-    fn buffer(&self, place: Place) -> Option<usize> {
-        let position = self.memory.graph.buffer(place);
-        let start = self.memory.buffers.get(position)?.address();
-        self.written().iter().all(|written| written.start != start).then_some(position)
+    fn buffer(&mut self, place: Place) -> Option<NonNull<[u8]>> {
+        NonNull::new(self.memory.buffers.get_mut(self.memory.graph.buffer(place))?.as_raw())
     }
 
     #[inline]

@@ -48,8 +48,8 @@ impl Builder {
     }
 
     /// Adds an `If` or a `Loop`.
-    pub fn add_control(&mut self, primitive: Primitive, variables: Vec<Tensor>) {
-        self.push(Node { primitive, inputs: Vec::new(), outputs: variables, origins: self.origins.clone() });
+    pub fn add_control(&mut self, primitive: impl Into<Primitive>, variables: Vec<Tensor>) {
+        self.push(Node { primitive: primitive.into(), outputs: variables, origins: self.origins.clone() });
     }
 
     /// A size that is not yet bound. No name of a model's can be the same, for those have their `#` doubled.

@@ -1,4 +1,4 @@
-//! Computes nodes whose inputs are all constant.
+//! Computes nodes whose operands are all constant.
 
 use bytes::Bytes;
 use sofie_base::ElementType::{self, F32, F64, I64};
@@ -9,18 +9,18 @@ use sofie_base::reference::reduction::reduce;
 use super::Builder;
 use crate::fallible::{into_bytes, room_for, zeros};
 use crate::ir::expr::{Expr, Scalar};
-use crate::ir::{Epilogue, Node, Primitive, Reduction, Tensor, Values};
+use crate::ir::{Node, Primitive, Reduction, Tensor, Values};
 
 impl Builder {
     /// Makes the output of `node` a constant, if it can be computed now. A node that would fail is left to fail,
     /// and one for whose result there is no memory is left to run.
     pub fn fold(&mut self, node: &Node) -> bool {
         let [y] = &node.outputs[..] else { return false };
-        let is_ready = !node.has_effect() && node.inputs.iter().all(|x| self.values.is_constant(x));
+        let is_ready = !node.has_effect() && node.operands().into_iter().all(|x| self.values.is_constant(x));
         let Some(data) = is_ready.then(|| evaluate(&self.values, node, y)).flatten() else { return false };
         self.values[y.value].data = Some(data);
-        self.values[y.value].is_literal = node.inputs.iter().all(|x| self.values.may_inline(x));
-        if let Some(source) = node.inputs.iter().max_by_key(|x| self.values[x.value].len.estimate()) {
+        self.values[y.value].is_literal = node.operands().into_iter().all(|x| self.values.may_inline(x));
+        if let Some(source) = node.operands().into_iter().max_by_key(|x| self.values[x.value].len.estimate()) {
             self.values[y.value].name = self.values[y.value].name.take().or(self.values[source.value].name.clone());
         }
         true
@@ -38,18 +38,18 @@ impl Builder {
 /// The bytes of `y` as they lie in memory.
 fn evaluate(values: &Values, node: &Node, y: &Tensor) -> Option<Bytes> {
     let (order, count) = (y.memory_order()?, y.fixed()?.count());
-    let in_order = || node.inputs.iter().map(|x| x.permuted(&order)).collect::<Vec<_>>();
+    let in_order = || node.operands().into_iter().map(|x| x.permuted(&order)).collect::<Vec<_>>();
     let y = y.permuted(&order);
     Some(match &node.primitive {
-        Primitive::Map(expr) if expr.is_identity() => values.bytes(&in_order()[0])?,
-        Primitive::Map(expr) => map(values, expr, &in_order(), count)?.into(),
-        Primitive::Iota => {
+        Primitive::Map(map) if map.expr.is_identity() => values.bytes(&in_order()[0])?,
+        Primitive::Map(found) => map(values, &found.expr, &in_order(), count)?.into(),
+        Primitive::Iota(_) => {
             let mut steps = room_for(count).ok()?;
             steps.extend(0..count as i64);
             into_bytes(steps)
         }
-        Primitive::Concat(axis) => {
-            let outer = y.around(order.iter().position(|other| other == axis)?)[0].to_usize()?;
+        Primitive::Concat(concat) => {
+            let outer = y.around(order.iter().position(|other| *other == concat.axis)?)[0].to_usize()?;
             let parts: Vec<Bytes> = in_order().iter().map(|part| values.bytes(part)).collect::<Option<_>>()?;
             let rows = (0..outer).flat_map(|row| {
                 parts.iter().map(move |part| &part[row * (part.len() / outer)..][..part.len() / outer])
@@ -58,17 +58,15 @@ fn evaluate(values: &Values, node: &Node, y: &Tensor) -> Option<Bytes> {
             rows.for_each(|row| bytes.extend_from_slice(row));
             bytes.into()
         }
-        Primitive::Gather(axis) => gather(values, &node.inputs[0], *axis, &node.inputs[1], count)?.into(),
-        Primitive::Reduce(reduction) => match y.ty {
-            F32 => reduced::<f32>(values, *reduction, &in_order()[0], &y)?,
-            F64 => reduced::<f64>(values, *reduction, &in_order()[0], &y)?,
-            I64 => reduced::<i64>(values, *reduction, &in_order()[0], &y)?,
-            ElementType::I32 => reduced::<i32>(values, *reduction, &in_order()[0], &y)?,
+        Primitive::Gather(found) => gather(values, &found.x, found.axis, &found.indices, count)?.into(),
+        Primitive::Reduce(found) => match y.ty {
+            F32 => reduced::<f32>(values, found.reduction, &in_order()[0], &y)?,
+            F64 => reduced::<f64>(values, found.reduction, &in_order()[0], &y)?,
+            I64 => reduced::<i64>(values, found.reduction, &in_order()[0], &y)?,
+            ElementType::I32 => reduced::<i32>(values, found.reduction, &in_order()[0], &y)?,
             _ => return None,
         },
-        Primitive::MatMul(epilogue) if y.ty == F32 && *epilogue == Epilogue::default() => {
-            product(values, &node.inputs, count)?
-        }
+        Primitive::MatMul(matmul) if matmul.bias.is_none() => product(values, matmul.floats()?, count)?,
         _ => return None,
     })
 }
@@ -113,9 +111,10 @@ fn reduced<T: Number + bytemuck::Pod + Send>(
     Some(into_bytes(result))
 }
 
-fn product(values: &Values, inputs: &[Tensor], count: usize) -> Option<Bytes> {
+/// On the portable instruction set, so that the weights are the same on every machine.
+fn product(values: &Values, inputs: [&Tensor; 2], count: usize) -> Option<Bytes> {
     let ([m, k], n) = (inputs[0].fixed_shape()?.last_chunk().copied()?, *inputs[1].fixed_shape()?.last()?);
     let mut y = zeros(count).ok()?;
-    matmul([m, k, n], &values.floats(&inputs[0])?, &values.floats(&inputs[1].transposed())?, &mut y);
+    matmul([m, k, n], &values.floats(inputs[0])?, &values.floats(&inputs[1].transposed())?, &mut y);
     Some(into_bytes(y))
 }

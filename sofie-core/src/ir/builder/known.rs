@@ -3,7 +3,7 @@
 use sofie_base::ElementType::{self, Bool, I64};
 
 use super::Builder;
-use crate::ir::{Category, Primitive, Tensor};
+use crate::ir::{Bind, Category, Sizes, Tensor};
 use crate::{Dim, Error, Result, ensure};
 
 /// The most elements that are followed one by one.
@@ -18,7 +18,7 @@ impl Builder {
         let known = self.known.get(&x.value).filter(|_| self.values[x.value].ty == x.ty);
         Some(match self.constant_ints(x) {
             Some(ints) => ints.into_iter().map(|int| Some(int.into())).collect(),
-            None => layout.places().map(|place| known?.get(place)?.clone()).collect(),
+            None => layout.positions().map(|at| known?.get(at)?.clone()).collect(),
         })
     }
 
@@ -59,7 +59,7 @@ impl Builder {
         Ok(self.ints(&x)?.remove(0))
     }
 
-    /// Like [`Builder::int`], for a number that a call has counted and that is never negative.
+    /// Like [`Builder::int`], for a number that a node has counted and that is never negative.
     pub fn count(&mut self, x: &Tensor) -> Result<Dim> {
         let x = self.single(x)?;
         Ok(self.bind(&x, false)?.remove(0))
@@ -84,7 +84,7 @@ impl Builder {
         let mut dims: Vec<Dim> = (0..count).map(|_| self.new_param("n", signed)).collect();
         let wide = self.cast(x, I64)?;
         let wide = self.dense(&wide)?;
-        self.add_into(Primitive::Bind(dims.clone()), vec![wide], vec![]);
+        self.add_into(Bind { parameters: dims.clone(), x: wide }, vec![]);
         for (dim, known) in dims.iter_mut().zip(self.partly_known(x).unwrap_or_default()) {
             *dim = known.unwrap_or(dim.clone());
         }
@@ -97,7 +97,7 @@ impl Builder {
         let y = self.fresh(I64, &[dims.len().into()])?;
         self.remember(&y, dims.iter().cloned().map(Some).collect());
         if !self.values.is_constant(&y) {
-            self.add_into(Primitive::Sizes(dims.to_vec()), vec![], vec![y.clone()]);
+            self.add_into(Sizes { sizes: dims.to_vec() }, vec![y.clone()]);
         }
         Ok(y)
     }
@@ -112,7 +112,7 @@ impl Builder {
     pub(super) fn sizes_as(&mut self, ty: ElementType, shape: &[Dim], dims: Vec<Dim>) -> Result<Tensor> {
         let mut y = self.sizes(&dims)?;
         if ty != I64 {
-            y = self.apply(crate::ir::expr::Expr::build(&[I64], |x| x[0].cast(ty))?, vec![y.clone()], &y.shape)?;
+            y = self.add_map(crate::ir::expr::Expr::build(&[I64], |x| x[0].cast(ty))?, vec![y.clone()], &y.shape)?;
             self.remember(&y, dims.into_iter().map(Some).collect());
         }
         Ok(y.unflattened(0, shape))

@@ -4,7 +4,7 @@ use sofie_base::ElementType;
 
 use super::Builder;
 use crate::ir::expr::{Elem, Expr, Op, Writer};
-use crate::ir::{Primitive, Tensor};
+use crate::ir::{Map, Tensor};
 use crate::{Dim, Result};
 
 fn first<'a, const N: usize>(elements: &[Elem<'a>]) -> [Elem<'a>; N] {
@@ -52,7 +52,7 @@ impl Builder {
         let least: Vec<Dim> =
             (0..shape.len()).map(|axis| if repeats(axis) { Dim::ONE } else { shape[axis].clone() }).collect();
         let inputs = inputs.iter().map(|x| Tensor { shape: least.clone(), ..x.clone() }).collect();
-        Ok(self.apply(expr, inputs, &least)?.broadcast(&shape))
+        Ok(self.add_map(expr, inputs, &least)?.broadcast(&shape))
     }
 
     fn map_sizes(&self, expr: &Expr, inputs: &[Tensor]) -> Option<Vec<Dim>> {
@@ -70,14 +70,17 @@ impl Builder {
         (expr, used.into_iter().cloned().collect())
     }
 
-    /// Adds a `Map` of inputs that have this shape. The result lies in memory as the largest of them does.
-    pub fn apply(&mut self, expr: Expr, inputs: Vec<Tensor>, shape: &[Dim]) -> Result<Tensor> {
-        let weight = |x: &&Tensor| (x.unbroadcast().count().estimate(), self.values[x.value].data.is_none());
-        let order =
-            inputs.iter().rev().max_by_key(weight).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
-        let y = self.fresh_in(expr.ty(), shape, &order)?;
-        self.add_into(Primitive::Map(expr), inputs, vec![y.clone()]);
+    /// Adds a `Map` of inputs that have this shape.
+    pub fn add_map(&mut self, expr: Expr, inputs: Vec<Tensor>, shape: &[Dim]) -> Result<Tensor> {
+        let y = self.fresh_in(expr.ty(), shape, &self.order_of_largest(&inputs, shape.len()))?;
+        self.add_into(Map { expr, inputs }, vec![y.clone()]);
         Ok(y)
+    }
+
+    /// The order of the axes of the largest of `inputs`, which have this rank. Of equals, one that is no constant wins.
+    pub fn order_of_largest(&self, inputs: &[Tensor], rank: usize) -> Vec<usize> {
+        let weight = |x: &&Tensor| (x.unbroadcast().count().estimate(), self.values[x.value].data.is_none());
+        inputs.iter().rev().max_by_key(weight).map_or_else(|| (0..rank).collect(), Tensor::likely_order)
     }
 
     pub fn cast(&mut self, x: &Tensor, ty: ElementType) -> Result<Tensor> {
@@ -116,6 +119,6 @@ impl Builder {
 
     /// Adds a node that writes the elements of `x` to `y`.
     pub fn copy_into(&mut self, x: &Tensor, y: &Tensor) {
-        self.add_into(Primitive::Map(Expr::identity(x.ty)), vec![x.clone()], vec![y.clone()]);
+        self.add_into(Map { expr: Expr::identity(x.ty), inputs: vec![x.clone()] }, vec![y.clone()]);
     }
 }

@@ -1,17 +1,16 @@
 //! Adds primitives to a program, checking shapes and types. Lowering, passes and kernel selection all build with it.
 
 mod blocks;
+mod conv;
 mod fold;
 mod known;
 mod map;
+mod matmul;
 mod movement;
-mod product;
-mod quantized;
+mod reduce;
 mod rewrite;
-mod rows;
 mod sequence;
 mod shapes;
-mod window;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,12 +18,10 @@ use std::sync::Arc;
 pub use blocks::{Epoch, OpenBlock};
 use bytemuck::Pod;
 use indexmap::IndexSet;
-use sofie_base::packing::MOST_WRITTEN;
 use sofie_base::{Element, ElementType, MAX_RANK};
 
-use crate::ir::code::Access;
 use crate::ir::expr::Scalar;
-use crate::ir::{Call, Code, Node, Primitive, Tensor, ValueId, Values, inverse};
+use crate::ir::{Node, Primitive, Tensor, ValueId, Values, inverse};
 use crate::{Dim, Error, InitializedTensor, Result};
 
 /// No machine that runs a model has this much memory for one tensor.
@@ -38,7 +35,7 @@ pub struct Builder {
     pub values: Values,
     pub(crate) strings: IndexSet<String>,
     /// The model's nodes that new nodes stand for.
-    pub(crate) origins: Vec<Arc<str>>,
+    pub origins: Vec<Arc<str>>,
     /// The class of each column of some tensors, for the outputs that they may become.
     pub(crate) labels: HashMap<Tensor, Vec<String>>,
     block: OpenBlock,
@@ -87,14 +84,18 @@ impl Builder {
 
     /// Adds a node as it is.
     pub fn push(&mut self, node: Node) {
-        self.uses.count(&node.inputs, 1);
+        self.uses.count(node.operands(), 1);
         self.block.producers.extend(node.outputs.iter().map(|output| (output.value, self.block.nodes.len())));
         self.block.nodes.push(Some(node));
     }
 
-    /// Adds a node that writes `outputs`, or computes them now if they are small and the inputs are constant.
-    pub fn add_into(&mut self, primitive: Primitive, inputs: Vec<Tensor>, outputs: Vec<Tensor>) {
-        let node = Node { primitive, inputs, outputs, origins: self.origins.clone() };
+    /// Adds a node that writes `outputs`, or computes them now if they are small and the operands are constant.
+    pub fn add_into(&mut self, primitive: impl Into<Primitive>, outputs: Vec<Tensor>) {
+        self.add_node(primitive.into(), outputs);
+    }
+
+    fn add_node(&mut self, primitive: Primitive, outputs: Vec<Tensor>) {
+        let node = Node { primitive, outputs, origins: self.origins.clone() };
         let is_small = |output: &Tensor| output.count().fixed().is_some_and(|count| count <= FOLDED_AT_ONCE);
         if !(node.outputs.iter().all(is_small) && self.fold(&node)) {
             self.push(node);
@@ -102,37 +103,23 @@ impl Builder {
     }
 
     /// Adds a node with one output in row-major order.
-    pub fn add(&mut self, primitive: Primitive, inputs: Vec<Tensor>, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
+    pub fn add(&mut self, primitive: impl Into<Primitive>, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {
         let output = self.fresh(ty, shape)?;
-        self.add_into(primitive, inputs, vec![output.clone()]);
+        self.add_into(primitive, vec![output.clone()]);
         Ok(output)
     }
 
-    /// Adds a node that runs `code`. The result takes what else there is to say of it.
-    pub fn call(&mut self, code: Code) -> Result<&mut Call> {
-        let Code { pieces, mut inputs, outputs } = code;
-        if outputs.len() > MOST_WRITTEN {
-            return Err(Error::limit(format!("it has {} outputs, but the limit is {MOST_WRITTEN}", outputs.len())));
-        }
-        let call = Call { pieces, scratch: Dim::ZERO, flops: Dim::ZERO, feature: None, is_random: false };
-        for (input, access) in inputs.iter_mut().zip(call.accesses()) {
-            match access {
-                Access::RowMajor | Access::Reusable => *input = self.dense(input)?,
-                Access::InMemory => debug_assert!(input.memory_order().is_some(), "{input} has gaps"),
-                Access::Strided | Access::Initial => {}
-            }
-        }
-        self.push(Node { primitive: Primitive::Call(call.into()), inputs, outputs, origins: self.origins.clone() });
-        match self.block.nodes.last_mut() {
-            Some(Some(Node { primitive: Primitive::Call(call), .. })) => Ok(call),
-            _ => unreachable!("the call was just added"),
-        }
-    }
-
-    /// A new tensor that the code from `code` writes.
-    pub fn computed(&mut self, ty: ElementType, shape: &[Dim], code: impl FnOnce(Code) -> Code) -> Result<Tensor> {
-        let output = self.fresh(ty, shape)?;
-        self.call(code(crate::ir::code::out(&output)))?;
+    /// Adds a node with one output, whose axes are in the order of those of `like`. For a primitive that commutes with
+    /// transposes, this leaves a transpose of its operand a view.
+    pub fn add_like(
+        &mut self,
+        primitive: impl Into<Primitive>,
+        ty: ElementType,
+        shape: &[Dim],
+        like: &Tensor,
+    ) -> Result<Tensor> {
+        let output = self.fresh_in(ty, shape, &like.likely_order())?;
+        self.add_into(primitive, vec![output.clone()]);
         Ok(output)
     }
 

@@ -4,13 +4,13 @@ use sofie_base::ElementType::I64;
 
 use super::Builder;
 use super::known::MOST_KNOWN;
-use crate::ir::{Category, Primitive, Tensor};
+use crate::ir::{Category, Concat, Gather, Iota, Tensor};
 use crate::{Dim, Result, bail, ensure};
 
 impl Builder {
     /// `0, 1, …, count - 1` as `i64`.
     pub fn iota(&mut self, count: impl Into<Dim>) -> Result<Tensor> {
-        self.add(Primitive::Iota, vec![], I64, &[count.into()])
+        self.add(Iota {}, I64, &[count.into()])
     }
 
     /// The parts end to end along `axis`, which the first has.
@@ -43,11 +43,11 @@ impl Builder {
         if let Some(dims) = known.clone().and_then(|known| known.into_iter().collect()) {
             return self.sizes_as(first.ty, &shape, dims);
         }
-        let largest = inputs.iter().rev().max_by_key(|part| part.unbroadcast().count().estimate());
+        // What is known of the elements is recorded in row-major order.
         let order =
-            largest.filter(|_| known.is_none()).map_or_else(|| (0..shape.len()).collect(), Tensor::likely_order);
+            if known.is_some() { (0..shape.len()).collect() } else { self.order_of_largest(&inputs, shape.len()) };
         let y = self.fresh_in(first.ty, &shape, &order)?;
-        self.add_into(Primitive::Concat(axis), inputs, vec![y.clone()]);
+        self.add_into(Concat { parts: inputs, axis }, vec![y.clone()]);
         known.into_iter().for_each(|known| self.remember(&y, known));
         Ok(y)
     }
@@ -84,6 +84,6 @@ impl Builder {
             }
         }
         let indices = self.cast(indices, I64)?;
-        self.add(Primitive::Gather(axis), vec![x.clone(), indices], x.ty, &shape)
+        self.add(Gather { x: x.clone(), axis, indices }, x.ty, &shape)
     }
 }

@@ -1,22 +1,22 @@
 //! Rebuilds a program node by node, which is how every pass works.
 //!
-//! A pass is handed each node in order. It puts the node back with [`Builder::push`], or builds something else and
-//! says with [`Builder::assign`] that this stands for the node's output. It may look back at the nodes that wrote its
-//! inputs, and take them in. Nodes that lose their last reader are dropped afterwards.
+//! A pass visits each node in order. It puts the *current node* back with [`Builder::push`], or builds something else
+//! and says with [`Builder::assign`] that this stands for the node's output. It may look back at the producers of the
+//! operands, and absorb them. Nodes that lose their last reader are dropped afterwards.
 
 use std::collections::HashMap;
 use std::mem::take;
 
 use super::{Builder, OpenBlock};
-use crate::ir::{Block, Node, Program, Tensor, ValueId};
+use crate::ir::{Block, Node, Primitive, Program, Tensor, ValueId};
 use crate::{Dim, Result};
 
 #[derive(Debug, Default)]
 pub(super) struct Uses {
-    /// The operands and results that read each value, not counting those of the node in hand.
+    /// The operands and results that read each value, not counting those of the current node.
     reads: Vec<i32>,
-    /// The operands of the node in hand, and of those that it has taken in, that read each value.
-    in_hand: HashMap<ValueId, usize>,
+    /// The operands of the current node, and of those that it has absorbed, that read each value.
+    current: HashMap<ValueId, usize>,
     /// Values that are now a part of another, which starts at an offset.
     aliases: HashMap<ValueId, (ValueId, Dim)>,
 }
@@ -31,11 +31,11 @@ impl Uses {
         tensors.into_iter().for_each(|x| *self.of(x.value) += change);
     }
 
-    fn hold(&mut self, operands: &[Tensor]) {
-        operands.iter().for_each(|x| *self.in_hand.entry(x.value).or_default() += 1);
+    fn add_current<'a>(&mut self, operands: impl IntoIterator<Item = &'a Tensor>) {
+        operands.into_iter().for_each(|x| *self.current.entry(x.value).or_default() += 1);
     }
 
-    fn resolve(&self, tensors: &mut [Tensor]) {
+    fn resolve<'a>(&self, tensors: impl IntoIterator<Item = &'a mut Tensor>) {
         for x in tensors {
             if let Some((value, offset)) = self.aliases.get(&x.value) {
                 (x.value, x.offset) = (*value, &x.offset + offset);
@@ -52,7 +52,7 @@ impl Program {
         self.body.visit_reads(&mut |x| b.uses.count([x], 1));
         self.body = b.rewrite(take(&mut self.body), &mut visit)?;
         (self.values, self.strings, self.params) = (b.values, b.strings, b.params);
-        crate::passes::drop_dead_code(self);
+        self.drop_dead_code();
         Ok(())
     }
 }
@@ -75,7 +75,7 @@ impl Builder {
             params,
             ..Program::default()
         };
-        crate::passes::drop_dead_code(&mut program);
+        program.drop_dead_code();
         program
     }
 
@@ -86,9 +86,9 @@ impl Builder {
             for inner in node.blocks_mut() {
                 *inner = self.rewrite(take(inner), visit)?;
             }
-            self.uses.resolve(&mut node.inputs);
-            self.uses.count(&node.inputs, -1);
-            self.hold(&node.inputs);
+            self.uses.resolve(node.operands_mut());
+            self.uses.count(node.operands(), -1);
+            self.set_current_operands(node.operands());
             self.origins = node.origins.clone();
             visit(self, node)
                 .map_err(|error| error.within(self.origins.first().map_or("the model", |origin| origin)))?;
@@ -97,27 +97,41 @@ impl Builder {
         Ok(self.close().finish(results, yields))
     }
 
-    /// Says which operands the node in hand has from now on.
-    pub fn hold(&mut self, operands: &[Tensor]) {
+    /// Says which operands the current node has from now on.
+    pub fn set_current_operands<'a>(&mut self, operands: impl IntoIterator<Item = &'a Tensor>) {
         // Clearing would take as long as the widest node so far.
-        self.uses.in_hand = HashMap::new();
-        self.uses.hold(operands);
+        self.uses.current = HashMap::new();
+        self.uses.add_current(operands);
     }
 
     /// The node of this block that writes the value of `x`.
     pub fn producer(&self, x: &Tensor) -> Option<&Node> {
-        self.block.nodes[*self.block.producers.get(&x.value)?].as_ref()
+        self.block.nodes[self.position_of_producer(x)?].as_ref()
     }
 
-    /// The operands and results that read the value of `x`, besides those of the node in hand.
+    /// How many nodes of this block come before that one.
+    pub fn position_of_producer(&self, x: &Tensor) -> Option<usize> {
+        self.block.producers.get(&x.value).copied()
+    }
+
+    /// The operands and results that read the value of `x`, besides those of the current node.
     pub fn reads(&self, x: &Tensor) -> usize {
         self.uses.reads.get(x.value.index()).map_or(0, |&reads| reads as usize)
     }
 
-    /// The producer of `x`, if it has no other output and just one operand reads it, which is of the node in hand.
+    /// The producer of `x`, if the current node may absorb it: it has no other output, and `x` is read by one operand of
+    /// the current node and by nothing else. Every fusion asks this, so none needs a guard of its own against a node
+    /// that reads a value twice.
     pub fn sole_producer(&self, x: &Tensor) -> Option<&Node> {
-        let is_only_reader = self.reads(x) == 0 && self.uses.in_hand.get(&x.value) == Some(&1);
+        let is_only_reader = self.reads(x) == 0 && self.uses.current.get(&x.value) == Some(&1);
         self.producer(x).filter(|node| is_only_reader && node.outputs.len() == 1 && !node.has_effect())
+    }
+
+    /// The sole producer of the input `x` of a map, if its output can take the place of the map's `output` element for
+    /// element.
+    pub fn elementwise_producer(&self, x: &Tensor, output: &Tensor) -> Option<&Node> {
+        let is_aligned = self.values.is_whole(x) && x.is_laid_out_like(output);
+        self.sole_producer(x).filter(|node| is_aligned && node.outputs[0].ty == x.ty)
     }
 
     /// The sole producer of `x`, if it writes `x` in just that shape.
@@ -125,11 +139,11 @@ impl Builder {
         self.sole_producer(x).filter(|node| x.offset.is(0) && node.outputs[0].is_laid_out_like(x))
     }
 
-    /// Takes the producer of `x` out of the block and in hand. New nodes stand for its model's nodes too.
+    /// Takes the producer of `x` out of the block, for the current node to absorb. New nodes stand for its model's nodes too.
     pub fn take_producer(&mut self, x: &Tensor) -> Option<Node> {
         let node = self.block.nodes[self.block.producers.remove(&x.value)?].take()?;
-        self.uses.count(&node.inputs, -1);
-        self.uses.hold(&node.inputs);
+        self.uses.count(node.operands(), -1);
+        self.uses.add_current(node.operands());
         self.credit(&node);
         Some(node)
     }
@@ -141,12 +155,13 @@ impl Builder {
         self.origins = earlier.origins.iter().cloned().chain(later).take(MOST_ORIGINS).collect();
     }
 
-    /// Adds `node` for all the model's nodes that have been taken in.
-    pub fn push_merged(&mut self, node: Node) {
-        self.push(Node { origins: self.origins.clone(), ..node });
+    /// Adds a node in place of the current one and of the producer of `x`.
+    pub fn absorb_producer(&mut self, x: &Tensor, primitive: impl Into<Primitive>, output: Tensor) {
+        self.take_producer(x);
+        self.add_into(primitive, vec![output]);
     }
 
-    /// Makes `y` stand for `output`, which has its shape and is of the node in hand. It is free if they lie alike.
+    /// Makes `y` stand for `output`, which has its shape and is of the current node. It is free if their strides agree.
     pub fn assign(&mut self, output: &Tensor, y: &Tensor) {
         let y = Tensor { shape: output.shape.clone(), ..y.clone() };
         if !y.is_laid_out_like(output) {
@@ -155,21 +170,5 @@ impl Builder {
         *self.uses.of(y.value) += take(self.uses.of(output.value));
         self.uses.aliases.insert(output.value, (y.value, y.offset));
         self.values[y.value].name = self.values[y.value].name.take().or(self.values[output.value].name.clone());
-    }
-
-    /// Applies the epilogue of `node`, which is in hand, to `y` by a map. For a kernel that cannot do so itself.
-    pub fn apply_epilogue(&mut self, node: &Node, y: &Tensor) -> Result<Tensor> {
-        let Some((epilogue, axis)) = node.clone().epilogue_mut().map(|(epilogue, axis)| (*epilogue, axis)) else {
-            return Ok(y.clone());
-        };
-        let [bias, residual] = epilogue.operands(&node.inputs);
-        let terms: Vec<Tensor> = [Some(y.clone()), bias.map(|bias| bias.along(axis, y.rank())), residual.cloned()]
-            .into_iter()
-            .flatten()
-            .collect();
-        self.map_all(&terms, |terms| {
-            let sum = terms[1..].iter().fold(terms[0], |sum, &term| sum + term);
-            epilogue.clamp.map_or(sum, |[low, high]| sum.clamp(low, high))
-        })
     }
 }

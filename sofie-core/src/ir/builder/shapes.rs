@@ -1,7 +1,7 @@
 //! Checks on sizes, made now where they can be and else at run time.
 
 use super::Builder;
-use crate::ir::{Primitive, Tensor};
+use crate::ir::{Check, Tensor};
 use crate::{Dim, Error, Result, bail, ensure};
 
 impl Builder {
@@ -18,7 +18,7 @@ impl Builder {
         if !self.holds(&condition) {
             self.assume(condition.clone());
             let facts = facts.iter().map(|&fact| fact.clone()).collect();
-            self.add_into(Primitive::Check { condition, message: message.into(), facts }, vec![], vec![]);
+            self.add_into(Check { condition, message: message.into(), facts }, vec![]);
         }
         Ok(())
     }
@@ -74,7 +74,7 @@ impl Builder {
         Ok(common)
     }
 
-    /// `x` broadcast to `shape`, which does not itself stretch.
+    /// `x` broadcast to `shape`, which is not itself broadcast.
     pub fn broadcast_to(&mut self, x: &Tensor, shape: &[Dim]) -> Result<Tensor> {
         let fits = |size: &Dim, wanted: &Dim| size.equals(wanted).or(size.equals(1));
         let pairs = || x.shape.iter().rev().zip(shape.iter().rev());
@@ -86,7 +86,7 @@ impl Builder {
         Ok(x.broadcast(shape))
     }
 
-    /// The elements of `x` under another shape. They are copied only if strides cannot say it.
+    /// The elements of `x` under another shape. They are copied only if strides cannot express it.
     pub fn reshape(&mut self, x: &Tensor, shape: &[Dim]) -> Result<Tensor> {
         Self::check_limits(x.ty, shape)?;
         let (old, new) = (x.count(), shape.iter().product::<Dim>());

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 pub(crate) use elem::Writer;
 pub use elem::{Elem, Operand};
 pub use scalar::Scalar;
-use sofie_base::ElementType::{self, Bool, F32};
+use sofie_base::ElementType;
 
 use crate::ir::Category;
 
@@ -115,26 +115,6 @@ impl Expr {
     /// The number at `at`, if that is a constant.
     pub fn constant(&self, at: usize) -> Option<f64> {
         if let Op::Const(value) = self.op(at) { Some(value.to_f64()) } else { None }
-    }
-
-    /// Whether it takes `f32` to `f32` by operations that the runtime has on vectors.
-    pub fn is_vector(&self) -> bool {
-        use Binary::*;
-        let is_vector = |&(op, ty): &(Op, ElementType)| match (op, ty) {
-            (Op::Input(_) | Op::Const(_) | Op::Select(..), F32) => true,
-            (Op::Unary(op, _), F32 | Bool) => op <= Unary::Sigmoid,
-            (Op::Binary(op, ..), F32) => matches!(op, Add | Sub | Mul | Div | Min | Max),
-            (Op::Binary(op, a, _), Bool) => {
-                if self.0[a].1 == F32 {
-                    op.compares()
-                } else {
-                    matches!(op, And | Or)
-                }
-            }
-            (Op::Cast(a), F32) => self.0[a].1 == Bool,
-            _ => false,
-        };
-        self.ty() == F32 && self.arity() > 0 && self.0.iter().all(is_vector)
     }
 
     /// Whether it may divide an integer by zero.

@@ -84,10 +84,7 @@ fn cached(op: &mut Lowering, past: Option<Tensor>, new: &Tensor, starts: &Tensor
     op.require(before.at_most(&held), "{} steps come before the new ones, but the past has {}", &[&before, &held])?;
     let zeros = op.filled(new.ty, &with_steps(&(&room - held).max(0)), 0);
     let grown = heads::after(op, past.as_ref(), zeros)?;
-    let y = op.fresh(new.ty, &grown.shape)?;
-    let sizes = [&sizes[1], &sizes[2], &grown.shape[2], &sizes[3]];
-    op.call(code!("reference::cache::write_steps({}, {}, {}, {})?", new, starts, sizes, updated(&y, &grown)))?;
-    Ok(y)
+    op.add(ir::WriteCache { cache: grown.clone(), new: new.clone(), starts: starts.clone() }, new.ty, &grown.shape)
 }
 
 /// The softmax of the scores. A sink is one more score of each head, which takes weight but has no value.

@@ -1,4 +1,4 @@
-//! Attention and its relatives, spelled as the products, maps and softmax that a pass turns into the tiled kernel.
+//! Attention and its relatives, spelled as the matmuls, maps and softmax that a pass turns into one primitive.
 
 mod fused;
 mod grouped;
@@ -12,7 +12,6 @@ use super::prelude::*;
 
 operators! {
     "Attention" => standard::attention,
-    "CausalConvWithState" => recurrent::causal_conv_with_state,
     "LinearAttention" => recurrent::linear_attention,
     "RotaryEmbedding" => rotary::rotary_embedding,
     "FlexAttention" in "ai.onnx.preview" => standard::flex_attention,

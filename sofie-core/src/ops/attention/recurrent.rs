@@ -35,12 +35,8 @@ pub(super) fn linear_attention(op: &mut Lowering) -> Result<[Tensor; 2]> {
     };
     let (start, state) = (op.cast(&past, F32)?, op.fresh(F32, &past.shape)?);
     let y = op.fresh(F32, &[&q.shape[..4], std::slice::from_ref(&width)].concat())?;
-    let sizes = code!("steps: {}, group: {}, depth: {}, width: {}", &steps, group, &depth, &width);
-    let operands =
-        code!("queries: {}, keys: {}, values: {}, decays: {}, rates: {}", &q, &k, &v, decays.as_ref(), rates.as_ref());
-    let template = "kernels::linear_attention::recur(cx, &reference::linear_attention::Steps { {}, {} }, {}, {})?";
-    let call = op.call(code!(template, sizes, operands, updated(&state, &start), out(&y)))?;
-    call.scratch((depth + width) * 8).flops(state.count() * steps * (2 * group + 4));
+    let attention = ir::LinearAttention { state: start, queries: q, keys: k, values: v, decays, rates };
+    op.add_into(attention, vec![state.clone(), y.clone()]);
     let y = op.cast(&y.swapped(1, 2), ty)?;
     Ok([op.flatten(&y, 2..5)?, op.cast(&state, past.ty)?])
 }
@@ -49,39 +45,4 @@ pub(super) fn linear_attention(op: &mut Lowering) -> Result<[Tensor; 2]> {
 fn operand(op: &mut Lowering, at: usize, count: usize) -> Result<Tensor> {
     let x = op.input_of(at, Class::Float).and_then(|x| op.cast(&x, F32))?;
     heads::split(op, &x, count)
-}
-
-/// A depthwise convolution over the past and the present steps.
-pub(super) fn causal_conv_with_state(op: &mut Lowering) -> Result<[Tensor; 2]> {
-    /// Up to this many taps make one map. More make a product.
-    const MOST_UNROLLED: usize = 8;
-    let (x, weights) = (op.ranked(0, 3..=3).and_then(|_| op.input_of(0, Class::Float))?, op.ranked(1, 3..=3)?);
-    let (channels, steps, taps) = (&x.shape[1], &x.shape[2], &weights.shape[2].clone());
-    let weights = op.expect_shape(&weights, &[channels.clone(), Dim::ONE, taps.clone()], "the kernel")?;
-    op.require(Dim::ZERO.less(taps), "the kernel has {} taps, but must not be empty", &[taps])?;
-    let kept = x.sliced(2, 0, (taps - 1).max(0)).shape;
-    let past = match op.optional(3)? {
-        Some(past) => op.expect_shape(&past, &kept, "the past state")?,
-        None => op.filled(x.ty, &kept, 0),
-    };
-    let all = op.concat(&[past, x.clone()], 2)?;
-    let (wide, weights) = (op.widen(&all)?, op.widen(&weights)?);
-    let sums = if let Some(taps) = taps.to_usize().filter(|&taps| taps <= MOST_UNROLLED) {
-        let terms: Vec<_> = (0..taps).flat_map(|tap| [wide.sliced(2, tap, steps), weights.indexed(2, tap)]).collect();
-        op.map_all(&terms, |all| all[2..].chunks(2).fold(all[0] * all[1], |sum, pair| sum + pair[0] * pair[1]))?
-    } else {
-        let mut windows = wide.sliced(2, 0, steps).repeated(2, taps);
-        windows.strides[2] = wide.strides[2].clone();
-        op.matmul(&weights, &windows)?.indexed(2, 0)
-    };
-    let bias = match op.optional(2)? {
-        Some(bias) => op.expect_shape(&bias, &x.shape[1..2], "the bias")?.unsqueezed(1),
-        None => op.scalar(x.ty, 0),
-    };
-    let is_swish = op.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
-    let y = op.map([&sums, &bias], |[sum, bias]| {
-        let y = sum + bias.widened();
-        if is_swish { y * y.sigmoid() } else { y }.cast(x.ty)
-    })?;
-    Ok([y, all.sliced(2, steps, &kept[2])])
 }

@@ -26,12 +26,10 @@ pub fn label_encoder(op: &mut Lowering) -> Result<Tensor> {
 pub fn one_hot_encoder(op: &mut Lowering) -> Result<Tensor> {
     let (x, categories) = (op.input(0)?, needed(op, &["cats_strings", "cats_int64s"])?);
     let x = if categories.ty == I64 { op.cast(&x, I64)? } else { x };
-    let (width, is_strict) = (length(&categories), !op.get_or("zeros", true)?);
+    let (width, strict) = (length(&categories), !op.get_or("zeros", true)?);
     let numbers = op.vector((0..width as i64).chain([-1]).collect());
     let positions = looked_up(op, &x, &categories, &numbers)?;
-    op.computed(F32, &[&x.shape[..], &[width.into()]].concat(), |y| {
-        code!("reference::lookup::one_hot({}, {}, {}, {})?", &positions, width, is_strict, y)
-    })
+    op.add(ir::OneHot { positions, strict }, F32, &[&x.shape[..], &[width.into()]].concat())
 }
 
 /// Translates texts to integers or integers to texts, as the input's type says.
@@ -67,7 +65,7 @@ pub fn looked_up(op: &mut Lowering, x: &Tensor, keys: &Tensor, values: &Tensor) 
     pairs.dedup_by(|a, b| ascending(a.0, b.0).is_eq());
     let keys = op.numbers(keys.ty, pairs.iter().map(|pair| pair.0));
     let values = op.numbers(values.ty, pairs.iter().map(|pair| pair.1).chain(default));
-    op.computed(values.ty, &x.shape, |y| code!("reference::lookup::find({}, {}, {}, {})", x, &keys, &values, y))
+    op.add(ir::Lookup { x: x.clone(), keys, values: values.clone() }, values.ty, &x.shape)
 }
 
 /// The order of numbers, with the two zeros equal, and every NaN equal and last.

@@ -44,7 +44,7 @@ impl Transform {
             }
             Self::Probit => {
                 let wide = op.cast(scores, F64)?;
-                let y = op.computed(F64, &scores.shape, |y| code!("reference::scores::probit({}, {})", &wide, y))?;
+                let y = op.add(ir::Probit { x: wide }, F64, &scores.shape)?;
                 op.cast(&y, scores.ty)
             }
         }
@@ -69,9 +69,7 @@ pub fn labels(op: &mut Lowering, ints: &str) -> Result<Tensor> {
 
 /// The label of the largest score in each row.
 pub fn best(op: &mut Lowering, labels: &Tensor, scores: &Tensor) -> Result<Tensor> {
-    let best = op.computed(I64, &scores.shape[..1], |y| {
-        code!("reference::scores::best({}, {}, {})", scores, length(labels), y)
-    })?;
+    let best = op.add(ir::BestScore { scores: scores.clone() }, I64, &scores.shape[..1])?;
     op.gather(labels, 0, &best)
 }
 

@@ -1,7 +1,5 @@
 //! Support vector machines.
 
-use sofie_base::packing::svm::{pack, packed_len};
-
 use super::linear::{affine, features, matrix};
 use super::scores::{self, Transform};
 use super::{floats, length};
@@ -30,7 +28,7 @@ pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
     ensure!(classes > 1 && counts.len() == classes, "it has {classes} labels and {} vectors_per_class", counts.len());
     let decisions = decisions(op, &x, &counts)?;
     let shape = [x.shape[0].clone(), classes.into()];
-    let wins = op.computed(I32, &shape, |y| code!("reference::svm::wins({}, {}, {})", &decisions, classes, y))?;
+    let wins = op.add(ir::PairwiseWins { decisions: decisions.clone() }, I32, &shape)?;
     let label = scores::best(op, &labels, &wins)?;
     if slopes.is_empty() && offsets.is_empty() {
         return Ok(match classes {
@@ -42,9 +40,7 @@ pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let chances = op.map([&decisions, &slopes, &offsets], |[decision, slope, offset]| {
         (-(decision * slope + offset)).sigmoid().clamp(1e-7, 1.0 - 1e-7)
     })?;
-    let shares = op.fresh(F32, &shape)?;
-    op.call(code!("kernels::svm::couple(cx, {}, {}, {})?", &chances, classes, out(&shares)))?
-        .scratch(4 * classes * classes);
+    let shares = op.add(ir::PairwiseCoupling { chances }, F32, &shape)?;
     Ok([label, transform.apply(op, &shares)?])
 }
 
@@ -56,7 +52,7 @@ fn without_kernel(op: &mut Lowering, x: Tensor) -> Tensor {
 
 /// The kernel function of each row with each of `count` support vectors.
 fn similarities(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
-    #[derive(Clone, PartialEq)]
+    #[derive(Clone)]
     enum Kernel {
         Linear,
         Polynomial,
@@ -75,24 +71,18 @@ fn similarities(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
     };
     let vectors = matrix(op, "support_vectors", count, x)?;
     ensure!(!vectors.is_empty(), "it has {count} support vectors, but they have no features");
-    let y = if kernel == Kernel::Radial { distances(op, x, count)? } else { op.matmul(x, &vectors.transposed())? };
+    let y = match kernel {
+        Kernel::Radial => {
+            op.add(ir::SquaredDistances { x: x.clone(), vectors }, F32, &[x.shape[0].clone(), count.into()])?
+        }
+        _ => op.matmul(x, &vectors.transposed())?,
+    };
     op.map([&y], |[y]| match kernel {
         Kernel::Linear => y,
         Kernel::Polynomial => (y * gamma + offset).pow(degree),
         Kernel::Radial => (y * -gamma).exp(),
         Kernel::Sigmoid => (y * gamma + offset).tanh(),
     })
-}
-
-fn distances(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
-    let vectors = floats(op, "support_vectors")?;
-    let width = vectors.len() / count;
-    let mut panels = crate::fallible::zeros(packed_len([width, count]))?;
-    pack([width, count], &vectors, &mut panels);
-    let (panels, y) = (op.vector(panels), op.fresh(F32, &[x.shape[0].clone(), count.into()])?);
-    op.call(code!("kernels::svm::distances(cx.cpu, {}, {}, {}, {})", x, &panels, [width, count], out(&y)))?
-        .flops(y.count() * (3 * width));
-    Ok(y)
 }
 
 /// A column for each pair of classes. A support vector has a coefficient for each class but its own.

@@ -6,6 +6,7 @@ use sofie_base::ElementType::{String as Text, U64};
 
 use super::ml::looked_up;
 use super::prelude::*;
+use crate::ir::{TokenRule, Tokenizer};
 
 operators! {
     "RegexFullMatch" => regex_full_match,
@@ -17,17 +18,15 @@ operators! {
 
 fn regex_full_match(op: &mut Lowering) -> Result<Tensor> {
     let (x, pattern) = (op.input_of(0, Text)?, op.need("pattern")?);
-    let (pattern, y) = (pattern::compiled(op, pattern)?, op.fresh(Bool, &x.shape)?);
-    op.call(code!("reference::strings::pattern::full_match(cx.strings(), {}, {}, {})", pattern, &x, out(&y)))?
-        .feature("regex");
-    Ok(y)
+    let pattern = pattern::compiled(op, pattern)?;
+    op.add(ir::FullMatch { x: x.clone(), pattern }, Bool, &x.shape)
 }
 
 fn string_concat(op: &mut Lowering) -> Result<Tensor> {
     let (a, b) = (op.input_of(0, Text)?, op.input_of(1, Text)?);
     let shape = op.broadcast_shapes(&[&a.shape, &b.shape])?;
     let (a, b) = (a.broadcast(&shape), b.broadcast(&shape));
-    computed(op, Text, &shape, |y| code!("reference::strings::concat(cx.strings(), {}, {}, {})?", &a, &b, y))
+    op.add(ir::JoinStrings { a, b }, Text, &shape)
 }
 
 /// Drops the stop words and changes the case of the rest. If nothing is left, one empty string is.
@@ -50,7 +49,7 @@ fn string_normalizer(op: &mut Lowering) -> Result<Tensor> {
         let flags = looked_up(op, &folded, &keys, &values)?;
         let kept = op.reduce(&flags, Reduction::Sum, &[0, 1])?;
         let shape = [&x.shape[..x.rank() - 1], &[op.count(&kept)?.max(1)]].concat();
-        x = computed(op, Text, &shape, |y| code!("reference::strings::keep({}, {}, {})", &x, &flags, y))?;
+        x = op.add(ir::KeepStrings { x, flags }, Text, &shape)?;
     }
     match op.choice("case_change_action", &[("NONE", None), ("LOWER", Some(false)), ("UPPER", Some(true))])? {
         Some(upper) => recased(op, &x, upper),
@@ -61,50 +60,35 @@ fn string_normalizer(op: &mut Lowering) -> Result<Tensor> {
 fn string_split(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let (x, delimiter) = (op.input_of(0, Text)?, op.get_or("delimiter", "")?);
     let cuts = op.get::<i64>("maxsplit")?.and_then(|cuts| i32::try_from(cuts).ok()).filter(|&cuts| cuts >= 0);
-    pieces(op, &x, code!("reference::strings::split::Delimited({}, {})", delimiter, cuts.map(i64::from)), "", "strings")
+    let rule = TokenRule::Delimited { delimiter: delimiter.into(), most_cuts: cuts.map(i64::from) };
+    tokens(op, &x, Tokenizer { rule, patterns: vec![], marked: false }, "")
 }
 
 /// What scikit-learn's text vectorisers cut their documents with.
 fn tokenizer(op: &mut Lowering) -> Result<Tensor> {
-    let (x, least) = (op.input_of(0, Text)?, op.get_or("mincharnum", 1usize)?.min(i32::MAX as usize));
-    let (cut, feature) = match (op.get_or("tokenexp", "")?, op.get_or::<&[String]>("separators", &[])?) {
+    let (x, shortest) = (op.input_of(0, Text)?, op.get_or("mincharnum", 1usize)?.min(i32::MAX as usize));
+    let (rule, patterns) = match (op.get_or("tokenexp", "")?, op.get_or::<&[String]>("separators", &[])?) {
         ("", []) => bail!("one of the attributes \"tokenexp\" and \"separators\" is needed"),
-        ("", [only]) if only.is_empty() => (code!("reference::strings::split::Characters"), "strings"),
-        ("", separators) => {
-            let patterns: Vec<Code> =
-                separators.iter().map(|text| pattern::compiled(op, text)).collect::<Result<_>>()?;
-            (code!("reference::strings::pattern::Separated(&{}, {})", patterns, least), "regex")
-        }
-        (token, []) => {
-            (code!("reference::strings::pattern::Matching({}, {})", pattern::compiled(op, token)?, least), "regex")
-        }
+        ("", [only]) if only.is_empty() => (TokenRule::Character, vec![]),
+        ("", separators) => (TokenRule::Separated { shortest }, separators.iter().map(String::as_str).collect()),
+        (token, []) => (TokenRule::Matching { shortest }, vec![token]),
         _ => bail!("only one of the attributes \"tokenexp\" and \"separators\" may be given"),
     };
-    let cut = if op.get_or("mark", false)? { code!("reference::strings::split::Marked({})", cut) } else { cut };
-    let padding = op.need("pad_value")?;
-    pieces(op, &x, cut, padding, feature).map(|[pieces, _]| pieces)
+    let patterns = patterns.into_iter().map(|text| pattern::compiled(op, text)).collect::<Result<_>>()?;
+    let (marked, padding) = (op.get_or("mark", false)?, op.need("pad_value")?);
+    tokens(op, &x, Tokenizer { rule, patterns, marked }, padding).map(|[tokens, _]| tokens)
 }
 
-/// The pieces of each text along a new last axis, and how many it has.
-fn pieces(op: &mut Lowering, x: &Tensor, cut: Code, padding: &str, feature: &'static str) -> Result<[Tensor; 2]> {
+/// The tokens of each text along a new last axis, and how many it has.
+fn tokens(op: &mut Lowering, x: &Tensor, tokenizer: Tokenizer, padding: &str) -> Result<[Tensor; 2]> {
     let (x, counts, most) = (op.dense(x)?, op.fresh(I64, &x.shape)?, op.fresh(I64, &[])?);
-    op.call(code!(
-        "reference::strings::split::count(cx.strings(), {}, {}, {}, {})",
-        &x,
-        cut.clone(),
-        out(&counts),
-        out(&most)
-    ))?
-    .feature(feature);
+    op.add_into(ir::CountTokens { x: x.clone(), tokenizer: tokenizer.clone() }, vec![counts.clone(), most.clone()]);
     let shape = [&x.shape[..], &[op.count(&most)?]].concat();
-    let y = op.fresh(Text, &shape)?;
-    op.call(code!("reference::strings::split::pieces(cx.strings(), {}, {}, {}, {})?", &x, cut, padding, out(&y)))?
-        .feature(feature);
-    Ok([y, counts])
+    Ok([op.add(ir::Tokenize { x, tokenizer, padding: padding.into() }, Text, &shape)?, counts])
 }
 
 fn recased(op: &mut Lowering, x: &Tensor, upper: bool) -> Result<Tensor> {
-    computed(op, Text, &x.shape, |y| code!("reference::strings::recase(cx.strings(), {}, {}, {})?", x, upper, y))
+    op.add(ir::ChangeCase { x: x.clone(), upper }, Text, &x.shape)
 }
 
 /// The number that each text spells, in a type that holds every value of `ty`.
@@ -116,18 +100,11 @@ pub(super) fn parsed(op: &mut Lowering, x: &Tensor, ty: ElementType) -> Result<T
     } else {
         F64
     };
-    computed(op, ty, &x.shape, |y| code!("reference::strings::numbers::parse(cx.strings(), {}, {})?", x, y))
+    op.add(ir::ParseNumbers { x: x.clone() }, ty, &x.shape)
 }
 
 /// The text of each number.
 pub(super) fn printed(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
     let x = op.cast(x, if x.ty.is_float() || x.ty == U64 { x.ty.widened() } else { I64 })?;
-    computed(op, Text, &x.shape, |y| code!("reference::strings::numbers::print(cx.strings(), {}, {})?", &x, y))
-}
-
-/// A new tensor that code of the runtime's feature `strings` writes.
-fn computed(op: &mut Lowering, ty: ElementType, shape: &[Dim], code: impl FnOnce(Code) -> Code) -> Result<Tensor> {
-    let y = op.fresh(ty, shape)?;
-    op.call(code(out(&y)))?.feature("strings");
-    Ok(y)
+    op.add(ir::PrintNumbers { x: x.clone() }, Text, &x.shape)
 }

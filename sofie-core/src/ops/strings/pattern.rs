@@ -11,10 +11,10 @@ use crate::ops::prelude::*;
 /// The most memory that an automaton may take, and that building it may.
 const MOST_BYTES: usize = 4 << 20;
 
-/// The code of the `Pattern` for an expression in the syntax of RE2.
-pub fn compiled(op: &mut Lowering, pattern: &str) -> Result<Code> {
+/// The automaton of an expression in the syntax of RE2.
+pub fn compiled(op: &mut Lowering, pattern: &str) -> Result<ir::Pattern> {
     let [columns, starts, table] = tables(pattern)?.map(|table| op.vector(table));
-    Ok(code!("reference::strings::pattern::Pattern { columns: {}, starts: {}, table: {} }", &columns, &starts, &table))
+    Ok(ir::Pattern { columns, starts, table })
 }
 
 fn tables(pattern: &str) -> Result<[Vec<u32>; 3]> {

@@ -31,10 +31,11 @@ impl Buffer {
         &mut self.bytes[self.start..]
     }
 
-    /// Where the bytes start. This makes no reference to them, so they may be lent meanwhile.
+    /// The bytes. This makes no reference to them, so some may be on loan meanwhile.
     #[inline]
-    pub fn address(&self) -> usize {
-        self.bytes.as_ptr().addr() + self.start
+    pub fn as_raw(&mut self) -> *mut [u8] {
+        let first = self.bytes.as_mut_ptr().wrapping_add(self.start);
+        core::ptr::slice_from_raw_parts_mut(first, self.bytes.len() - self.start)
     }
 
     /// The first `len` bytes, after growing to hold them.

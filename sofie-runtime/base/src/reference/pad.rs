@@ -3,7 +3,7 @@
 use crate::Fault;
 
 /// Which element stands at a place outside an axis.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Border {
     /// The nearest.
     Edge,

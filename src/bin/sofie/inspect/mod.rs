@@ -21,6 +21,7 @@ Examples:
   sofie inspect model.onnx                          inputs, outputs, operators, cost and all that is unsupported
   sofie inspect model.onnx --dim batch=1 --steps    the memory for fixed sizes, and the steps after fusion
   sofie inspect model.onnx --html model.html        the fused graph and the memory plan, on one page
+  sofie inspect model.onnx --ir lowered             the compiler's own form of the model
 
 A model that cannot be compiled is described as far as possible, and the exit status is 1.";
 
@@ -40,6 +41,9 @@ pub struct Inspect {
     /// Also write a self-contained page with the fused graph, the cost of each step and the memory plan
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<PathBuf>,
+    /// Print only the IR after a phase (lowered, simplified, fused, selected) or after a pass
+    #[arg(long, value_name = "PHASE", conflicts_with_all = ["json", "html", "nodes", "steps"])]
+    ir: Option<String>,
     #[command(flatten)]
     model: ModelArguments,
 }
@@ -57,6 +61,9 @@ struct Report<'a> {
 impl Inspect {
     pub fn execute(self) -> Result<()> {
         let generator = self.model.generator()?;
+        if let Some(phase) = &self.ir {
+            return Ok(write!(io::stdout().lock(), "{:#}", generator.program_after(phase)?)?);
+        }
         self.html.iter().try_for_each(|page| model::check_output(&generator, page))?;
         let name = self.model.model.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let report = Report::of(name, &generator)?;

@@ -1,52 +1,20 @@
-//! Ensembles of decision trees: read from either of ONNX's two encodings, and laid out for the runtime.
+//! Ensembles of decision trees: read from either of ONNX's two encodings.
 
-mod layout;
 mod read;
 
-use sofie_base::reference::trees::Aggregate;
+use std::sync::Arc;
 
 use super::scores::{self, Transform};
 use super::{length, listed, rows};
+use crate::ir::{Aggregate, Ensemble};
 use crate::ops::prelude::*;
-
-/// Trees as the model has them. They may share nodes.
-#[derive(Debug, Default)]
-struct Trees {
-    roots: Vec<usize>,
-    nodes: Vec<TreeNode>,
-}
-
-#[derive(Debug)]
-enum TreeNode {
-    Split(Split),
-    /// Pairs of a target and a weight.
-    Leaf(Vec<(usize, f64)>),
-}
-
-#[derive(Debug)]
-struct Split {
-    feature: usize,
-    test: Test,
-    /// The nodes for a feature that fails the test, and for one that passes it.
-    children: [usize; 2],
-    passes_nan: bool,
-}
-
-#[derive(Debug)]
-enum Test {
-    AtMost(f64),
-    Below(f64),
-    AtLeast(f64),
-    Above(f64),
-    Among(Vec<f64>),
-}
 
 /// The aggregate functions in the order of their numbers in `TreeEnsemble`. `None` is the mean.
 const AGGREGATES: [(&str, Option<Aggregate>); 4] =
     [("AVERAGE", None), ("SUM", Some(Aggregate::Sum)), ("MIN", Some(Aggregate::Min)), ("MAX", Some(Aggregate::Max))];
 
 pub fn ensemble(op: &mut Lowering) -> Result<Tensor> {
-    let (ty, trees) = (op.input_of(0, Class::Float)?.ty, read::by_position(op)?);
+    let (ty, trees) = (op.input_of(0, Class::Float)?.ty, Arc::new(read::by_position(op)?));
     let aggregate = numbered(op, "aggregate_function", 1, &AGGREGATES)?;
     let targets = op.get("n_targets")?.unwrap_or_else(|| trees.targets());
     let raw = scored(op, &trees, targets, aggregate)?;
@@ -55,7 +23,7 @@ pub fn ensemble(op: &mut Lowering) -> Result<Tensor> {
 }
 
 pub fn regressor(op: &mut Lowering) -> Result<Tensor> {
-    let trees = read::by_id(op, "target")?;
+    let trees = Arc::new(read::by_id(op, "target")?);
     let [mean, sum, min, max] = AGGREGATES;
     let aggregate = op.choice("aggregate_function", &[sum, mean, min, max])?;
     let targets = op.get("n_targets")?.unwrap_or_else(|| trees.targets());
@@ -66,7 +34,7 @@ pub fn regressor(op: &mut Lowering) -> Result<Tensor> {
 }
 
 pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
-    let (trees, labels) = (read::by_id(op, "class")?, scores::labels(op, "classlabels_int64s")?);
+    let (trees, labels) = (Arc::new(read::by_id(op, "class")?), scores::labels(op, "classlabels_int64s")?);
     let (transform, base) = (Transform::of(op)?, base_values(op)?);
     // Exporters give two classes one score, which is for the second although it is stored as the first's.
     let [label, y] = if length(&labels) == 2 && trees.targets() == 1 {
@@ -83,17 +51,6 @@ pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
     Ok([label, op.cast(&y, F32)?])
 }
 
-impl Trees {
-    fn votes(&self) -> impl Iterator<Item = (usize, f64)> {
-        self.nodes.iter().flat_map(|node| if let TreeNode::Leaf(votes) = node { &votes[..] } else { &[] }).copied()
-    }
-
-    /// How many targets it takes to hold every vote.
-    fn targets(&self) -> usize {
-        self.votes().map(|(target, _)| target + 1).max().unwrap_or(1)
-    }
-}
-
 /// The meaning of an attribute that is a position in `choices`.
 fn numbered<T: Copy>(op: &mut Lowering, name: &str, default: usize, choices: &[(&str, T)]) -> Result<T> {
     let number = op.get_or(name, default)?;
@@ -102,11 +59,16 @@ fn numbered<T: Copy>(op: &mut Lowering, name: &str, default: usize, choices: &[(
 }
 
 /// `[rows, targets]`, in `f64` if the input is, and else in `f32`.
-fn scored(op: &mut Lowering, trees: &Trees, targets: usize, aggregate: Option<Aggregate>) -> Result<Tensor> {
+fn scored(op: &mut Lowering, trees: &Arc<Ensemble>, targets: usize, aggregate: Option<Aggregate>) -> Result<Tensor> {
     ensure!(trees.targets() <= targets, "a leaf votes for target {}, but there are {targets}", trees.targets() - 1);
     let x = rows(op, 0)?;
     let x = op.cast(&x, if x.ty == F64 { F64 } else { F32 })?;
-    let y = layout::call(op, trees, &x, targets, aggregate.unwrap_or(Aggregate::Sum))?;
+    let splits = trees.reachable()?.into_iter().filter_map(|node| trees.nodes[node].split());
+    let (needed, given) = (Dim::from(splits.map(|split| split.feature + 1).max().unwrap_or(0)), &x.shape[1]);
+    op.require(needed.at_most(given), "the trees read {} features, but the input has {}", &[&needed, given])?;
+    let (ty, shape) = (x.ty, [x.shape[0].clone(), targets.into()]);
+    let y =
+        op.add(ir::Trees { x, ensemble: trees.clone(), aggregate: aggregate.unwrap_or(Aggregate::Sum) }, ty, &shape)?;
     if aggregate.is_some() { Ok(y) } else { op.map([&y], |[sum]| sum / trees.roots.len().max(1) as f64) }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Split, Test, TreeNode, Trees};
+use crate::ir::{Ensemble, Split, Test, TreeNode};
 use crate::ops::ml::{elements, listed};
 use crate::ops::prelude::*;
 
@@ -12,7 +12,7 @@ const MODES: [&str; 7] =
 
 /// The encoding of `TreeEnsembleClassifier` and `TreeEnsembleRegressor`, in which a node has the id of its tree and an
 /// id of its own. The names of the lists of votes start with `prefix`.
-pub fn by_id(op: &mut Lowering, prefix: &str) -> Result<Trees> {
+pub fn by_id(op: &mut Lowering, prefix: &str) -> Result<Ensemble> {
     op.ignore(&["nodes_hitrates", "nodes_hitrates_as_tensor"]);
     let modes: &[String] = op.need("nodes_modes")?;
     let lists = ["nodes_treeids", "nodes_nodeids", "nodes_featureids", "nodes_falsenodeids", "nodes_truenodeids"];
@@ -27,7 +27,7 @@ pub fn by_id(op: &mut Lowering, prefix: &str) -> Result<Trees> {
     let position = |tree: i64, node: i64| {
         positions.get(&(tree, node)).copied().ok_or_else(|| Error::invalid(format!("tree {tree} has no node {node}")))
     };
-    let (mut trees, mut rooted) = (Trees::default(), HashSet::new());
+    let (mut trees, mut rooted) = (Ensemble::default(), HashSet::new());
     for (at, mode) in modes.iter().enumerate() {
         let tree = tree_ids[at];
         trees.nodes.push(match MODES[..6].iter().position(|name| name == mode) {
@@ -60,7 +60,7 @@ pub fn by_id(op: &mut Lowering, prefix: &str) -> Result<Trees> {
 }
 
 /// The encoding of `TreeEnsemble`, which has splits and leaves in lists of their own and names them by position.
-pub fn by_position(op: &mut Lowering) -> Result<Trees> {
+pub fn by_position(op: &mut Lowering) -> Result<Ensemble> {
     op.ignore(&["nodes_hitrates"]);
     let values = reals(op, &["nodes_splits"], None)?;
     let (splits, weights) = (values.len(), reals(op, &["leaf_weights"], None)?);
@@ -91,13 +91,7 @@ pub fn by_position(op: &mut Lowering) -> Result<Trees> {
         nodes.push(TreeNode::Leaf(vec![(index(target, usize::MAX, "target")?, weight)]));
     }
     let roots: Vec<i64> = op.need("tree_roots")?;
-    Ok(Trees { roots: roots.into_iter().map(|root| index(root, splits, "root")).collect::<Result<_>>()?, nodes })
-}
-
-impl TreeNode {
-    pub fn children(&self) -> &[usize] {
-        if let Self::Split(split) = self { &split.children } else { &[] }
-    }
+    Ok(Ensemble { roots: roots.into_iter().map(|root| index(root, splits, "root")).collect::<Result<_>>()?, nodes })
 }
 
 /// A node of one of [`MODES`]. `values` is its threshold or its set.

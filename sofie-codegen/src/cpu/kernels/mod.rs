@@ -1,0 +1,99 @@
+//! The kernels: each is one call into the runtime, with its operands in the form that the call reads.
+//!
+//! A primitive that has just one way of being computed is its own kernel. Unless a kernel says otherwise, its operands
+//! and its outputs are dense and in row-major order.
+
+mod conv;
+mod matmul;
+mod primitives;
+mod special;
+
+pub use conv::*;
+use heck::ToSnakeCase;
+pub use matmul::*;
+pub use primitives::*;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::fields::Operation;
+use sofie_core::ir::{
+    ArgReduce, Cumulative, Dft, Gather, GridSample, Iota, Map, Norm, Pad, Pool, Primitive, Reduce, Resize, Softmax,
+    Special, Target, Tensor, TopK,
+};
+use sofie_core::{Dim, Result, operations};
+
+/// What the schedule, the plan and a summary need to know of a kernel. `outputs` are those of its node.
+pub trait Properties: Operation {
+    /// What it does, in a word or two.
+    fn label(&self) -> String {
+        self.name().to_snake_case()
+    }
+
+    /// The bytes that it asks of the context on one thread. Without a heap it gets no more.
+    fn scratch_bytes(&self, _outputs: &[Tensor]) -> Dim {
+        Dim::ZERO
+    }
+
+    fn flops(&self, _outputs: &[Tensor]) -> Dim {
+        Dim::ZERO
+    }
+
+    /// The feature of the runtime that it needs.
+    fn feature(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The operands whose memory the first output may take, if nothing reads them later.
+    fn in_place(&self) -> &[Tensor] {
+        &[]
+    }
+
+    /// The operand that the first output must already hold when the kernel starts. It may have any strides.
+    fn initial(&self) -> Option<&Tensor> {
+        None
+    }
+}
+
+macro_rules! kernels {
+    ($($variant:ident,)*) => {
+        operations! {
+            /// One call into the runtime.
+            pub enum Kernel { $($variant,)* }
+        }
+
+        impl Kernel {
+            pub fn properties(&self) -> &dyn Properties {
+                match self { $(Self::$variant(kernel) => &**kernel,)* }
+            }
+        }
+    };
+}
+
+kernels! {
+    Map,
+    Gemm, BatchedGemm, GemmF64, PlainMatMul, Int8Gemm, WeightOnlyGemm, PackPanels, GatherColumns, DenseChain, TinyChain,
+    FastConv, PlainConv, Int8Conv, SeparableConv, PackConv, Pool,
+    TiledAttention, RecurrentCells, Forest, PanelDistances,
+    Iota, Gather, IndexedGather, IndexedScatter, Pad, Resize, GridSample,
+    Reduce, ArgReduce, Cumulative, TopK, Softmax, Norm, Dft,
+    Special,
+}
+
+impl From<Kernel> for Primitive {
+    fn from(kernel: Kernel) -> Self {
+        Target::new(kernel).into()
+    }
+}
+
+impl Kernel {
+    /// Adds the kernel, which writes the axes of `output` in this order. A copy follows if `output` has another.
+    pub fn write_in(self, b: &mut Builder, output: &Tensor, order: &[usize]) -> Result<()> {
+        let y = b.fresh_in(output.ty, &output.shape, order)?;
+        b.add_into(self, vec![y.clone()]);
+        b.assign(output, &y);
+        Ok(())
+    }
+}
+
+/// The size if it is fixed. A model with other sizes has a heap, so it needs to reserve no scratch memory for them.
+fn fixed_or_zero(size: &Dim) -> usize {
+    size.to_usize().unwrap_or(0)
+}

@@ -1,0 +1,66 @@
+//! How a CPU computes a program: in which types and layouts, which nodes run as one, and by which kernels.
+
+mod chains;
+pub mod conv;
+mod epilogue;
+mod flattening;
+mod fuse_maps;
+mod fused;
+pub mod kernels;
+mod layout;
+mod projections;
+mod rebase;
+mod requantize;
+mod select;
+mod widen;
+
+pub use fuse_maps::runs_on_vectors;
+pub use fused::Epilogue;
+use sofie_core::Result;
+use sofie_core::ir::Program;
+
+use crate::Options;
+
+/// A named step from one program to the next.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub name: &'static str,
+    pub run: fn(&mut Program, &Options) -> Result<()>,
+    /// Whether it runs without optimisation too.
+    pub is_required: bool,
+}
+
+impl Pass {
+    const fn optional(name: &'static str, run: fn(&mut Program, &Options) -> Result<()>) -> Self {
+        Self { name, run, is_required: false }
+    }
+
+    const fn required(name: &'static str, run: fn(&mut Program, &Options) -> Result<()>) -> Self {
+        Self { name, run, is_required: true }
+    }
+}
+
+/// The passes that settle types and layouts, and join nodes that one kernel can compute.
+pub const FUSION: &[Pass] = &[
+    Pass::required("widen-operands", widen::widen_operands),
+    Pass::optional("choose-layouts", layout::choose_layouts),
+    Pass::optional("fuse-int8-scales", requantize::fuse_int8_scales),
+    Pass::optional("fuse-epilogues", epilogue::fuse_epilogues),
+    Pass::optional("merge-projections", projections::merge_projections),
+    Pass::optional("fuse-requantization", requantize::fuse_requantization),
+    Pass::optional("reorder-flattened-weights", flattening::reorder_flattened_weights),
+    Pass::optional("fuse-maps", fuse_maps::fuse_maps),
+    Pass::optional("fuse-pools", conv::fuse_pools),
+    // A clamp that followed a pool now follows the convolution.
+    Pass::optional("fuse-pooled-epilogues", epilogue::fuse_epilogues),
+    Pass::optional("fuse-separable", conv::fuse_separable),
+    Pass::optional("pointwise-to-matmul", conv::pointwise_to_matmul),
+    Pass::optional("chain-dense-layers", chains::chain_dense_layers),
+];
+
+/// The passes after which only kernels, copies, concatenations, sizes and control are left.
+pub const SELECTION: &[Pass] = &[
+    Pass::required("select-kernels", select::select_kernels),
+    // Selection adds copies for the kernels that read no strides.
+    Pass::optional("fuse-copies", fuse_maps::fuse_maps),
+];

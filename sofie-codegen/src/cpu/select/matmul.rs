@@ -1,0 +1,74 @@
+//! The kernels for matmuls of floats and of wide integers, and for embeddings that share their weights.
+
+use sofie_base::ElementType::{F32, F64};
+use sofie_base::packing::gemm;
+use sofie_core::Result;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::{Gather, Tensor};
+
+use super::{Packing, Selector, no_memory, packed_floats, with_dense_operands};
+use crate::cpu::fused::FusedMatMul;
+use crate::cpu::kernels::{BatchedGemm, GatherColumns, Gemm, GemmF64, Kernel, PlainMatMul};
+
+impl Selector<'_> {
+    pub(super) fn matmul(&mut self, b: &mut Builder, fused: &FusedMatMul, output: &Tensor) -> Result<()> {
+        let FusedMatMul { matmul, epilogue } = fused;
+        if matmul.a.quantization.is_some() {
+            return self.int8_matmul(b, fused, output);
+        }
+        if matmul.b.values.ty != matmul.accumulator {
+            return self.weight_only_matmul(b, fused, output);
+        }
+        let (a, right) = (matmul.a.values.clone(), &matmul.b.values);
+        let wastes_memory = self.options.compact && b.values.is_constant(right) && is_padded(right);
+        if output.ty == F32 && !wastes_memory {
+            let epilogue = epilogue.for_matmul(b)?;
+            let kernel: Kernel = match self.panels(b, right) {
+                Some(packed) => Gemm { a, packed, epilogue }.into(),
+                None => BatchedGemm { a, b: right.clone(), epilogue }.into(),
+            };
+            b.add_into(kernel, vec![output.clone()]);
+            return Ok(());
+        }
+        let kernel: Kernel = match output.ty {
+            F64 => GemmF64 { a, b: right.clone() }.into(),
+            _ => PlainMatMul { a: b.dense(&a)?, b_transposed: b.dense(&right.transposed())? }.into(),
+        };
+        let y = b.add(kernel, output.ty, &output.shape)?;
+        let y = epilogue.apply(b, &y, y.rank() - 1)?;
+        b.assign(output, &y);
+        Ok(())
+    }
+
+    /// Whether it names columns of a matrix that a matmul has in panels.
+    pub(super) fn is_tied(&self, gather: &Gather) -> bool {
+        gather.axis == 0 && gather.x.rank() == 2 && self.matrices.contains(&gather.x.transposed())
+    }
+
+    pub(super) fn tied_gather(&mut self, b: &mut Builder, gather: &Gather, output: &Tensor) -> Result<()> {
+        let weights = gather.x.transposed();
+        let packed = self.panels(b, &weights).ok_or_else(no_memory)?;
+        let kernel = GatherColumns { packed, shape: weights.shape, indices: gather.indices.clone() };
+        with_dense_operands(b, kernel, std::slice::from_ref(output))
+    }
+
+    /// A constant matrix in panels.
+    pub(super) fn panels(&mut self, b: &mut Builder, weights: &Tensor) -> Option<Tensor> {
+        let &[k, n] = weights.fixed_shape()?.as_slice() else { return None };
+        if !self.options.optimize || !b.values.is_constant(weights) {
+            return None;
+        }
+        self.packed(b, Packing::Panels, vec![weights.clone()], |b| {
+            packed_floats(b, gemm::packed_len(k, n), |b, panels| {
+                let (data, layout) = b.values.backing::<f32>(weights)?;
+                gemm::pack(k, n, layout.over(&data), panels);
+                Some(())
+            })
+        })
+    }
+}
+
+/// Whether a matrix would be larger in panels.
+fn is_padded(weights: &Tensor) -> bool {
+    matches!(weights.fixed_shape().as_deref(), Some(&[k, n]) if gemm::packed_len(k, n) > k.saturating_mul(n))
+}

@@ -1,0 +1,90 @@
+//! The kernels for int8 and for weight-only quantised matmuls.
+
+use sofie_base::ElementType::{Bf16, F16, I8};
+use sofie_base::packing::int8::{self, Byte};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::{Category, Operand, Quantization, Tensor};
+use sofie_core::{Result, fallible};
+
+use super::{Packing, Selector, no_memory, with_dense_operands};
+use crate::cpu::fused::FusedMatMul;
+use crate::cpu::kernels::{Int8Gemm, WeightFormat, WeightOnlyGemm};
+
+/// The zero point of an int8 operand along these axes, which are all along which it varies.
+pub(super) fn zero_along(operand: &Operand, axes: &[usize]) -> Tensor {
+    operand.zero().expect("an int8 operand has a zero point").permuted(axes)
+}
+
+impl Selector<'_> {
+    pub(super) fn int8_matmul(&mut self, b: &mut Builder, fused: &FusedMatMul, output: &Tensor) -> Result<()> {
+        let FusedMatMul { matmul, epilogue } = fused;
+        let (weights, zeros) = (&matmul.b.values, &zero_along(&matmul.b, &[1]));
+        let pack = if weights.ty == I8 { pack_int8::<i8> } else { pack_int8::<u8> };
+        let packed = self.packed(b, Packing::Int8, vec![weights.clone(), zeros.clone()], |b| pack(b, weights, zeros));
+        let (a, zero, packed) = (matmul.a.values.clone(), zero_along(&matmul.a, &[]), packed.ok_or_else(no_memory)?);
+        with_dense_operands(b, Int8Gemm { a, zero, packed, epilogue: epilogue.clone() }, std::slice::from_ref(output))
+    }
+
+    pub(super) fn weight_only_matmul(&mut self, b: &mut Builder, fused: &FusedMatMul, output: &Tensor) -> Result<()> {
+        let FusedMatMul { matmul, epilogue } = fused;
+        let (weights, format) = (&matmul.b, format(b, &matmul.b));
+        let mut constants = vec![weights.values.clone()];
+        if let Some(Quantization { zero, scale, .. }) = &weights.quantization {
+            constants.extend([zero].into_iter().chain(scale).cloned());
+        }
+        let packed = self.packed(b, Packing::WeightOnly(format), constants, |b| pack_weight_only(b, format, weights));
+        let (a, packed) = (matmul.a.values.clone(), packed.ok_or_else(no_memory)?);
+        let kernel = WeightOnlyGemm { a, packed, format, epilogue: epilogue.clone() };
+        with_dense_operands(b, kernel, std::slice::from_ref(output))
+    }
+}
+
+fn pack_int8<T: Byte>(b: &mut Builder, weights: &Tensor, zeros: &Tensor) -> Option<Tensor> {
+    let (data, layout) = b.values.backing::<T>(weights)?;
+    let [k, n] = [layout.shape[0], layout.shape[1]];
+    let mut packed = fallible::zeros(int8::packed_len(k, n)).ok()?;
+    int8::pack(k, n, layout.over(&data), &b.values.elements::<T>(zeros)?, &mut packed);
+    Some(b.vector(packed))
+}
+
+/// The bits in which quantised `values` are stored, and what is added to them so that none is negative.
+fn bits_and_shift(values: &Tensor) -> (u32, u8) {
+    let bits = if values.ty.bits() <= 4 { 4 } else { 8 };
+    (bits, if values.ty.is_signed() { 1 << (bits - 1) } else { 0 })
+}
+
+fn format(b: &Builder, weights: &Operand) -> WeightFormat {
+    match (&weights.quantization, weights.values.ty) {
+        (Some(Quantization { zero, block: Some(block), .. }), _) => {
+            let (bits, shift) = bits_and_shift(&weights.values);
+            let middle = f32::from((1u8 << (bits - 1)) - shift);
+            // The zero points of a retrained model may differ.
+            let zeros = b.values.floats(&zero.unbroadcast()).filter(|_| b.values.may_inline(zero));
+            let has_zeros = zeros.is_none_or(|zeros| zeros.iter().any(|&zero| zero != middle));
+            WeightFormat::Quantized { bits, block: *block, has_zeros }
+        }
+        (None, F16) => WeightFormat::F16,
+        (None, Bf16) => WeightFormat::Bf16,
+        _ => unreachable!("widening converts all other weights"),
+    }
+}
+
+fn pack_weight_only(b: &mut Builder, format: WeightFormat, weights: &Operand) -> Option<Tensor> {
+    let &[k, n] = weights.values.fixed_shape()?.as_slice() else { return None };
+    let (layout, columns) = (format.layout(), weights.values.transposed());
+    let mut packed = fallible::zeros(layout.packed_len(k, n)).ok()?;
+    if let Some(Quantization { zero, scale: Some(scale), .. }) = &weights.quantization {
+        let ((_, shift), blocks) = (bits_and_shift(&weights.values), scale.shape[0].to_usize()?);
+        let (scales, zeros) = (b.values.floats(&scale.transposed())?, b.values.floats(&zero.transposed())?);
+        for (at, column) in b.values.elements::<u8>(&columns)?.chunks(k).enumerate() {
+            let column: Vec<u8> = column.iter().map(|value| value.wrapping_add(shift)).collect();
+            let zeros: Vec<f32> = zeros[at * blocks..][..blocks].iter().map(|zero| zero + f32::from(shift)).collect();
+            layout.pack_column(at, &column, [&scales[at * blocks..], &zeros], &mut packed);
+        }
+    } else {
+        for (at, halves) in b.values.elements::<u16>(&columns)?.chunks(k).enumerate() {
+            layout.pack_column(at, halves, [&[], &[]], &mut packed);
+        }
+    }
+    Some(b.vector(packed))
+}

@@ -1,0 +1,58 @@
+//! The kernels for reductions, softmax and norms. Each works on its operand as that lies in memory.
+
+use sofie_core::Result;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::expr::Binary;
+use sofie_core::ir::{ArgReduce, Norm, Reduce, Reduction, Softmax, Tensor, inverse};
+
+use super::indexing::write_permuted;
+use crate::cpu::kernels::Kernel;
+
+/// An operand with gaps is not copied for a reduction of this few slices: a map combines them where they lie.
+const MOST_SLICES: usize = 8;
+
+pub(super) fn reduce(b: &mut Builder, Reduce { x, reduction }: Reduce, output: &Tensor) -> Result<()> {
+    if let Some(slices) = slices(&x, output).filter(|_| x.memory_order().is_none()) {
+        let combine = match reduction {
+            Reduction::Sum => Binary::Add,
+            Reduction::Product => Binary::Mul,
+            Reduction::Min => Binary::Min,
+            Reduction::Max => Binary::Max,
+        };
+        let y = b.map_all(&slices, |all| all[1..].iter().fold(all[0], |total, &x| total.binary(combine, x)))?;
+        b.assign(output, &y);
+        return Ok(());
+    }
+    let order = x.likely_order();
+    let kernel = Reduce { x: b.dense(&x.permuted(&order))?, reduction };
+    write_permuted(b, kernel, output, &order)
+}
+
+/// The slices of `x` that make `y`, if one short axis is reduced.
+fn slices(x: &Tensor, y: &Tensor) -> Option<Vec<Tensor>> {
+    let mut reduced = (0..x.rank()).filter(|&axis| x.shape[axis] != y.shape[axis]);
+    let axis = reduced.next().filter(|&axis| y.shape[axis].is(1) && reduced.next().is_none())?;
+    let count = x.shape[axis].to_usize().filter(|count| (1..=MOST_SLICES).contains(count))?;
+    Some((0..count).map(|at| x.sliced(axis, at, 1)).collect())
+}
+
+pub(super) fn arg_reduce(b: &mut Builder, reduce: ArgReduce, output: &Tensor) -> Result<()> {
+    let order = reduce.x.likely_order();
+    let kernel = ArgReduce { x: b.dense(&reduce.x.permuted(&order))?, axis: inverse(&order)[reduce.axis], ..reduce };
+    write_permuted(b, kernel, output, &order)
+}
+
+pub(super) fn softmax(b: &mut Builder, softmax: Softmax, output: &Tensor) -> Result<()> {
+    let x = b.dense_in(&softmax.x, &output.axis_order())?;
+    b.add_into(Kernel::from(Softmax { x, ..softmax }), vec![output.clone()]);
+    Ok(())
+}
+
+pub(super) fn norm(b: &mut Builder, mut norm: Norm, output: &Tensor) -> Result<()> {
+    norm.x = b.dense_in(&norm.x, &output.axis_order())?;
+    for operand in norm.scale.iter_mut().chain(&mut norm.bias) {
+        *operand = b.dense(operand)?;
+    }
+    b.add_into(Kernel::from(norm), vec![output.clone()]);
+    Ok(())
+}

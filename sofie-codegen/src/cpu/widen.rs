@@ -1,0 +1,175 @@
+//! Converts the operands for whose types there is no kernel, and gives each matmul and convolution an epilogue.
+
+use std::collections::HashMap;
+
+use sofie_base::ElementType::{self, Bf16, F16, F32, F64, I32};
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::{
+    Conv, MatMul, Norm, Operand, Primitive, Program, Quantization, Reduction, Softmax, Target, Tensor,
+};
+use sofie_core::{Dim, Result};
+
+use super::conv::MOST_AXES;
+use super::fused::{FusedConv, FusedMatMul};
+use crate::Options;
+
+/// Up to this many terms, a sum of products of two differences of bytes is below 2^24, and so exact in `f32`.
+const EXACT_DEPTH: i64 = (1 << 24) / (255 * 255);
+/// Fewer weights than this are faster as `f32`, and their size does not matter.
+const LEAST_KEPT_SMALL: i64 = 1 << 14;
+/// With fewer filters in a group, a convolution is faster in `f32` than in int8.
+const LEAST_INT8_FILTERS: i64 = 4;
+
+pub fn widen_operands(program: &mut Program, _: &Options) -> Result<()> {
+    let mut widener = Widener::default();
+    program.rewrite(|b, node| {
+        let y = match &node.primitive {
+            Primitive::MatMul(matmul) => widener.matmul(b, matmul, &node.outputs[0])?,
+            Primitive::Conv(conv) => widener.conv(b, conv, &node.outputs[0])?,
+            Primitive::Softmax(softmax) if softmax.x.ty == F64 => softmax_by_maps(b, softmax)?,
+            Primitive::Norm(norm) if norm.x.ty == F64 => norm_by_maps(b, norm)?,
+            _ => {
+                b.push(node);
+                return Ok(());
+            }
+        };
+        let y = b.cast(&y, node.outputs[0].ty)?;
+        b.assign(&node.outputs[0], &y);
+        Ok(())
+    })
+}
+
+/// What has been converted so far, so that an operand of several layers is converted once.
+#[derive(Default)]
+struct Widener(HashMap<(Vec<Tensor>, ElementType), Tensor>);
+
+impl Widener {
+    fn matmul(&mut self, b: &mut Builder, matmul: &MatMul, output: &Tensor) -> Result<Tensor> {
+        let mut matmul = matmul.clone();
+        if !has_int8_matmul(b, &matmul) {
+            let depth = &matmul.a.values.shape[output.rank() - 1];
+            matmul.accumulator = exact_accumulator(&matmul.a, matmul.accumulator, depth);
+            matmul.a = self.widened(b, &matmul.a, matmul.accumulator)?;
+            if !has_weight_only_matmul(b, &matmul) {
+                matmul.b = self.widened(b, &matmul.b, matmul.accumulator)?;
+            }
+        }
+        let ty = matmul.accumulator;
+        b.add(Target::new(FusedMatMul::new(matmul)), ty, &output.shape)
+    }
+
+    fn conv(&mut self, b: &mut Builder, conv: &Conv, output: &Tensor) -> Result<Tensor> {
+        let mut conv = conv.clone();
+        if !has_int8_conv(b, &conv) {
+            conv.accumulator = exact_accumulator(&conv.x, conv.accumulator, &conv.weights.values.around(0)[2]);
+            conv.x = self.widened(b, &conv.x, conv.accumulator)?;
+            conv.weights = self.widened(b, &conv.weights, conv.accumulator)?;
+        }
+        let ty = conv.accumulator;
+        b.add(Target::new(FusedConv::new(conv)), ty, &output.shape)
+    }
+
+    /// The numbers that `operand` stands for, as `ty`. A constant stays one.
+    fn widened(&mut self, b: &mut Builder, operand: &Operand, ty: ElementType) -> Result<Operand> {
+        if operand.quantization.is_none() && operand.values.ty == ty {
+            return Ok(operand.clone());
+        }
+        let mut tensors = vec![operand.values.clone()];
+        if let Some(quantization) = &operand.quantization {
+            tensors.extend([&quantization.zero].into_iter().chain(&quantization.scale).cloned());
+        }
+        let key = (tensors.clone(), ty);
+        // What an earlier block has computed is out of reach.
+        if let Some(wide) = self.0.get(&key).filter(|wide| b.values.is_constant(wide) || b.producer(wide).is_some()) {
+            return Ok(wide.clone().into());
+        }
+        if let Some(Quantization { block: Some(block), .. }) = operand.quantization {
+            let rows = operand.values.shape[0].to_usize().unwrap_or(0);
+            let blocks = b.vector((0..rows).map(|row| (row / block) as i64).collect());
+            for parameter in &mut tensors[1..] {
+                *parameter = b.gather(parameter, 0, &blocks)?;
+                b.make_constant(parameter);
+            }
+        }
+        let wide = b.map_all(&tensors, |all| {
+            let centred = all.get(1).map_or(all[0].cast(ty), |zero| all[0].cast(ty) - zero.cast(ty));
+            all.get(2).map_or(centred, |scale| centred * scale.cast(ty))
+        })?;
+        b.make_constant(&wide);
+        self.0.insert(key, wide.clone());
+        Ok(wide.into())
+    }
+}
+
+/// `f32` for short sums of int8 products, which it holds exactly and has fast kernels for.
+fn exact_accumulator(operand: &Operand, accumulator: ElementType, terms: &Dim) -> ElementType {
+    let is_int8 = accumulator == I32 && operand.quantization.is_some();
+    if is_int8 && terms.is_at_most(EXACT_DEPTH) { F32 } else { accumulator }
+}
+
+/// Whether the operands are int8 with one zero point for the input, and one for each index of `axis` of the weights,
+/// which are constant.
+fn is_packable_int8(b: &Builder, x: &Operand, weights: &Operand, axis: usize) -> bool {
+    let (Some(zero), Some(zeros)) = (x.zero(), weights.zero().and_then(|zeros| zeros.only_along(axis))) else {
+        return false;
+    };
+    zero.is_uniform()
+        && !weights.values.is_empty()
+        && b.values.is_constant(&weights.values)
+        && b.values.is_constant(&zeros)
+}
+
+fn has_int8_matmul(b: &Builder, matmul: &MatMul) -> bool {
+    matmul.accumulator == I32 && matmul.b.values.rank() == 2 && is_packable_int8(b, &matmul.a, &matmul.b, 1)
+}
+
+fn has_int8_conv(b: &Builder, conv: &Conv) -> bool {
+    let (weights, geometry) = (&conv.weights.values, &conv.geometry);
+    let pays = weights.shape[0].div_floor(geometry.groups).is_at_least(LEAST_INT8_FILTERS)
+        || !weights.around(0)[2].is_at_most(EXACT_DEPTH);
+    pays && geometry.windows.len() <= MOST_AXES
+        && !geometry.transposed
+        && is_packable_int8(b, &conv.x, &conv.weights, 0)
+}
+
+/// Whether the weights are worth keeping at 16 bits or fewer, and a kernel can read them so.
+fn has_weight_only_matmul(b: &Builder, matmul: &MatMul) -> bool {
+    let weights = &matmul.b.values;
+    let has_format = match &matmul.b.quantization {
+        None => matches!(weights.ty, F16 | Bf16),
+        Some(Quantization { zero, scale: Some(scale), block: Some(block) }) => {
+            (block.is_multiple_of(8) || scale.shape[0].is(1))
+                && b.values.is_constant(zero)
+                && b.values.is_constant(scale)
+        }
+        Some(_) => false,
+    };
+    has_format && weights.rank() == 2 && weights.count().is_at_least(LEAST_KEPT_SMALL) && b.values.is_constant(weights)
+}
+
+fn softmax_by_maps(b: &mut Builder, Softmax { x, log }: &Softmax) -> Result<Tensor> {
+    let last = [x.rank() - 1];
+    let peak = b.reduce(x, Reduction::Max, &last)?;
+    let powers = b.map([x, &peak], |[x, peak]| (x - peak).exp())?;
+    let sum = b.reduce(&powers, Reduction::Sum, &last)?;
+    if *log {
+        let logarithm = b.map([&sum], |[sum]| sum.ln())?;
+        return b.map([x, &peak, &logarithm], |[x, peak, logarithm]| x - peak - logarithm);
+    }
+    b.map([&powers, &sum], |[power, sum]| power / sum)
+}
+
+fn norm_by_maps(b: &mut Builder, norm: &Norm) -> Result<Tensor> {
+    let (x, last) = (&norm.x, [norm.x.rank() - 1]);
+    let mean = if norm.centred { b.mean(x, &last)? } else { b.scalar(x.ty, 0) };
+    let deviations = b.map([x, &mean], |[x, mean]| x - mean)?;
+    let squares = b.map([&deviations], |[x]| x * x)?;
+    let variance = b.mean(&squares, &last)?;
+    let spread = b.map([&variance], |[variance]| (variance + norm.epsilon).sqrt())?;
+    let operands: Vec<Tensor> =
+        [deviations, spread].into_iter().chain(norm.scale.clone()).chain(norm.bias.clone()).collect();
+    b.map_all(&operands, |all| {
+        let scaled = all.get(2).map_or(all[0] / all[1], |&scale| all[0] / all[1] * scale);
+        all.get(3).map_or(scaled, |&bias| scaled + bias)
+    })
+}

@@ -1,0 +1,168 @@
+//! The calls of the kernels that multiply matrices.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use sofie_core::ir::Tensor;
+
+use crate::cpu::Epilogue;
+use crate::cpu::kernels::*;
+use crate::emit::step::Body;
+use crate::emit::tokens::{array, float32, number};
+
+/// The method that adds a clamp to an epilogue or to a layer.
+fn clamp(bounds: Option<[f32; 2]>) -> Option<TokenStream> {
+    let [low, high] = bounds?.map(float32);
+    Some(if bounds == Some([0.0, f32::INFINITY]) { quote!(.relu()) } else { quote!(.clamp(#low, #high)) })
+}
+
+impl Body<'_, '_> {
+    /// The runtime's `Epilogue`, which has the bias, the residual and the clamp.
+    pub(super) fn epilogue(&mut self, epilogue: &Epilogue) -> TokenStream {
+        let bias = epilogue.bias.as_ref().map(|bias| self.dense(bias)).into_iter();
+        let residual = epilogue.residual.as_ref().map(|residual| self.dense(residual)).into_iter();
+        let clamp = clamp(epilogue.clamp);
+        quote!(kernels::gemm::Epilogue::NONE #(.bias(#bias))* #(.residual(#residual))* #clamp)
+    }
+
+    pub(super) fn gemm(&mut self, gemm: &Gemm, y: &Tensor) -> TokenStream {
+        let (sizes, a, packed) =
+            (self.sizes(matmul_sizes(&gemm.a, y)), self.strided(&gemm.a), self.dense(&gemm.packed));
+        if let [residual] = gemm.in_place() {
+            let rest = self.epilogue(&Epilogue { residual: None, ..gemm.epilogue.clone() });
+            let residual = self.unless_reused(residual);
+            return quote!(kernels::gemm::gemm_onto(cx, #sizes, #a, #packed, (#rest, #residual), y0)?);
+        }
+        let epilogue = self.epilogue(&gemm.epilogue);
+        quote!(kernels::gemm::gemm(cx, #sizes, #a, #packed, #epilogue, y0)?)
+    }
+
+    /// The batch, `[m, k, n]`, and both operands with their strides.
+    fn stacks(&mut self, a: &Tensor, b: &Tensor, y: &Tensor) -> TokenStream {
+        let (batch, sizes) = (self.sizes(&y.shape[..y.rank() - 2]), self.sizes(matmul_sizes(a, y)));
+        let (a, b) = (self.strided(a), self.strided(b));
+        quote!(&#batch, #sizes, #a, #b)
+    }
+
+    pub(super) fn batched_gemm(&mut self, BatchedGemm { a, b, epilogue }: &BatchedGemm, y: &Tensor) -> TokenStream {
+        let (operands, epilogue) = (self.stacks(a, b, y), self.epilogue(epilogue));
+        quote!(kernels::gemm::matmul(cx, #operands, #epilogue, y0)?)
+    }
+
+    pub(super) fn gemm_f64(&mut self, GemmF64 { a, b }: &GemmF64, y: &Tensor) -> TokenStream {
+        let operands = self.stacks(a, b, y);
+        quote!(kernels::gemm::matmul_f64(#operands, y0)?)
+    }
+
+    pub(super) fn plain_matmul(&mut self, PlainMatMul { a, b_transposed }: &PlainMatMul, y: &Tensor) -> TokenStream {
+        let (sizes, a, b) = (self.sizes(matmul_sizes(a, y)), self.dense(a), self.dense(b_transposed));
+        quote!(reference::matmul::matmul(#sizes, #a, #b, y0))
+    }
+
+    /// The runtime's `Quantized`.
+    pub(super) fn quantized(&mut self, x: &Tensor, zero: &Tensor) -> TokenStream {
+        let (ty, x, zero) = (self.element_type(x.ty), self.dense(x), self.element(zero));
+        quote!(kernels::int8::Quantized::new::<#ty>(#x, #zero))
+    }
+
+    /// The call of the function in an int8 kernel's module that writes what the epilogue asks for. `scales` is the
+    /// argument for those of the epilogue.
+    pub(super) fn int8_call(
+        &mut self,
+        operands: TokenStream,
+        scales: Option<TokenStream>,
+        epilogue: &Epilogue,
+    ) -> TokenStream {
+        let Some(scales) = scales else { return quote!(sums(cx, #operands, y0)?) };
+        let rest = self.epilogue(epilogue);
+        match epilogue.zero_point.as_ref().map(|zero| self.element(zero)) {
+            None => quote!(scaled(cx, #operands, #scales, #rest, y0)?),
+            Some(zero) => quote!(requantized(cx, #operands, #scales, #rest, (y0, #zero))?),
+        }
+    }
+
+    pub(super) fn int8_gemm(&mut self, Int8Gemm { a, zero, packed, epilogue }: &Int8Gemm, y: &Tensor) -> TokenStream {
+        let (sizes, a, packed) = (self.sizes(matmul_sizes(a, y)), self.quantized(a, zero), self.dense(packed));
+        let scales = epilogue.scales.as_ref().map(|scales| self.dense(scales));
+        let scales = scales.map(|scales| quote!(kernels::int8::Scales(1.0, #scales)));
+        let call = self.int8_call(quote!(#sizes, #a, #packed), scales, epilogue);
+        quote!(kernels::int8::#call)
+    }
+
+    pub(super) fn weight_only_gemm(&mut self, gemm: &WeightOnlyGemm, y: &Tensor) -> TokenStream {
+        let format = match gemm.format {
+            WeightFormat::F16 => quote!(F16),
+            WeightFormat::Bf16 => quote!(BF16),
+            WeightFormat::Quantized { bits, block, has_zeros } => {
+                let (block, zeros) = (number(block), has_zeros.then(|| quote!(.with_zeros())));
+                if bits == 4 { quote!(nibbles(#block) #zeros) } else { quote!(bytes(#block) #zeros) }
+            }
+        };
+        let (sizes, a) = (self.sizes(matmul_sizes(&gemm.a, y)), self.dense(&gemm.a));
+        let (packed, epilogue) = (self.dense(&gemm.packed), self.epilogue(&gemm.epilogue));
+        quote!(kernels::weight_only::gemm(cx, #sizes, #a, (kernels::weight_only::Format::#format, #packed), #epilogue, y0)?)
+    }
+
+    pub(super) fn pack_panels(&mut self, PackPanels { weights }: &PackPanels) -> TokenStream {
+        let (k, n, weights) = (self.size(&weights.shape[0]), self.size(&weights.shape[1]), self.strided(weights));
+        quote!(packing::gemm::pack(#k, #n, #weights, y0))
+    }
+
+    pub(super) fn gather_columns(&mut self, GatherColumns { packed, shape, indices }: &GatherColumns) -> TokenStream {
+        let (shape, packed, indices) = (self.sizes(shape), self.dense(packed), self.dense(indices));
+        quote!(kernels::gemm::gather_columns(#shape, #packed, #indices, y0)?)
+    }
+
+    /// The item `CHAIN`.
+    fn chain_constant(&mut self, layers: &[ChainLayer]) -> TokenStream {
+        let layers = array(layers.iter().map(|layer| {
+            let (inputs, outputs, clamp) = (number(layer.inputs), number(layer.outputs), clamp(layer.clamp));
+            let activation = layer.activation.as_ref().map(|expr| self.emitter.lanes(expr)).into_iter();
+            let skipping = layer.skips_zeros.then(|| quote!(.skipping_zeros()));
+            quote!(Layer::new(#inputs, #outputs) #clamp #(.then::<#activation>())* #skipping)
+        }));
+        quote!(const CHAIN: Chain<'static> = Chain::new(&#layers);)
+    }
+
+    pub(super) fn dense_chain(&mut self, DenseChain { parts, layers, packed }: &DenseChain, y: &Tensor) -> TokenStream {
+        let (chain, rows) = (self.chain_constant(layers), self.size(&y.shape[0]));
+        let (method, input) = match &parts[..] {
+            [ChainPart { x, indices: None }] => {
+                let x = self.strided(x);
+                (quote!(run), quote!(#x))
+            }
+            _ => {
+                let parts = array(parts.iter().map(|part| self.chain_part(part)));
+                (quote!(run_joined), quote!(&#parts))
+            }
+        };
+        let packed = self.dense(packed);
+        quote!(use kernels::chain::{Chain, Layer}; #chain CHAIN.#method(cx, #rows, #input, #packed, y0)?)
+    }
+
+    fn chain_part(&mut self, ChainPart { x, indices }: &ChainPart) -> TokenStream {
+        let (width, matrix) = (self.size(&x.shape[1]), self.strided(x));
+        let gathered = indices.as_ref().map(|indices| {
+            let (rows, indices) = (self.size(&x.shape[0]), self.dense(indices));
+            quote!(.gathered(#rows, #indices))
+        });
+        quote!(kernels::chain::Columns::new(#width, #matrix) #gathered)
+    }
+
+    pub(super) fn tiny_chain(&mut self, TinyChain { chain, softmax }: &TinyChain, y: &Tensor) -> TokenStream {
+        let (constant, softmax) = (
+            self.chain_constant(&chain.layers),
+            softmax.then(|| {
+                quote!(
+                    const SOFTMAX: bool = true;
+                )
+            }),
+        );
+        let (rows, x, packed) = (self.size(&y.shape[0]), self.strided(&chain.parts[0].x), self.dense(&chain.packed));
+        quote! {
+            use kernels::chain::{Chain, Layer, tiny};
+            struct This;
+            impl tiny::Tiny for This { #constant #softmax }
+            tiny::run::<This>(cx, #rows, #x, #packed, y0)?
+        }
+    }
+}

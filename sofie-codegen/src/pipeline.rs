@@ -1,0 +1,66 @@
+//! The order of the passes, from a model to kernels.
+
+use sofie_core::ir::Program;
+use sofie_core::{Error, RModel, Result, lower, passes};
+
+use crate::{Options, cpu};
+
+/// The phase after which only kernels are left.
+pub const LAST_PHASE: &str = "selected";
+
+/// A point at which the program can be looked at.
+enum Stage {
+    /// The end of a phase.
+    Phase(&'static str),
+    Core(passes::Pass),
+    Cpu(cpu::Pass),
+}
+
+impl Stage {
+    fn all() -> Vec<Self> {
+        let mut stages = vec![Self::Phase("lowered")];
+        stages.extend(passes::PASSES.iter().copied().map(Self::Core));
+        stages.push(Self::Phase("simplified"));
+        stages.extend(cpu::FUSION.iter().copied().map(Self::Cpu));
+        stages.push(Self::Phase("fused"));
+        stages.extend(cpu::SELECTION.iter().copied().map(Self::Cpu));
+        stages.push(Self::Phase(LAST_PHASE));
+        stages
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Phase(name) => name,
+            Self::Core(pass) => pass.name,
+            Self::Cpu(pass) => pass.name,
+        }
+    }
+
+    fn run(&self, program: &mut Program, options: &Options) -> Result<()> {
+        match self {
+            Self::Core(pass) if options.optimize => (pass.run)(program),
+            Self::Cpu(pass) if options.optimize || pass.is_required => (pass.run)(program, options),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The names of the phases and of the passes between them, in order.
+pub fn stages() -> Vec<&'static str> {
+    Stage::all().iter().map(Stage::name).collect()
+}
+
+/// The program of `model` after the phase or the pass of this name.
+pub fn program_after(model: &RModel, options: &Options, last: &str) -> Result<Program> {
+    let mut stages = Stage::all();
+    let Some(end) = stages.iter().position(|stage| stage.name() == last) else {
+        let help = format!("the phases and passes are {}", self::stages().join(", "));
+        return Err(Error::invalid(format!("there is no phase or pass {last:?}")).with_help(help));
+    };
+    stages.truncate(end + 1);
+    let mut program = lower::lower(model, &options.lowering())?;
+    for stage in stages {
+        stage.run(&mut program, options)?;
+    }
+    Ok(program)
+}
