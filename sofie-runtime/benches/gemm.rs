@@ -1,4 +1,4 @@
-//! Times the matrix product on one thread, beside `matrixmultiply` and the measured limits of the CPU.
+//! Times GEMM on one thread, beside `matrixmultiply` and the measured limits of the CPU.
 //!
 //! `cargo bench -p sofie-runtime --bench gemm`
 
@@ -11,7 +11,7 @@ use sofie_runtime::kernels::Strided;
 use sofie_runtime::kernels::gemm::{Epilogue, gemm, pack};
 use sofie_runtime::simd::{Context, Cpu, Isa, Kernel, Simd};
 
-const PRODUCTS: [(&str, [usize; 3]); 9] = [
+const SHAPES: [(&str, [usize; 3]); 9] = [
     ("attention projection", [128, 384, 1152]),
     ("feed-forward, in", [128, 384, 1536]),
     ("feed-forward, out", [128, 1536, 384]),
@@ -23,23 +23,23 @@ const PRODUCTS: [(&str, [usize; 3]); 9] = [
     ("square", [1024, 1024, 1024]),
 ];
 /// The weights are larger than any cache.
-const VECTOR_PRODUCT: [usize; 3] = [1, 768, 50257];
+const GEMV: [usize; 3] = [1, 768, 50257];
 
 fn main() {
     let isa = Isa::detect().expect("SOFIE_ISA names an instruction set of this CPU");
     let peak = isa.run(MultiplyAdds) / seconds(|| isa.run(MultiplyAdds)) / 1e9;
     println!("{}: multiply-adds alone reach {peak:.0} GFLOP/s\n", isa.name());
     println!("{:24} {:>18} {:>8} {:>8} {:>15}", "GFLOP/s", "m × k × n", "sofie", "of peak", "matrixmultiply");
-    for (name, [m, k, n]) in PRODUCTS {
+    for (name, [m, k, n]) in SHAPES {
         let [ours, theirs] = times(isa, [m, k, n]).map(|time| (2 * m * k * n) as f64 / time / 1e9);
         let (shape, share) = (format!("{m} × {k} × {n}"), 100.0 * ours / peak);
         println!("{name:24} {shape:>18} {ours:8.1} {share:7.0}% {theirs:15.1}");
     }
 
-    let [m, k, n] = VECTOR_PRODUCT;
+    let [m, k, n] = GEMV;
     let (weights, gigabytes) = (values(k * n), (k * n * size_of::<f32>()) as f64 / 1e9);
     let limit = gigabytes / seconds(|| isa.run(Read(&weights)));
-    let [ours, theirs] = times(isa, VECTOR_PRODUCT).map(|time| gigabytes / time);
+    let [ours, theirs] = times(isa, GEMV).map(|time| gigabytes / time);
     let (shape, share) = (format!("{m} × {k} × {n}"), 100.0 * ours / limit);
     println!(
         "\nreading alone reaches {limit:.1} GB/s\n{:24} {shape:>18} {ours:8.1} {share:7.0}% {theirs:15.1}",
@@ -47,7 +47,7 @@ fn main() {
     );
 }
 
-/// Seconds for our product and for `matrixmultiply`'s.
+/// Seconds for our GEMM and for `matrixmultiply`'s.
 fn times(isa: Isa, [m, k, n]: [usize; 3]) -> [f64; 2] {
     let (a, b) = (values(m * k), values(k * n));
     let (mut panels, mut result, mut scratch) = (Buffer::default(), Buffer::default(), Buffer::default());

@@ -70,7 +70,7 @@ impl<'m> Memory<'m> {
     }
 }
 
-/// Makes lent buffers of `bool` valid again, whatever bytes the steps wrote and however they ended.
+/// When dropped, sets each byte of the caller's buffers of `bool` to 0 or 1, since steps write them as `u8`.
 struct Bools<'m>(&'m [Lent<'m>]);
 
 impl Drop for Bools<'_> {

@@ -98,7 +98,7 @@ impl<'m> Machine<'m> {
         result.map_err(|fault| self.fail(step, fault))
     }
 
-    /// Stores the result of a formula. Through `DerefMut`, the formula could not read the machine.
+    /// Stores the result of a formula. With `DerefMut` in place of this method, `m.set(a, m.int(b))` would not compile.
     #[inline]
     pub fn set(&mut self, size: Size, value: impl Into<Int>) {
         self.sizes.set(size, value);

@@ -126,7 +126,8 @@ impl Runner {
         Ok(())
     }
 
-    /// Runs in the pool, unless a run that was no smaller has just been brief. The results are the same either way.
+    /// Runs in the pool, or on the calling thread if the last run was too short to repay waking the pool and this one
+    /// is no larger. The results are the same either way.
     #[cfg(feature = "threads")]
     fn forward_with(
         &mut self,
@@ -229,7 +230,10 @@ impl<T: Generated> Model for T {
     }
 
     fn output(&self, index: usize) -> Option<Value<'_>> {
-        let runner = Some(self.runner()).filter(|runner| runner.has_outputs)?;
+        let runner = self.runner();
+        if !runner.has_outputs {
+            return None;
+        }
         let port = runner.graph.outputs.get(index)?;
         let padding = match port.dynamic_rank() {
             Some(rank) => port.shape().len().checked_sub(size_of(rank, &runner.sizes)?)?,

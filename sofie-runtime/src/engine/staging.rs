@@ -70,7 +70,9 @@ impl Stage {
             let data = graph.buffer(Place::Input(input));
             match value {
                 Value::Tensor(view) if view.as_bytes().is_some() => {}
-                Value::Tensor(view) => _ = self.append(data, 0, cpu, compact, view)?,
+                Value::Tensor(view) => {
+                    self.append(data, 0, cpu, compact, view)?;
+                }
                 Value::Sequence(tensors) => {
                     let mut start = 0;
                     for (row, view) in tensors.iter().map(AnyTensor::view).enumerate() {

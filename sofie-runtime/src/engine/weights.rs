@@ -74,7 +74,7 @@ mod loaded {
         #[cfg(feature = "mmap")]
         #[allow(unsafe_code)]
         pub unsafe fn map(path: impl AsRef<std::path::Path>) -> std::io::Result<Self> {
-            // SAFETY: the caller vouches for the file.
+            // SAFETY: the contract of this function keeps the file unchanged while it is mapped.
             let map = unsafe { memmap2::Mmap::map(&std::fs::File::open(path)?) }?;
             Ok(Self(Source::Mapped(map.into())))
         }

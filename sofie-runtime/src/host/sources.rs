@@ -29,7 +29,9 @@ fn collect(prefix: &str, folder: &Dir<'static>, files: &mut BTreeMap<String, &'s
         match entry {
             _ if path.starts_with('.') || path.contains("/.") => {}
             DirEntry::Dir(inner) => collect(prefix, inner, files),
-            DirEntry::File(file) => _ = files.insert(format!("{prefix}{path}"), file.contents()),
+            DirEntry::File(file) => {
+                files.insert(format!("{prefix}{path}"), file.contents());
+            }
         }
     }
 }

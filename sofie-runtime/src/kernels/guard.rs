@@ -54,7 +54,10 @@ fn map(len: usize) -> Option<*mut u8> {
     // SAFETY: the mapping is new, and the region lies inside it.
     unsafe {
         let mapping = libc::mmap(null_mut(), len + 2 * *PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
-        let region = Some(mapping).filter(|&mapping| mapping != MAP_FAILED)?.byte_add(*PAGE);
+        if mapping == MAP_FAILED {
+            return None;
+        }
+        let region = mapping.byte_add(*PAGE);
         if libc::mprotect(region, len, PROT_READ | PROT_WRITE) != 0 {
             libc::munmap(mapping, len + 2 * *PAGE);
             return None;
@@ -66,7 +69,7 @@ fn map(len: usize) -> Option<*mut u8> {
 // SAFETY: a region belongs to one allocation or to one slot at a time, and its start is aligned to a page.
 unsafe impl GlobalAlloc for Guarded {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: `alloc` and `alloc_zeroed` require the same of `layout`: a size that is not 0.
         unsafe { self.alloc_zeroed(layout) }
     }
 
@@ -78,12 +81,13 @@ unsafe impl GlobalAlloc for Guarded {
         }
         let (len, start) = placement(layout);
         let used = spare(len).iter().map(|slot| slot.swap(null_mut(), Ordering::AcqRel)).find(|used| !used.is_null());
-        // SAFETY: the allocation lies inside the region.
-        unsafe {
-            used.inspect(|used| used.add(start).write_bytes(0, layout.size()))
-                .or_else(|| map(len))
-                .map_or(null_mut(), |region| region.add(start))
+        let Some(region) = used.or_else(|| map(len)) else { return null_mut() };
+        let allocation = region.wrapping_add(start);
+        if used.is_some() {
+            // SAFETY: `placement` puts the allocation inside the region, which the swap has made this call's own.
+            unsafe { allocation.write_bytes(0, layout.size()) };
         }
+        allocation
     }
 
     unsafe fn dealloc(&self, allocation: *mut u8, layout: Layout) {

@@ -19,12 +19,12 @@ pub fn recur(cx: &mut Context, how: &Steps, states: &mut [f32], y: &mut [f32]) -
     rows.iter_mut().zip(0..).for_each(|(place, row)| *place = row * how.width);
     let outputs = y.chunks_exact_mut(how.steps * how.group * how.width);
     for (head, (state, y)) in states.chunks_exact_mut(how.depth * how.width).zip(outputs).enumerate() {
-        isa.run(Head { how, first: head * how.steps, state, rows, written, y });
+        isa.run(LinearHead { how, first: head * how.steps, state, rows, written, y });
     }
     Ok(())
 }
 
-struct Head<'a> {
+struct LinearHead<'a> {
     how: &'a Steps<'a>,
     first: usize,
     state: &'a mut [f32],
@@ -34,7 +34,7 @@ struct Head<'a> {
     y: &'a mut [f32],
 }
 
-impl Kernel for Head<'_> {
+impl Kernel for LinearHead<'_> {
     type Output = ();
 
     #[inline(always)]

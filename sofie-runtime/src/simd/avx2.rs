@@ -46,7 +46,8 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> __m256 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read` makes a whole vector readable at `from`, and the load needs no
+        // alignment.
         unsafe { _mm256_loadu_ps(from) }
     }
 
@@ -58,7 +59,8 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32, x: __m256) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::write` makes a whole vector writable at `to`, and the store needs no
+        // alignment.
         unsafe { _mm256_storeu_ps(to, x) }
     }
 
@@ -87,7 +89,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     unsafe fn read_pair(self, from: *const f32) -> __m256 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read_pair` makes two floats readable at `from`.
         unsafe { _mm256_castpd_ps(_mm256_set1_pd(from.cast::<f64>().read_unaligned())) }
     }
 

@@ -47,7 +47,8 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> __m512 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read` makes a whole vector readable at `from`, and the load needs no
+        // alignment.
         unsafe { _mm512_loadu_ps(from) }
     }
 
@@ -59,7 +60,8 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32, x: __m512) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::write` makes a whole vector writable at `to`, and the store needs no
+        // alignment.
         unsafe { _mm512_storeu_ps(to, x) }
     }
 
@@ -71,7 +73,7 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     unsafe fn read_pair(self, from: *const f32) -> __m512 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read_pair` makes two floats readable at `from`.
         unsafe { _mm512_castpd_ps(_mm512_set1_pd(from.cast::<f64>().read_unaligned())) }
     }
 

@@ -25,7 +25,9 @@ impl Cpu {
     /// This CPU with only as many threads as `work` repays. A unit of work is about one multiply-add of a GEMM.
     #[inline]
     pub fn for_work(self, work: usize) -> Self {
-        Self { threads: self.threads().min(work / WORK_PER_THREAD).max(1), ..self }
+        // Tests use all their threads at any size, so that small cases take the same paths as large ones.
+        let repaid = if cfg!(test) { usize::MAX } else { work / WORK_PER_THREAD };
+        Self { threads: self.threads().min(repaid).max(1), ..self }
     }
 
     /// Calls `work(worker, task)` for each task. `worker` is below [`Cpu::threads`], and no two calls that overlap in

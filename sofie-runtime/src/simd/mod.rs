@@ -131,7 +131,7 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// They are readable at `from`.
     #[inline(always)]
     unsafe fn read_pair(self, from: *const f32) -> Self::F32 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read_pair` makes two floats readable at `from`.
         self.load([unsafe { from.cast::<[f32; 2]>().read() }; MOST_LANES / 2].as_flattened())
     }
 

@@ -23,7 +23,7 @@ impl Simd for Neon {
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> float32x4_t {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read` makes a whole vector of floats readable at `from`.
         unsafe { vld1q_f32(from) }
     }
 
@@ -43,7 +43,7 @@ impl Simd for Neon {
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32, x: float32x4_t) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::write` makes a whole vector of floats writable at `to`.
         unsafe { vst1q_f32(to, x) }
     }
 

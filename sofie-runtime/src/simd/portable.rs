@@ -49,7 +49,7 @@ impl<const N: usize, const R: usize> Simd for Portable<N, R> {
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> [f32; N] {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read` makes a whole vector of floats readable at `from`.
         unsafe { from.cast::<[f32; N]>().read() }
     }
 
@@ -61,7 +61,7 @@ impl<const N: usize, const R: usize> Simd for Portable<N, R> {
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32, x: [f32; N]) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::write` makes a whole vector of floats writable at `to`.
         unsafe { to.cast::<[f32; N]>().write(x) }
     }
 

@@ -23,7 +23,8 @@ impl Simd for Simd128 {
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> v128 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read` makes a whole vector readable at `from`, and the load needs no
+        // alignment.
         unsafe { v128_load(from.cast()) }
     }
 
@@ -43,7 +44,8 @@ impl Simd for Simd128 {
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32, x: v128) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::write` makes a whole vector writable at `to`, and the store needs no
+        // alignment.
         unsafe { v128_store(to.cast(), x) }
     }
 

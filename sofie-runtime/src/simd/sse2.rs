@@ -32,7 +32,8 @@ impl Simd for Sse2 {
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> __m128 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::read` makes a whole vector readable at `from`, and the load needs no
+        // alignment.
         unsafe { _mm_loadu_ps(from) }
     }
 
@@ -52,7 +53,8 @@ impl Simd for Sse2 {
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32, x: __m128) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `Simd::write` makes a whole vector writable at `to`, and the store needs no
+        // alignment.
         unsafe { _mm_storeu_ps(to, x) }
     }
 

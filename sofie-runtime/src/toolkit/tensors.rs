@@ -8,7 +8,8 @@ pub use sofie_base::toolkit::Index;
 #[cfg(feature = "alloc")]
 pub use sofie_base::toolkit::{Cast, Order, Window, broadcast_shapes};
 
-/// A list of indices for [`View::select`](crate::View::select): points, ranges with an optional `;step`, and `Index::NEW_AXIS`.
+/// A list of indices for [`View::select`](crate::View::select): points, ranges with an optional `;step`, and
+/// `Index::NEW_AXIS`.
 ///
 /// ```
 /// use sofie_runtime::{View, at};

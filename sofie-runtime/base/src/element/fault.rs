@@ -12,7 +12,7 @@ pub struct Fault {
 impl Fault {
     const NO_MEMORY: &str = "cannot allocate {} bytes: the tensor is too large for the memory to be had";
     const NO_ROOM: &str = "output {} needs {} bytes, but has {}";
-    /// Generated code never meets this.
+    /// A step asks for memory that the plan does not give it, which code from the generator never does.
     pub const MISPLACED: Fault = Fault { message: "a tensor is not where the plan has it", facts: [0; 4] };
     pub const OVERFLOW: Fault = Fault { message: "a size is too large: it overflows", facts: [0; 4] };
 

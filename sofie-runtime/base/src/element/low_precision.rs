@@ -1,4 +1,4 @@
-//! Floats of 8 and 4 bits and integers of 4 and 2 bits. Each element takes one byte.
+//! Low-precision types: floats of 8 and 4 bits and integers of 4 and 2 bits. Each element takes one byte.
 
 macro_rules! byte {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {
@@ -11,7 +11,7 @@ macro_rules! byte {
         // SAFETY: a transparent wrapper of one byte, for which every value is safe.
         unsafe impl bytemuck::Zeroable for $name {}
         #[allow(unsafe_code)]
-        // SAFETY: as above.
+        // SAFETY: one byte has no padding, and every value of it is safe.
         unsafe impl bytemuck::Pod for $name {}
     };
 }

@@ -35,7 +35,8 @@ impl LayerShape {
         self.n.next_multiple_of(PANEL) + gemm::packed_len(self.k, self.n).next_multiple_of(PANEL)
     }
 
-    /// Writes the `n` values of `bias` and the `k × n` `weights` to `out`, which is zeroed and [`Self::packed_len`] long.
+    /// Writes the `n` values of `bias` and the `k × n` `weights` to `out`, which is zeroed and [`Self::packed_len`]
+    /// long.
     pub fn pack(&self, weights: Strided<f32>, bias: &[f32], out: &mut [f32]) {
         let Self { k, n } = *self;
         out[..n].copy_from_slice(bias);

@@ -10,7 +10,7 @@ use crate::packing::gemm::PANEL;
 /// Steps of `k` in a word.
 pub const GROUP: usize = 4;
 
-/// The flag that [`pairs_fit`] holds for every word, so that `vpmaddubsw` cannot saturate.
+/// The flag that `pairs_fit` holds for every word, so that `vpmaddubsw` cannot saturate.
 pub const SMALL: i32 = 1;
 /// The flag that a zero point is not 0.
 pub const ASYMMETRIC: i32 = 2;

@@ -2,7 +2,8 @@
 //!
 //! The columns are cut into panels of [`PANEL`]. A panel is a run of lines of [`PANEL`] words, and a line holds a few
 //! steps of `k`. A word has those steps of one column, the first in its lowest bits, except that a line of `f16` is
-//! two whole rows of the panel. Each block of quantised values starts with a line of scales, and perhaps one of offsets.
+//! two whole rows of the panel. Each block of quantised values starts with a line of scales, and perhaps one of
+//! offsets.
 
 use crate::packing::gemm::{PANEL, STRIP};
 

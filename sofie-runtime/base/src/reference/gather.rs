@@ -18,7 +18,10 @@ pub fn position(index: i64, size: usize) -> Result<usize, Fault> {
 #[inline]
 pub fn gather<T: Copy>(x: &[T], [outer, size, inner]: [usize; 3], indices: &[i64], out: &mut [T]) -> Result<(), Fault> {
     if out.is_empty() {
-        return indices.iter().try_for_each(|&index| position(index, size).map(drop));
+        for &index in indices {
+            position(index, size)?;
+        }
+        return Ok(());
     }
     for (block, out) in out.chunks_exact_mut(indices.len() * inner).enumerate().take(outer) {
         let x = &x[block * size * inner..][..size * inner];

@@ -61,7 +61,7 @@ pub fn top_k<T: Key>(
     for ((row, values), indices) in
         x.chunks_exact(size).zip(values.chunks_exact_mut(k)).zip(indices.chunks_exact_mut(k))
     {
-        // Whenever the room is full, the best `k` stay, and the worst of them bars all that is no better.
+        // Whenever the room is full, only the best `k` stay. From then on, an element must beat the worst of those.
         let (mut held, mut bar) = (0, None);
         for (index, element) in (0..).zip(row) {
             let rank = element.key() ^ flip;

@@ -23,7 +23,7 @@ impl Suppression {
         if !(0.0..=1.0).contains(&self.overlap) {
             return Err(Fault::new("iou_threshold must be from 0 to 1, but is {}%", &[(self.overlap * 100.0) as i64]));
         }
-        u32::try_from(self.boxes).map(drop).map_err(|_| Fault::OVERFLOW)
+        if u32::try_from(self.boxes).is_ok() { Ok(()) } else { Err(Fault::OVERFLOW) }
     }
 
     /// The two low edges of a box, its two high edges and its area.
@@ -38,14 +38,16 @@ impl Suppression {
     }
 }
 
-/// Falls as the score rises. The two zeros are equal, and NaN comes last.
+/// A key that sorts the best score first. The two zeros are equal, and NaN comes last.
 #[inline]
 pub fn rank(score: f32) -> u32 {
     let bits = (score + 0.0).to_bits();
-    match () {
-        () if score.is_nan() => u32::MAX,
-        () if score < 0.0 => bits,
-        () => u32::MAX / 2 - bits,
+    if score.is_nan() {
+        u32::MAX
+    } else if score < 0.0 {
+        bits
+    } else {
+        u32::MAX / 2 - bits
     }
 }
 

@@ -182,7 +182,7 @@ impl<T: Score> Forest<'_, T> {
     #[inline(always)]
     fn descend(&self, mut nodes: [usize; WALKS], depth: u32, key: impl Fn(usize, usize) -> T) -> [usize; WALKS] {
         let links = self.links.as_chunks::<2>().0;
-        // The tables are sound, so a clamp changes no index. It is cheaper than a check, whose panic holds registers.
+        // The generator's tables are in range, so the clamp changes no index. It is cheaper than a bounds check.
         let last = links.len() - 1;
         let (links, values) = (&links[..=last], &self.values[..=last]);
         for level in 0..depth {

@@ -117,6 +117,19 @@ pub(super) struct Position<'a> {
 }
 
 impl Position<'_> {
+    /// Moves to the next position in row-major order, or to the first one of the next image.
+    #[inline]
+    fn advance(&mut self) {
+        for (at, axis) in self.at.iter_mut().zip(self.axes).rev() {
+            *at += 1;
+            if *at < axis.output {
+                return;
+            }
+            *at = 0;
+        }
+        self.image += 1;
+    }
+
     /// Calls `visit(tap, place)` for each tap that is not in the padding. Places are counted over the whole batch.
     pub(super) fn taps(&self, mut visit: impl FnMut(usize, usize)) {
         fn descend(axes: &[Axis], at: &[usize], tap: usize, place: usize, visit: &mut impl FnMut(usize, usize)) {
@@ -153,11 +166,7 @@ pub(super) fn slide<T>(
     let mut position = Position { axes, image: 0, at: [0; MAX_RANK] };
     for item in data {
         visit(&position, item);
-        let carried = position.at.iter_mut().zip(axes).rev().all(|(at, axis)| {
-            *at = if *at + 1 == axis.output { 0 } else { *at + 1 };
-            *at == 0
-        });
-        position.image += usize::from(carried);
+        position.advance();
     }
     Ok(())
 }

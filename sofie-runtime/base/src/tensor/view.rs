@@ -50,12 +50,13 @@ pub(crate) fn check_strides(len: usize, offset: usize, strides: &[isize], shape:
 #[inline]
 pub(crate) fn is_row_major(shape: &[usize], strides: &[isize]) -> bool {
     let mut expected = 1usize;
-    let dense = shape.iter().zip(strides).rev().all(|(&size, &stride)| {
-        let matches = size == 1 || stride.cast_unsigned() == expected;
+    for (&size, &stride) in shape.iter().zip(strides).rev() {
+        if size != 1 && stride.cast_unsigned() != expected {
+            return shape.contains(&0);
+        }
         expected = expected.wrapping_mul(size);
-        matches
-    });
-    dense || shape.contains(&0)
+    }
+    true
 }
 
 impl<'a, T, const N: usize> View<'a, T, N> {

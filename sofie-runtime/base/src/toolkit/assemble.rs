@@ -21,16 +21,20 @@ impl<T: Clone> Unwritten<'_, T> {
 
     #[inline(always)]
     pub fn push_slice(&mut self, elements: &[T]) {
-        match (self.next(elements.len()), elements) {
-            ([slot], [element]) => _ = slot.write(element.clone()),
-            (slots, _) => _ = slots.write_clone_of_slice(elements),
+        let slots = self.next(elements.len());
+        if let [element] = elements {
+            slots[0].write(element.clone());
+        } else {
+            slots.write_clone_of_slice(elements);
         }
     }
 
     /// Writes `element(0)`, `element(1)` and so on.
     #[inline(always)]
     pub fn push_with(&mut self, len: usize, mut element: impl FnMut(usize) -> T) {
-        self.next(len).iter_mut().enumerate().for_each(|(at, slot)| _ = slot.write(element(at)));
+        for (at, slot) in self.next(len).iter_mut().enumerate() {
+            slot.write(element(at));
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn axis_set<const N: usize>(axes: &[isize]) -> Result<[bool; N], Erro
     Ok(set)
 }
 
-/// Stretches `common` so that `shape`, which has no more axes, broadcasts to it.
+/// Enlarges `common` so that `shape`, which has no more axes, broadcasts to it.
 fn widen(common: &mut [usize], shape: &[usize]) -> Result<(), Error> {
     for (both, &size) in common.iter_mut().rev().zip(shape.iter().rev()).filter(|(_, size)| **size != 1) {
         if *both != 1 && *both != size {

@@ -59,7 +59,15 @@ fn sort<T: PartialOrd + Send>(part: &mut [T], order: Order, with_threads: bool) 
             part.swap(at, numbers);
         }
     }
-    let compare = |a: &T, b: &T| if a < b { Ordering::Less } else { b.lt(a).cmp(&false) };
+    let compare = |a: &T, b: &T| {
+        if a < b {
+            Ordering::Less
+        } else if b < a {
+            Ordering::Greater
+        } else {
+            Ordering::Equal
+        }
+    };
     match with_threads {
         #[cfg(feature = "threads")]
         true => share(&mut part[..numbers], rayon::current_num_threads(), &compare),

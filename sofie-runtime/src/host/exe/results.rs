@@ -34,14 +34,14 @@ pub fn save(model: &dyn Model, path: &Path) -> Result<()> {
     let distinct = outputs(model).filter(|(port, _)| seen.insert(port.name()));
     let arrays: Vec<_> = distinct.flat_map(|(port, value)| tensors(port, value)).collect();
     let widen = |(name, tensor): &(String, AnyView<'_>)| {
-        let narrow = tensor.element_type();
-        let wide = match narrow {
-            _ if npy::has_dtype(narrow) => return Ok(None),
+        let own = tensor.element_type();
+        let wide = match own {
+            _ if npy::has_dtype(own) => return Ok(None),
             ElementType::I4 | ElementType::I2 => ElementType::I8,
             ElementType::U4 | ElementType::U2 => ElementType::U8,
             _ => ElementType::F32,
         };
-        eprintln!("note: output {name:?} is written as {wide}, since NumPy has no {narrow}");
+        eprintln!("note: output {name:?} is written as {wide}, since NumPy has no {own}");
         scalar::collect(scalar::all(*tensor), wide, tensor.shape()).map(Some)
     };
     let widened = arrays.iter().map(widen).collect::<Result<Vec<_>>>()?;

@@ -76,23 +76,23 @@ pub unsafe fn destroy(session: *mut Session) {
 }
 
 pub unsafe fn error(session: *const Session) -> *const c_char {
-    // SAFETY: the caller vouches for the session.
+    // SAFETY: the header requires `session` to be null, which is handled here, or a live result of `create`.
     let session = unsafe { session.as_ref() };
     session.map_or(c"the session is null", |session| session.message.as_deref().unwrap_or_default()).as_ptr()
 }
 
 pub unsafe fn input(session: *const Session, index: usize) -> *const Port {
-    // SAFETY: the caller vouches for the session.
+    // SAFETY: the header requires `session` to be null, which is handled here, or a live result of `create`.
     unsafe { session.as_ref() }.and_then(|session| session.inputs.get(index)).map_or(ptr::null(), ptr::from_ref)
 }
 
 pub unsafe fn output(session: *const Session, index: usize) -> *const Port {
-    // SAFETY: the caller vouches for the session.
+    // SAFETY: the header requires `session` to be null, which is handled here, or a live result of `create`.
     unsafe { session.as_ref() }.and_then(|session| session.outputs.get(index)).map_or(ptr::null(), ptr::from_ref)
 }
 
 pub unsafe fn set_threads(session: *mut Session, threads: usize) -> Status {
-    // SAFETY: the caller vouches for the session.
+    // SAFETY: the header requires `session` to be null or a live result of `create`, as `guarded` does.
     unsafe { guarded(session, |session| Ok(session.model.set_threads(threads)?)) }
 }
 
@@ -104,7 +104,8 @@ pub unsafe fn run(
     outputs: *mut Tensor,
     room: usize,
 ) -> Status {
-    // SAFETY: the caller vouches for the pointers.
+    // SAFETY: the header requires a live or null session, `given` valid inputs and `room` writable outputs. Outputs are
+    // written only after `room` is seen to be their number.
     unsafe {
         guarded(session, |session| {
             let count = session.outputs.len();
@@ -126,7 +127,7 @@ pub unsafe fn run(
 /// Does `work`, and turns its error or its panic into a status and a message.
 #[inline]
 unsafe fn guarded(session: *mut Session, work: impl FnOnce(&mut Session) -> Result<(), Failure>) -> Status {
-    // SAFETY: the caller vouches for the session.
+    // SAFETY: `session` is null, which is handled here, or a live result of `create` that no other thread is using.
     let Some(session) = (unsafe { session.as_mut() }) else { return Status::Input };
     let result = catch_unwind(AssertUnwindSafe(|| work(session))).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
@@ -146,7 +147,8 @@ impl Session {
         let mut copies = Vec::new();
         if inputs.iter().any(Tensor::needs_copy) {
             for (index, input) in inputs.iter().enumerate() {
-                // SAFETY: the caller vouches for the pointers.
+                // SAFETY: the header requires the pointers of each input to lead to what its kind and shape say, during
+                // the call.
                 copies.push(unsafe { input.copies() }.map_err(|message| named(index, message))?);
             }
         }
@@ -163,7 +165,8 @@ impl Session {
                 ABSENT => Value::Absent,
                 SEQUENCE => Value::Sequence(&copies[index]),
                 _ if input.needs_copy() => copies[index][0].view().into(),
-                // SAFETY: the caller vouches for the pointers.
+                // SAFETY: the header requires the pointers of each input to lead to what its kind and shape say, during
+                // the call.
                 _ => unsafe { input.view() }.map_err(|message| named(index, message))?.into(),
             };
         }

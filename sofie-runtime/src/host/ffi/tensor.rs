@@ -83,7 +83,8 @@ pub(super) unsafe fn elements<'a, T>(first: *const T, len: usize, what: &str) ->
     if len > isize::MAX.cast_unsigned() / size_of::<T>() {
         return Err(format!("{what} would be larger than any memory"));
     }
-    // SAFETY: the caller vouches for all that is not checked above.
+    // SAFETY: the pointer is aligned and not null, and the length fits an `isize`, as checked above. The contract of
+    // this function makes the elements readable.
     Ok(unsafe { slice::from_raw_parts(first, len) })
 }
 
@@ -103,7 +104,7 @@ impl Tensor {
         if self.rank > MAX_RANK {
             return Err(format!("it has {} axes, and at most {MAX_RANK} are possible", self.rank));
         }
-        // SAFETY: the caller vouches for the pointers.
+        // SAFETY: the header requires `shape` to lead to `rank` sizes.
         let shape = unsafe { elements(self.shape, self.rank, "its shape") }?;
         Ok((shape, element_count(shape).unwrap_or(usize::MAX)))
     }
@@ -113,7 +114,7 @@ impl Tensor {
     pub(super) unsafe fn view<'a>(&self) -> Result<AnyView<'a>, String> {
         let element_type = ElementType::from_onnx(self.kind.into());
         let element_type = element_type.ok_or_else(|| format!("{} is not an element type", self.kind))?;
-        // SAFETY: the caller vouches for the pointers.
+        // SAFETY: the header requires `shape` to lead to `rank` sizes, and `data` to as many elements as they make.
         unsafe {
             let (shape, count) = self.shape()?;
             let bytes = elements(self.data.cast(), count.saturating_mul(element_type.size()), "its data")?;
@@ -122,7 +123,7 @@ impl Tensor {
     }
 
     unsafe fn copy(&self) -> Result<AnyTensor, String> {
-        // SAFETY: the caller vouches for the pointers.
+        // SAFETY: the header requires `data` to lead to the elements of the shape, and each string to `len` bytes.
         let copy = unsafe {
             if self.kind == ElementType::String.onnx_code() {
                 let (shape, count) = self.shape()?;
@@ -142,7 +143,7 @@ impl Tensor {
 
     /// The tensors of a sequence, or one tensor of strings, or else none.
     pub(super) unsafe fn copies(&self) -> Result<Vec<AnyTensor>, String> {
-        // SAFETY: the caller vouches for the pointers.
+        // SAFETY: the header requires the `data` of a sequence to lead to as many valid tensors as its shape says.
         unsafe {
             match self.kind {
                 SEQUENCE => {

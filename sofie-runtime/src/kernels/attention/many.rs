@@ -19,7 +19,7 @@ use crate::simd::{Isa, Kernel, Simd};
 /// The head has these queries, and no other thread touches their results or the floats at `room`,
 /// which are as many as [`attention_scratch`](sofie_base::packing::attention::attention_scratch) says.
 pub(super) unsafe fn run(isa: Isa, head: &Head, queries: Range<usize>, room: *mut f32) {
-    isa.run(Cut(Group { isa, head, queries, room }));
+    isa.run(GroupLoop(Group { isa, head, queries, room }));
 }
 
 /// Queries that fill a few vectors. Only [`run`] makes one.
@@ -31,9 +31,9 @@ struct Group<'a> {
 }
 
 /// Cuts queries into groups, and chooses the shape of their tiles.
-struct Cut<'a>(Group<'a>);
+struct GroupLoop<'a>(Group<'a>);
 
-impl Kernel for Cut<'_> {
+impl Kernel for GroupLoop<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -123,7 +123,8 @@ impl<const R: usize, const V: usize> Tiled<'_, R, V> {
         let (queries, row) = (&self.0.queries, V * S::LANES);
         let (from, from_strides) = (matrix.at(queries.start, columns.start).cast(), matrix.transposed().strides);
         let (size, to_strides) = ([columns.len(), queries.len()], [row as isize, 1]);
-        // SAFETY: the caller vouches for both sides.
+        // SAFETY: `attention` has checked that the matrix covers the group's queries, and `to` has a row of `V` vectors
+        // for each column, which no query's lane passes.
         unsafe {
             if queries.len() < row {
                 for i in 1..=columns.len() {
@@ -144,7 +145,7 @@ unsafe fn weigh<S: Simd, const V: usize>(s: S, scores: *mut f32, keys: usize, pe
     let mut sums = [s.zero(); V];
     for key in 0..keys {
         for v in 0..V {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: the scores have `keys` rows of `V` vectors, and this is vector `v` of row `key`.
             unsafe {
                 let at = scores.add((key * V + v) * S::LANES);
                 let weight = math::decay(s, s.sub(s.read(at), peaks[v]));

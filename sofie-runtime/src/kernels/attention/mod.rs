@@ -107,7 +107,7 @@ impl Matrix {
             return self;
         }
         let (from, from_strides) = (self.first.cast(), self.strides);
-        // SAFETY: the caller vouches for both sides.
+        // SAFETY: the matrix has `size`, as `attention` has checked, and the copy at `to` is dense and of that size.
         unsafe { Plane::<u32> { size, from, from_strides, to: to.cast(), to_strides: strides }.copy(isa) };
         Self { first: to, strides }
     }
@@ -137,7 +137,7 @@ struct Head<'a> {
 }
 
 impl Head<'_> {
-    /// A range that includes every key with weight for one of `queries`, which the head has and which are not none.
+    /// A range of keys outside which none has weight for any of `queries`. Those are the head's, and at least one.
     #[inline(always)]
     fn visible<S: Simd>(&self, s: S, queries: Range<usize>) -> Range<usize> {
         let (band, keys) = (&self.how.band, self.how.keys);

@@ -91,7 +91,8 @@ impl Query<'_> {
         // SAFETY: the operands have this query and this key.
         unsafe {
             while depth - i >= S::LANES {
-                // A cache comes from far memory, so the values are asked for while the keys are read.
+                // A key-value cache is seldom in a cache of the CPU, so the values are prefetched while the keys are
+                // read.
                 prefetch(v.wrapping_add(i));
                 sum = s.mul_add(s.read(q.add(i)), s.read(k.add(i)), sum);
                 i += S::LANES;

@@ -1,4 +1,4 @@
-//! The register tiles of the two products of [`many`](super::many), and what becomes of each.
+//! The register tiles of the two matmuls of [`many`](super::many), and what becomes of each.
 
 #![allow(clippy::needless_range_loop)]
 
@@ -12,7 +12,7 @@ use crate::simd::Simd;
 /// The rows of the smaller tile, which ends a run of larger ones.
 const FEW: usize = 4;
 
-/// The right operand of a product, whose rows are `V` vectors, and the use of the result.
+/// Supplies the right operand of a matmul, whose rows are `V` vectors, and takes each tile of the result.
 pub(super) trait TileConsumer<S: Simd, const V: usize> {
     fn right(&self) -> *const f32;
 
@@ -23,29 +23,30 @@ pub(super) trait TileConsumer<S: Simd, const V: usize> {
     unsafe fn take<const R: usize>(&mut self, s: S, rows: Range<usize>, tile: &[[S::F32; V]; R]);
 }
 
-/// Multiplies these rows and columns of `a` by the right operand of `product`, in tiles of at most `R` rows.
+/// Multiplies these rows and columns of `a` by the right operand of `consumer`, in tiles of at most `R` rows.
 ///
 /// # Safety
-/// `a` has them, the right operand has a row for each column, and `product` can take each row and `R - 1` more.
+/// `a` has them, the right operand has a row for each column, and `consumer` can take each row and `R - 1` more.
 #[inline(always)]
 pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
     s: S,
     a: &Matrix,
     Range { start: mut row, end }: Range<usize>,
     columns: Range<usize>,
-    product: &mut impl TileConsumer<S, V>,
+    consumer: &mut impl TileConsumer<S, V>,
 ) {
     while row < end {
         let left = end - row;
         let is_few = left <= FEW || R < left && left <= 2 * FEW;
         let rows = row..end.min(row + if is_few { FEW } else { R });
         row = rows.end;
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: `rows` is not empty and lies in the range that `a` has, and a tile overhangs it by fewer than `R`
+        // rows.
         unsafe {
             if is_few {
-                product.take(s, rows.clone(), &tile::<S, FEW, V>(s, a, rows, columns.clone(), product.right()));
+                consumer.take(s, rows.clone(), &tile::<S, FEW, V>(s, a, rows, columns.clone(), consumer.right()));
             } else {
-                product.take(s, rows.clone(), &tile::<S, R, V>(s, a, rows, columns.clone(), product.right()));
+                consumer.take(s, rows.clone(), &tile::<S, R, V>(s, a, rows, columns.clone(), consumer.right()));
             }
         }
     }
@@ -66,7 +67,8 @@ unsafe fn tile<S: Simd, const R: usize, const V: usize>(
         starts[r] = opaque(a.at((rows.start + r).min(rows.end - 1), columns.start));
     }
     for _ in columns {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: each start is in one of `rows`, `offset` is that of one of `columns`, and `b` is at the row for that
+        // column.
         unsafe {
             let mut vectors = [s.zero(); V];
             for v in 0..V {

@@ -8,10 +8,11 @@ use crate::kernels::gemm::block::Panels;
 use crate::kernels::gemm::tile::Sums;
 use crate::simd::{Kernel, Simd};
 
-/// Sends the most of `rows` through the chain that fill whole vectors, if that pays, and says how many those are.
+/// Sends as many of `rows` through the chain as fill whole vectors, or none if transposing does not pay. Gives their
+/// number.
 ///
 /// # Safety
-/// The pass has the chain's weights, and `rows` rows of input, of `y`, and padded in each buffer.
+/// The pass has the chain's weights, and `rows` rows of input and of `y`. Each buffer holds `rows` padded rows.
 pub(super) unsafe fn run(pass: &Pass, rows: usize) -> usize {
     pass.isa.run(Across { pass, rows })
 }
@@ -29,7 +30,7 @@ impl Kernel for Across<'_> {
         let (mut row, [pairs, lone]) = (0, self.pass.chain.shape.across.map(|lanes| lanes & S::LANES != 0));
         let lone = lone || s.has_loads_to_spare();
         while pairs && self.rows - row >= if lone { S::LANES } else { 2 * S::LANES } {
-            // SAFETY: the caller of `run` vouches for these rows.
+            // SAFETY: the loop's condition leaves a whole block of rows, which the contract of `run` covers.
             row += unsafe {
                 if self.rows - row >= 2 * S::LANES { self.block::<S, 2>(s, row) } else { self.block::<S, 1>(s, row) }
             };
@@ -51,7 +52,7 @@ impl Across<'_> {
         };
         transpose([k, rows], x.wrapping_offset(row as isize * x_stride), x_stride, from, rows);
         for layer in chain.layers {
-            s.call(Tiles::<V> { layer, panels: layer.panels(bias), bias, from, to });
+            s.call(ColumnTiles::<V> { layer, panels: layer.panels(bias), bias, from, to });
             if let Some(activation) = layer.activation {
                 // SAFETY: the tiles have written these.
                 activation(isa, unsafe { core::slice::from_raw_parts_mut(to, layer.n * rows) });
@@ -64,7 +65,7 @@ impl Across<'_> {
 }
 
 /// One layer, on `V` vectors of rows.
-struct Tiles<'a, const V: usize> {
+struct ColumnTiles<'a, const V: usize> {
     layer: &'a Layer,
     panels: Panels,
     bias: *const f32,
@@ -72,7 +73,7 @@ struct Tiles<'a, const V: usize> {
     to: *mut f32,
 }
 
-impl<const V: usize> Kernel for Tiles<'_, V> {
+impl<const V: usize> Kernel for ColumnTiles<'_, V> {
     type Output = ();
 
     #[inline(always)]
@@ -97,7 +98,7 @@ impl<const V: usize> Kernel for Tiles<'_, V> {
 }
 
 #[allow(clippy::needless_range_loop)]
-impl<const V: usize> Tiles<'_, V> {
+impl<const V: usize> ColumnTiles<'_, V> {
     /// Computes `C` columns as `P` partial sums each, which take the steps of `k` in turn, and returns `C`.
     ///
     /// # Safety

@@ -1,7 +1,7 @@
 //! The input of a chain as parts side by side, which is what a `Concat` of `Gather`s makes in a graph network.
 //!
-//! The parts are never joined: the first layer is a sum with a term for each. Where indices pick each row of a part
-//! several times over, the part is multiplied by its weights before it is picked.
+//! The parts are never joined: the first layer is a sum with a term for each. Where indices gather each row of a part
+//! several times over, the part is multiplied by its weights before it is gathered.
 
 use sofie_base::packing::gemm::PANEL;
 use sofie_base::reference::gather::position;
@@ -40,7 +40,7 @@ impl<'a> Columns<'a> {
         self.width
     }
 
-    /// The term for the steps from `offset` on, once it is checked that this has all the rows of a product of `sizes`.
+    /// The term for the steps from `offset` on, once it is checked that this has all the rows of a GEMM of `sizes`.
     pub(super) fn term(&self, offset: usize, sizes: [usize; 3]) -> Result<Term, Fault> {
         let rows = self.gather.map_or(sizes[0], |(rows, _)| rows);
         if !(self.x.covers(&[rows, self.width]) && (self.width <= 1 || self.x.strides[1] == 1)) {
@@ -50,10 +50,13 @@ impl<'a> Columns<'a> {
         let term = Term { first, stride: self.x.strides[0], indices: core::ptr::null(), len: rows, steps };
         let Some((_, indices)) = self.gather else { return Ok(term) };
         let indices = indices.get(..sizes[0]).ok_or_else(|| misfit(sizes))?;
-        // Signs alone show whether all are in `0..rows`, without a branch for each.
+        // An index is in `0..rows` if neither it nor its distance from the last row is negative. Or-ing all of those
+        // shows that in one sign, without a branch for each index.
         let last = (rows as i64).wrapping_sub(1);
         if indices.iter().fold(last | rows as i64, |signs, &index| signs | index | last.wrapping_sub(index)) < 0 {
-            indices.iter().try_for_each(|&index| position(index, rows).map(drop))?;
+            for &index in indices {
+                position(index, rows)?;
+            }
         }
         Ok(Term { indices: indices.as_ptr(), ..term })
     }
@@ -75,7 +78,7 @@ pub(super) struct Term {
     /// Which of the `len` rows each row of the layer reads, or null if they are in order.
     indices: *const i64,
     len: usize,
-    /// The first step of the weights that they are multiplied by, and how many. `None` if they are products already.
+    /// The first step of the weights that they are multiplied by, and how many. `None` if they are multiplied already.
     pub steps: Option<(usize, usize)>,
 }
 
@@ -110,10 +113,12 @@ impl Term {
             return rows;
         }
         for (r, row) in rows.iter_mut().enumerate() {
-            // SAFETY: the caller vouches for the indices.
-            let index = unsafe { *self.indices.add(start + r) } as isize;
-            let position = index + (index >> (isize::BITS - 1) & self.len as isize);
-            *row = self.first.wrapping_offset(position.wrapping_mul(self.stride));
+            // SAFETY: `Columns::term` has checked that there is an index for each row of the layer.
+            let index = unsafe { self.indices.add(start + r).read_volatile() } as isize;
+            let position = index.wrapping_add(index >> (isize::BITS - 1) & self.len as isize).cast_unsigned();
+            // The indices may be the array of a caller in Python or C, where another thread can change them after
+            // `Columns::term` has checked them. So each is read once and clamped. That check has seen that `len > 0`.
+            *row = self.first.wrapping_offset(position.min(self.len - 1).cast_signed().wrapping_mul(self.stride));
         }
         rows
     }
@@ -126,7 +131,8 @@ impl Term {
         let Some((offset, k)) = self.steps else { return *self };
         let (n, b) = (layer.n.next_multiple_of(PANEL), weights.at(offset, 0));
         let (sizes, epilogue) = ([self.len, k, n], Epilogue::NONE);
-        // SAFETY: whole panels can be read at every step, and the caller vouches for the room.
+        // SAFETY: `Columns::term` has checked the `len` rows of `k` floats, whole panels of the weights can be read at
+        // every step, and the room holds `len` padded rows.
         unsafe { Gemm { sizes, first: self.first, stride: self.stride, b, epilogue, y: room, y_stride: n }.run(cpu) };
         Self { first: room, stride: n as isize, steps: None, ..*self }
     }
@@ -137,8 +143,25 @@ impl Term {
     /// The term was checked for this row, and all the layer's inputs are writable at `to`.
     pub unsafe fn copy_row(&self, row: usize, to: *mut f32) {
         if let Some((offset, k @ 1..)) = self.steps {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: `Columns::term` has checked the row's `k` floats, and `run_joined` that `offset + k` is within
+            // the layer's inputs.
             unsafe { to.add(offset).copy_from_nonoverlapping(self.rows::<1>(row)[0], k) }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indices_that_change_after_the_check_still_name_rows_of_the_matrix() {
+        let matrix = [0.0; 12];
+        let columns = Columns::new(2, Strided::new(&matrix, 0, &[2, 1])).gathered(6, &[0, -1, 5, -6]);
+        let changed = [6, -7, i64::MAX, i64::MIN];
+        let term = Term { indices: changed.as_ptr(), ..columns.term(0, [4, 2, 3]).unwrap() };
+        // SAFETY: the term has four indices.
+        let rows = unsafe { term.rows::<4>(0) };
+        assert!(rows.iter().all(|&row| matrix.chunks(2).any(|real| real.as_ptr() == row)));
     }
 }

@@ -162,7 +162,7 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    /// Sends rows through the layers that are made of up to [`MOST_PARTS`] `parts` side by side.
+    /// Sends rows through the layers, where each row is the concatenation of up to [`MOST_PARTS`] `parts`.
     ///
     /// Besides [`ChainShape::scratch`], this takes [`ChainShape::shared_scratch`] for each gathered part.
     pub fn run_joined(
@@ -209,13 +209,17 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    /// Takes `rows` of the input, which is `parts` and also `terms`, by the fastest way that each can go.
+    /// Sends `rows` of the input through the chain: transposed if that pays, then in tiles, and the rest one by one.
+    ///
+    /// `parts` is the input as it was given. `terms` is the same, but with some parts multiplied by their weights
+    /// already.
     ///
     /// # Safety
     /// Both have these `rows`, each buffer holds as many padded rows, and `y` as many rows of the result.
     unsafe fn block(&self, mut pass: Pass, mut rows: Range<usize>, [parts, terms]: [&[Term]; 2]) {
         let n = self.sizes(0)[2];
-        // SAFETY: the caller vouches for the memory. The first layer writes the first buffer, so the second is free.
+        // SAFETY: each way gets only rows of `rows`, which the terms, the buffers and `y` all have. The first layer
+        // writes the first buffer, so the second is free for a copy of the input.
         unsafe {
             if let [only] = parts
                 && let Some(x_stride) = only.in_order().filter(|_| self.shape.across[0] != 0)
@@ -255,7 +259,8 @@ struct Pass<'a> {
 unsafe fn copy_padded<S: Simd>(s: S, from: *const f32, to: *mut f32, len: usize) {
     let mut i = 0;
     while i < len {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: `i` is below `len`, so the vector is one of those that are readable, and only floats below `len` are
+        // written.
         unsafe { s.write_part(to.add(i), S::LANES.min(len - i), s.read(from.add(i))) };
         i += S::LANES;
     }

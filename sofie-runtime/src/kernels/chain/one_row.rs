@@ -30,13 +30,20 @@ impl Kernel for OneRow<'_> {
             let sparse = layer.skips_zeros && n > 0;
             n = layer.n;
             let (panels, vectors) = (layer.panels(bias), n.div_ceil(S::LANES));
-            // SAFETY: the caller of `run` vouches for the memory, and the strips cover the padded row.
+            // SAFETY: `Chain::run` has checked the input and the weights, each buffer holds the chain's widest padded
+            // row, and the strips cover this layer's.
             unsafe {
                 let mut done = 0;
                 while done < vectors {
                     let column = done * S::LANES;
-                    let strip =
-                        Strip { layer, sparse, x, b: panels.at(0, column), bias: bias.add(column), to: to.add(column) };
+                    let strip = RowStrip {
+                        layer,
+                        sparse,
+                        x,
+                        b: panels.at(0, column),
+                        bias: bias.add(column),
+                        to: to.add(column),
+                    };
                     match vectors - done {
                         1 => strip.run::<S, 1, 8>(s),
                         2 => strip.run::<S, 2, 4>(s),
@@ -61,7 +68,7 @@ impl Kernel for OneRow<'_> {
 }
 
 /// Some vectors of one layer's row.
-pub(super) struct Strip<'a> {
+pub(super) struct RowStrip<'a> {
     pub layer: &'a Layer,
     pub sparse: bool,
     pub x: *const f32,
@@ -70,7 +77,7 @@ pub(super) struct Strip<'a> {
     pub to: *mut f32,
 }
 
-impl Strip<'_> {
+impl RowStrip<'_> {
     /// Computes `V` vectors as `P` partial sums each, which take the steps of `k` in turn.
     ///
     /// # Safety
@@ -128,7 +135,7 @@ unsafe fn nonzero<S: Simd>(s: S, x: *const f32, count: usize) -> u64 {
         if vector * S::LANES >= count {
             break;
         }
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the vector starts below `count`, so it is one of those that are readable.
         let values = unsafe { s.read(x.add(vector * S::LANES)) };
         zeros |= u64::from(s.mask_bits(s.eq(values, s.zero()))) << (vector * S::LANES);
     }

@@ -14,7 +14,8 @@ pub(super) const UNIT: usize = 4;
 /// The first layer reads `terms` from row `start` on, in place of the pass's input.
 ///
 /// # Safety
-/// The pass has the chain's weights, and `rows` rows of `y` and padded in each buffer. The terms have those rows.
+/// The pass has the chain's weights, and `rows` rows of `y`, which the terms have too. Each buffer holds `rows` padded
+/// rows.
 pub(super) unsafe fn run(pass: &Pass, terms: &[Term], start: usize, rows: usize) {
     pass.isa.run(RowBlock { pass, terms, start, rows });
 }
@@ -45,7 +46,7 @@ impl Kernel for RowBlock<'_> {
             while done < vectors {
                 let column = done * S::LANES;
                 let (b, bias, to) = (panels.at(0, column), bias.wrapping_add(column), to.wrapping_add(column));
-                let strip = Strip { layer, terms, start, column, b, bias, to, stride };
+                let strip = BlockStrip { layer, terms, start, column, b, bias, to, stride };
                 let width = full.min(vectors - done);
                 match width {
                     4 if const { S::REGISTERS >= 32 } => strip.run::<S, 6, 4>(s, rows),
@@ -56,7 +57,8 @@ impl Kernel for RowBlock<'_> {
                 }
                 done += width;
             }
-            // SAFETY: the strips have written `rows` padded rows, and the caller of `run` vouches for `y`.
+            // SAFETY: the strips have written `rows` padded rows at `to`, and `Chain::run_joined` has checked that `y`
+            // has these rows.
             unsafe {
                 if let Some(activation) = layer.activation {
                     activation(isa, core::slice::from_raw_parts_mut(to, rows * stride));
@@ -73,7 +75,7 @@ impl Kernel for RowBlock<'_> {
     }
 }
 
-struct Strip<'a> {
+struct BlockStrip<'a> {
     layer: &'a Layer,
     terms: &'a [Term],
     /// The row of the terms that is the block's first.
@@ -85,34 +87,35 @@ struct Strip<'a> {
     stride: usize,
 }
 
-impl Strip<'_> {
-    /// Tiles of `R` rows, as long as what they leave can be cut into tiles of [`UNIT`].
+impl BlockStrip<'_> {
+    /// Computes tiles of `R` rows, and then the rest, which is a multiple of [`UNIT`], in tiles of that height.
     #[inline(always)]
     fn run<S: Simd, const R: usize, const V: usize>(&self, s: S, rows: usize) {
         let tall = rows - rows % if R.is_multiple_of(UNIT) { R } else { 2 * R };
         if tall > 0 {
-            s.call(Tiles::<R, V> { strip: self, start: 0, end: tall });
+            s.call(RowTiles::<R, V> { strip: self, start: 0, end: tall });
         }
         if tall < rows {
-            s.call(Tiles::<UNIT, V> { strip: self, start: tall, end: rows });
+            s.call(RowTiles::<UNIT, V> { strip: self, start: tall, end: rows });
         }
     }
 }
 
-struct Tiles<'a, const R: usize, const V: usize> {
-    strip: &'a Strip<'a>,
+struct RowTiles<'a, const R: usize, const V: usize> {
+    strip: &'a BlockStrip<'a>,
     start: usize,
     end: usize,
 }
 
-impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
+impl<const R: usize, const V: usize> Kernel for RowTiles<'_, R, V> {
     type Output = ();
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) {
         const UNROLL: usize = 4;
-        let Strip { layer, terms, start, column, b: Panels { first, step, panel }, bias, to, stride } = *self.strip;
+        let BlockStrip { layer, terms, start, column, b: Panels { first, step, panel }, bias, to, stride } =
+            *self.strip;
         let mut row = self.start;
         while row < self.end {
             let mut sums = Sums::<S, R, V>([[s.zero(); V]; R]);

@@ -100,7 +100,7 @@ proptest! {
         }
     }
 
-    /// A part is its width and, if it is picked, the rows that it has.
+    /// A part is its width and, if it is gathered, the rows that it has.
     #[test]
     fn parts_match_the_joined_rows(
         parts in prop::collection::vec((1..20usize, prop::option::of(1..40usize)), 1..4),

@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 use sofie_base::packing::chain::{TINY_LAYERS, TINY_WIDTH};
 use sofie_base::{Fault, Strided};
 
-use super::one_row::{Strip, VECTORS};
+use super::one_row::{RowStrip, VECTORS};
 use super::{Chain, Layer, copy_padded};
 use crate::kernels::math::{decay, first_lanes};
 use crate::kernels::reduction;
@@ -20,7 +20,7 @@ pub trait Tiny {
     const SOFTMAX: bool = false;
 }
 
-/// [`Chain::run`], which also takes all but a single row.
+/// Runs the chain: a single row in a kernel that is compiled for it, and any other number through [`Chain::run`].
 #[inline(always)]
 pub fn run<T: Tiny>(
     cx: &mut Context,
@@ -90,7 +90,7 @@ impl<T: Tiny> TinyPass<T> {
         let strip = |vector: usize| {
             let column = vector * S::LANES;
             let (bias, to) = (bias.wrapping_add(column), to.wrapping_add(column));
-            Strip { layer, sparse: false, x: self.x, b: panels.at(0, column), bias, to }
+            RowStrip { layer, sparse: false, x: self.x, b: panels.at(0, column), bias, to }
         };
         // SAFETY: the strips cover the padded row.
         unsafe {
@@ -128,7 +128,7 @@ unsafe fn softmax<S: Simd>(s: S, from: *const f32, to: *mut f32, len: usize) {
     let (vectors, mut row) = (len.div_ceil(S::LANES), [s.zero(); TINY_WIDTH / 4]);
     let (mut peak, mut sum) = (s.splat(f32::NEG_INFINITY), s.zero());
     for i in 0..vectors {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: vector `i` starts below `len`, so it is one of those that are readable.
         row[i] = first_lanes(s, len - i * S::LANES, unsafe { s.read(from.add(i * S::LANES)) }, f32::NEG_INFINITY);
         peak = s.max(row[i], peak);
     }
@@ -139,7 +139,7 @@ unsafe fn softmax<S: Simd>(s: S, from: *const f32, to: *mut f32, len: usize) {
     }
     let factor = s.splat(1.0 / s.sum_lanes(sum));
     for i in 0..vectors {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: only floats below `len` are written, and that many are writable at `to`.
         unsafe { s.write_part(to.add(i * S::LANES), S::LANES.min(len - i * S::LANES), s.mul(row[i], factor)) };
     }
 }

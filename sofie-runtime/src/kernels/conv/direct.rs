@@ -1,4 +1,4 @@
-//! Convolution of few input channels, whose runs of adjacent terms are too short for a matrix product's inner loop.
+//! Convolution of few input channels, whose runs of adjacent terms are too short for a GEMM's inner loop.
 //!
 //! Each box of inputs is copied with its padding, and one table of offsets then leads from any pixel to all its terms.
 
@@ -48,7 +48,7 @@ pub fn run(
     })
 }
 
-/// Whether the lines of a window and the rows of filters are long enough for the tiles of a matrix product.
+/// Whether the lines of a window and the rows of filters are long enough for the tiles of a GEMM.
 fn has_long_runs(conv: &Conv) -> bool {
     let width = conv.axes[2];
     !conv.pooled && width.dilation == 1 && width.kernel * conv.channels >= 8 && conv.filters >= 3 * PANEL
@@ -65,7 +65,7 @@ struct Staged<'a> {
 }
 
 impl Staged<'_> {
-    /// Computes each line of the box as a matrix product, with a tap for each line of the window.
+    /// Computes each line of the box as a GEMM, with a tap for each line of the window.
     fn multiply(&self, isa: Isa) {
         let Self { conv, operands, piece, extent, offsets, staged } = *self;
         let ([depth, height, width], filters) = (conv.axes, conv.filters * conv.groups);
@@ -110,11 +110,11 @@ impl Kernel for Staged<'_> {
         while filter < self.conv.filters {
             let (vectors, roomy) = ((self.conv.filters - filter).div_ceil(S::LANES), S::REGISTERS >= 32);
             filter += match (vectors, self.conv.pooled) {
-                (1, false) => s.call(Strip::<8, 1, false>(&self, filter)),
-                (1, true) => s.call(Strip::<8, 1, true>(&self, filter)),
-                (_, false) => s.call(Strip::<6, 2, false>(&self, filter)),
-                (_, true) if roomy => s.call(Strip::<8, 2, true>(&self, filter)),
-                (_, true) => s.call(Strip::<4, 2, true>(&self, filter)),
+                (1, false) => s.call(FilterStrip::<8, 1, false>(&self, filter)),
+                (1, true) => s.call(FilterStrip::<8, 1, true>(&self, filter)),
+                (_, false) => s.call(FilterStrip::<6, 2, false>(&self, filter)),
+                (_, true) if roomy => s.call(FilterStrip::<8, 2, true>(&self, filter)),
+                (_, true) => s.call(FilterStrip::<4, 2, true>(&self, filter)),
             };
         }
     }
@@ -123,15 +123,15 @@ impl Kernel for Staged<'_> {
 /// `V` vectors of filters from the given one on, over a whole box, in tiles of `R` pixels. Returns their width.
 ///
 /// A tile is two runs of pixels: one below the other, which pooling needs, or side by side in a box of one line.
-struct Strip<'a, const R: usize, const V: usize, const POOLED: bool>(&'a Staged<'a>, usize);
+struct FilterStrip<'a, const R: usize, const V: usize, const POOLED: bool>(&'a Staged<'a>, usize);
 
-impl<const R: usize, const V: usize, const POOLED: bool> Kernel for Strip<'_, R, V, POOLED> {
+impl<const R: usize, const V: usize, const POOLED: bool> Kernel for FilterStrip<'_, R, V, POOLED> {
     type Output = usize;
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) -> usize {
-        let Strip(&Staged { conv, operands, piece, extent, offsets, staged }, filter) = self;
+        let FilterStrip(&Staged { conv, operands, piece, extent, offsets, staged }, filter) = self;
         let (half, [depth, height, width]) = (R / 2, piece.size);
         let weights = group_panels(conv, operands.weights, piece.group).at(0, filter);
         let last = S::LANES.min(conv.filters - filter - (V - 1) * S::LANES);

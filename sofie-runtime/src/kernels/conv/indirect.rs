@@ -1,4 +1,4 @@
-//! Any convolution, as a matrix product that reaches each tap of each pixel through a table of pointers.
+//! Any convolution, as a GEMM that reaches each tap of each pixel through a table of pointers.
 
 use core::ops::Range;
 
@@ -41,7 +41,7 @@ pub fn run(
         for group in 0..conv.groups {
             let filter = group * conv.filters + column;
             let offset = first * width + filter;
-            let target = Target {
+            let target = Destination {
                 y: operands.output.wrapping_add(offset),
                 stride: width,
                 columns: share.min(conv.filters - column),
@@ -57,7 +57,7 @@ pub fn run(
 
 /// Where a block of results goes.
 #[derive(Clone, Copy)]
-pub(super) struct Target {
+pub(super) struct Destination {
     pub y: *mut f32,
     pub stride: usize,
     pub columns: usize,
@@ -104,8 +104,9 @@ impl<'a> Table<'a> {
     /// Multiplies the channels of one group by `weights`, which has a row for each tap and channel.
     ///
     /// # Safety
-    /// The input fits the table's layer, which has this group. `weights` and `target` are as [`GemmBlock::run`] demands.
-    pub unsafe fn multiply(&self, isa: Isa, group: usize, weights: Panels, target: Target) {
+    /// The input fits the table's layer, which has this group. `weights` and `target` are as [`GemmBlock::run`]
+    /// demands.
+    pub unsafe fn multiply(&self, isa: Isa, group: usize, weights: Panels, target: Destination) {
         let depth = even_share(self.channels, TERMS, 1);
         let taps = even_share(self.taps, TERMS / depth, 1);
         for tap in (0..self.taps.max(1)).step_by(taps) {
@@ -128,7 +129,8 @@ impl<'a> Table<'a> {
                     finish: if last { target.finish } else { Finish::NONE },
                     next: weights.at(if last { 0 } else { end }, 0).first,
                 };
-                // SAFETY: each pointer leads to the channels of all groups, and the caller vouches for the rest.
+                // SAFETY: each pointer leads to the channels of all groups, and the block's taps and channels are among
+                // the rows of `weights`. The contract of this function covers `target`.
                 unsafe { block.run(isa) };
             }
             if self.channels == 0 {

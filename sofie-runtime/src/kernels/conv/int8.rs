@@ -1,7 +1,7 @@
 //! Convolution of bytes, exact on every CPU.
 //!
 //! The input is copied once, unsigned and with its padding. A window is then a few *runs* of adjacent bytes, which the
-//! product reaches through a table of pointers and reads as whole words. The bytes past a run have no weight.
+//! GEMM reaches through a table of pointers and reads as whole words. The bytes past a run have no weight.
 
 use core::ops::Range;
 
@@ -17,7 +17,7 @@ use sofie_base::{Fault, packing};
 
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::{Finish, LeftOperand};
-use crate::kernels::int8::block::{Int8Block, Target, Weights};
+use crate::kernels::int8::block::{Int8Block, PackedWeights, Target};
 use crate::kernels::int8::{self, Quantized};
 use crate::kernels::walk::Shared;
 use crate::simd::{Context, Kernel, Simd};
@@ -93,7 +93,7 @@ unsafe fn run(
     let parts = conv.filters.div_ceil(share);
     let scratch = cx.scratch::<i32>(room.saturating_mul(cpu.threads()).saturating_add(copy_len(conv)))?;
     let (copy, tables) = scratch.split_at_mut(copy_len(conv));
-    cpu.isa.run(Padding { conv, input, copy: bytemuck::cast_slice_mut(copy) });
+    cpu.isa.run(PaddedCopy { conv, input, copy: bytemuck::cast_slice_mut(copy) });
     let (copy, tables): (&[u8], _) = (bytemuck::cast_slice(copy), Shared(tables.as_mut_ptr()));
     cpu.parallel(pixels.div_ceil(height) * parts, &move |worker, task| {
         let (first, column) = (task / parts * height, task % parts * share);
@@ -108,7 +108,7 @@ unsafe fn run(
         for (group, matrix) in
             packed.chunks(packing::int8::packed_len(terms, conv.filters)).take(conv.groups).enumerate()
         {
-            let Some(weights) = Weights::packed(matrix, terms, conv.filters) else { return };
+            let Some(weights) = PackedWeights::packed(matrix, terms, conv.filters) else { return };
             let (filter, offset) = (group * conv.filters + column, group * conv.channels);
             if !weights.zeros.is_null() {
                 cpu.isa.run(RowSums { copy, pointers, offset, len: runs.words() * GROUP, row_sums });
@@ -128,7 +128,8 @@ unsafe fn run(
                 y: output.0.at(first * width + filter),
                 y_stride: width,
             };
-            // SAFETY: the operands fit the layer, every run is in the copy, and these pixels and filters are this task's.
+            // SAFETY: the operands fit the layer, every run is in the copy, and these pixels and filters are this
+            // task's.
             unsafe { block.run(cpu.isa) };
         }
     });
@@ -156,18 +157,18 @@ fn point(conv: &Conv, copy: &[u8], pixels: Range<usize>, pointers: &mut [*const 
 }
 
 /// Fills the copy.
-struct Padding<'a> {
+struct PaddedCopy<'a> {
     conv: &'a Conv,
     input: Quantized<'a>,
     copy: &'a mut [u8],
 }
 
-impl Kernel for Padding<'_> {
+impl Kernel for PaddedCopy<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, _: S) {
-        let Padding { conv, input, copy } = self;
+        let PaddedCopy { conv, input, copy } = self;
         let ([depth, height, width], [slices, lines, places]) = (conv.axes, extent(conv));
         let (step, skipped) = (conv.channels * conv.groups, (-width.pad).max(0) as usize);
         let indent = places.min(width.pad.max(0) as usize);

@@ -52,7 +52,7 @@ impl Operands {
     /// The layer has these channels, and `count <= S::LANES`.
     #[inline(always)]
     pub unsafe fn bias<S: Simd>(&self, s: S, channel: usize, count: usize) -> S::F32 {
-        // SAFETY: the caller vouches for the channels.
+        // SAFETY: `Operands::checked` has seen a bias for every channel of the layer.
         if self.finish.bias.is_null() { s.zero() } else { unsafe { read(s, self.finish.bias.add(channel), count) } }
     }
 
@@ -103,7 +103,7 @@ pub(crate) fn clamped(x: f32, [low, high]: [f32; 2]) -> f32 {
 /// As for [`Simd::read_part`].
 #[inline(always)]
 pub(crate) unsafe fn read<S: Simd>(s: S, from: *const f32, count: usize) -> S::F32 {
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: `count` floats are readable, and a whole vector is read only if that is `count`.
     unsafe { if S::LANES < 16 && count == S::LANES { s.read(from) } else { s.read_part(from, count) } }
 }
 
@@ -111,7 +111,7 @@ pub(crate) unsafe fn read<S: Simd>(s: S, from: *const f32, count: usize) -> S::F
 /// As for [`Simd::write_part`].
 #[inline(always)]
 pub(crate) unsafe fn write<S: Simd>(s: S, to: *mut f32, count: usize, x: S::F32) {
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: `count` floats are writable, and a whole vector is written only if that is `count`.
     unsafe { if S::LANES < 16 && count == S::LANES { s.write(to, x) } else { s.write_part(to, count, x) } }
 }
 

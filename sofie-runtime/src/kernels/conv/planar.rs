@@ -37,7 +37,7 @@ pub fn run(
         boxes.lines(conv, piece, input, |position, count, from| {
             split_channels(from, [count, conv.channels, conv.channels * conv.groups], &mut planes[position..], plane);
         });
-        let staged = Staged { conv, operands, piece, extent: boxes.extent, offsets, planes };
+        let staged = StagedPlanes { conv, operands, piece, extent: boxes.extent, offsets, planes };
         match conv.filters {
             1 => cpu.isa.run(Slices::<1, 8>(staged, sums)),
             2 => cpu.isa.run(Slices::<2, 5>(staged, sums)),
@@ -71,7 +71,7 @@ fn split_channels(from: &[f32], [count, channels, stride]: [usize; 3], to: &mut 
 }
 
 /// A box whose inputs are in `planes`.
-struct Staged<'a> {
+struct StagedPlanes<'a> {
     conv: &'a Conv,
     operands: &'a Operands,
     piece: &'a Piece,
@@ -81,7 +81,7 @@ struct Staged<'a> {
 }
 
 /// A box in tiles of `M` filters by `V` vectors, with room for the sums of one slice.
-struct Slices<'a, const M: usize, const V: usize>(Staged<'a>, &'a mut [f32]);
+struct Slices<'a, const M: usize, const V: usize>(StagedPlanes<'a>, &'a mut [f32]);
 
 impl<const M: usize, const V: usize> Kernel for Slices<'_, M, V> {
     type Output = ();
@@ -89,13 +89,13 @@ impl<const M: usize, const V: usize> Kernel for Slices<'_, M, V> {
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) {
-        let Slices(staged @ Staged { conv, operands, piece, extent, offsets, planes }, sums) = self;
+        let Slices(staged @ StagedPlanes { conv, operands, piece, extent, offsets, planes }, sums) = self;
         let weights = group_panels(conv, operands.weights, piece.group).first;
         let ([depth, height, width], sums_len) = (piece.size, sums.len() / M);
         for z in 0..depth {
             let slice = planes[z * conv.axes[0].stride * extent[1] * extent[2]..].as_ptr();
             for position in (0..(height - 1) * extent[2] + width).step_by(V * S::LANES) {
-                // Eight filters by three vectors need 32 registers, so with fewer they take two turns.
+                // Eight filters by three vectors need 32 registers, so with fewer they take two passes.
                 let at_once = const { if S::REGISTERS < 32 && M > 4 { 4 } else { M } };
                 for first in (0..M).step_by(at_once) {
                     let mut tile = [[s.zero(); V]; M];
@@ -128,7 +128,7 @@ impl<const M: usize, const V: usize> Kernel for Slices<'_, M, V> {
     }
 }
 
-impl Staged<'_> {
+impl StagedPlanes<'_> {
     /// Finishes one line of the box, whose filters are `stride` apart in `sums`, and writes it channels-last.
     #[inline(always)]
     fn emit<const M: usize>(&self, [z, y]: [usize; 2], sums: &[f32], stride: usize) {

@@ -37,15 +37,16 @@ impl<'a> Stage<'a> {
         if self.epilogue.fits(n, len) { Ok(()) } else { Err(gemm::misfit([len, k, n])) }
     }
 
-    /// Computes `rows` of the product whose whole operand and result start at `from` and `to`.
+    /// Computes `rows` of the GEMM whose whole operand and result start at `from` and `to`.
     ///
     /// # Safety
     /// The stage has been checked for these sizes, and these rows are readable and writable.
     unsafe fn multiply(&self, isa: Isa, [k, n]: [usize; 2], rows: Range<usize>, from: *const f32, to: *mut f32) {
         let (sizes, b) = ([rows.end, k, n], Panels::packed(self.packed.as_ptr(), k, n));
-        let product = Gemm { sizes, first: from, stride: k as isize, b, epilogue: self.epilogue, y: to, y_stride: n };
-        // SAFETY: the caller vouches for the operands.
-        unsafe { product.part(isa, rows, 0..n) };
+        let layer = Gemm { sizes, first: from, stride: k as isize, b, epilogue: self.epilogue, y: to, y_stride: n };
+        // SAFETY: `Stage::check` has seen the weights and the epilogue for `k` and `n`, and only `rows` of the operand
+        // and of the result are touched.
+        unsafe { layer.part(isa, rows, 0..n) };
     }
 }
 
@@ -104,7 +105,7 @@ pub fn run(
             let band = Conv { batch: 1, axes, ..*conv };
             let operands = Operands { input: source, output: after.as_mut_ptr(), ..*all };
             let pixel = (image * height.output + y) * width.output;
-            // SAFETY: `source` and `after` hold the band's input and output, and its pixels are this task's. The product
+            // SAFETY: `source` and `after` hold the band's input and output, and its pixels are this task's. The GEMM
             // reads only the band's rows of an operand that would start `pixel` rows earlier.
             unsafe {
                 depthwise::part(cpu.isa, &band, &operands, 0..depthwise::runs(&band));

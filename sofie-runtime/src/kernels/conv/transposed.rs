@@ -11,7 +11,7 @@ use sofie_base::packing::conv::indirect::most_pixels;
 use sofie_base::packing::conv::transposed::{largest_phase, packed_len, phase, scratch_len};
 use sofie_base::packing::gemm::{TILE_ROWS, even_share};
 
-use super::indirect::{Table, Target};
+use super::indirect::{Destination, Table};
 use super::memory::{Operands, group_panels, spread};
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::Finish;
@@ -44,7 +44,7 @@ pub fn run(
         let table = Table::new(&phase, operands.input, pixels.clone(), scratch);
         for group in 0..conv.groups {
             let finish = Finish::new(&Epilogue { bias: epilogue.bias, ..Epilogue::NONE }, group * conv.filters, 0);
-            let target = Target { y: sums.as_mut_ptr(), stride, columns: conv.filters, finish };
+            let target = Destination { y: sums.as_mut_ptr(), stride, columns: conv.filters, finish };
             let weights = group_panels(conv, operands.weights, group).at(row, 0);
             // SAFETY: the phase reads the layer's input and its own rows of the weights, and `sums` holds a block.
             unsafe { table.multiply(cpu.isa, group, weights, target) };

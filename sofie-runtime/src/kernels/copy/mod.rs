@@ -75,7 +75,7 @@ macro_rules! instances {
     ($($name:ident: $word:ty),*) => {$(
         #[inline(never)]
         unsafe fn $name(cpu: Cpu, job: &Job) {
-            // SAFETY: the caller's promise is the same.
+            // SAFETY: `copy` makes each side from a slice of its own, and picks a word that divides the element.
             unsafe { copy_words::<$word>(cpu, job) }
         }
     )*};
@@ -110,12 +110,14 @@ impl Axes {
     /// Whether each axis of the destination steps over all the later ones, so that no word is written twice.
     fn writes_once(&self) -> bool {
         let mut span = 0;
-        (0..self.rank).rev().all(|axis| {
+        for axis in (0..self.rank).rev() {
             let stride = self.to[axis].unsigned_abs();
-            let clear = stride > span;
+            if stride <= span {
+                return false;
+            }
             span += stride * (self.shape[axis] - 1);
-            clear
-        })
+        }
+        true
     }
 
     /// Moves `axis` to `place`, which is not before it.

@@ -18,7 +18,7 @@ pub(super) unsafe fn copy<W: Pod>(isa: Isa, plane: &Plane<W>) {
         // SAFETY: either instruction set includes AVX, and the sizes are checked.
         return unsafe { avx::copy(plane) };
     }
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: `copy_singly` takes any strides, and the plane's words are valid on both sides.
     unsafe { plane.copy_singly() }
 }
 
@@ -101,7 +101,7 @@ mod avx {
     #[inline]
     #[target_feature(enable = "avx")]
     unsafe fn four_rows(from: *const f32, from_step: isize, to: *mut f32, to_step: isize) {
-        // SAFETY: the caller vouches for 8 columns of 4 words, and for 4 rows of 8.
+        // SAFETY: `copy` passes half a square of the plane: 8 columns of 4 words at `from`, and 4 rows of 8 at `to`.
         unsafe {
             let pair = |i: isize| _mm256_loadu2_m128(from.offset((i + 4) * from_step), from.offset(i * from_step));
             let (a, b, c, d) = (pair(0), pair(1), pair(2), pair(3));

@@ -1,4 +1,4 @@
-//! Stacks of products whose operands both arrive at run time, with any strides.
+//! Batched matmuls whose operands both arrive at run time, with any strides.
 
 use core::ops::Range;
 
@@ -38,14 +38,14 @@ pub fn matmul(
     let room = matmul_scratch([if copied { m } else { 0 }, k, if packed { n } else { 0 }]);
     let stack = Stack { batch, sizes, a, b, epilogue, route, copied, y: Shared(y.as_mut_ptr()) };
 
-    // Threads share out whole products if there are enough of them, and otherwise the parts of each.
+    // Threads share out whole matmuls if there are enough of them, and otherwise the parts of each.
     let cpu = cx.cpu.for_work((count * m * n).saturating_mul(k));
     let alone = Cpu::new(cpu.isa, 1);
     let (outer, inner) = if count >= 2 * cpu.threads() { (cpu, alone) } else { (alone, cx.cpu) };
     let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(outer.threads()))?.as_mut_ptr());
     let share = count.div_ceil(outer.threads());
     outer.parallel(count.div_ceil(share), &|worker, task| {
-        // SAFETY: the operands are checked, each worker has its own room, and each task its own products.
+        // SAFETY: the operands are checked, each worker has its own room, and each task its own matmuls.
         unsafe {
             let room = core::slice::from_raw_parts_mut(scratch.get().add(worker * room), room);
             stack.run(inner, task * share..count.min((task + 1) * share), room);
@@ -77,18 +77,19 @@ struct Stack<'a> {
 
 impl Stack<'_> {
     /// # Safety
-    /// The operands cover these products, no other thread touches their results, and `room` is as `matmul` sizes it.
-    unsafe fn run(&self, cpu: Cpu, products: Range<usize>, room: &mut [f32]) {
+    /// The operands cover these matmuls, no other thread touches their results, and `room` is as `matmul` sizes it.
+    unsafe fn run(&self, cpu: Cpu, matmuls: Range<usize>, room: &mut [f32]) {
         let [m, k, n] = self.sizes;
         let (a_strides, b_strides) = (last_two(self.a.strides, 0), last_two(self.b.strides, 0));
         let (panels, rows) = room.split_at_mut(if matches!(self.route, Route::Packed) { packed_len(k, n) } else { 0 });
         let mut packed = core::ptr::null();
-        for index in products {
+        for index in matmuls {
             let (a, b) = (matrix(self.batch, &self.a, index), matrix(self.batch, &self.b, index));
             let residual = self.epilogue.residual.map(|all| &all[index * m * n..]);
-            // SAFETY: the caller vouches for the operands and the room.
+            // SAFETY: `count` has checked both operands at every index of the batch, `matmul` has sized the room for
+            // the copy of A and the panels of B, and this result is written by this task alone.
             unsafe {
-                let mut product = Gemm {
+                let mut gemm = Gemm {
                     sizes: self.sizes,
                     first: a,
                     stride: a_strides[0],
@@ -99,22 +100,23 @@ impl Stack<'_> {
                 };
                 if self.copied {
                     copy_rows(cpu.isa, [m, k], a, a_strides, rows.as_mut_ptr());
-                    (product.first, product.stride) = (rows.as_ptr(), k as isize);
+                    (gemm.first, gemm.stride) = (rows.as_ptr(), k as isize);
                 }
                 match self.route {
                     Route::Dots => {
-                        Dots { product: &product, column_stride: b_strides[1], rows: 0..m, columns: 0..n }.run(cpu.isa);
+                        Dots { gemm: &gemm, column_stride: b_strides[1], rows: 0..m, columns: 0..n }.run(cpu.isa);
                         continue;
                     }
-                    Route::InPlace(step) => product.b.step = step,
+                    Route::InPlace(step) => gemm.b.step = step,
                     Route::Packed => {
-                        if core::mem::replace(&mut packed, b) != b {
+                        if packed != b {
                             pack_from(cpu.isa, [k, n], b, b_strides, panels);
+                            packed = b;
                         }
-                        product.b = Panels::packed(panels.as_ptr(), k, n);
+                        gemm.b = Panels::packed(panels.as_ptr(), k, n);
                     }
                 }
-                product.run(cpu);
+                gemm.run(cpu);
             }
         }
     }
@@ -132,7 +134,7 @@ pub fn matmul_f64(
     let ([a_down, a_across], [b_down, b_across]) = (last_two(a.strides, 0), last_two(b.strides, 0));
     for (index, y) in y.chunks_exact_mut(m * n).take(count).enumerate() {
         let (a, b) = (matrix(batch, &a, index), matrix(batch, &b, index));
-        // `matrixmultiply` allocates to pack its operands, which only a large product repays.
+        // `matrixmultiply` allocates to pack its operands, which only a large GEMM repays.
         #[cfg(feature = "alloc")]
         if m.min(n) > 1 && (m * n).saturating_mul(k) >= 1 << 15 {
             let (y, down) = (y.as_mut_ptr(), n as isize);
@@ -153,7 +155,7 @@ pub fn matmul_f64(
     Ok(())
 }
 
-/// Checks the operands, and counts the products. `None` if the result is empty.
+/// Checks the operands, and counts the matmuls. `None` if the result is empty.
 fn count<T>(
     batch: &[usize],
     sizes @ [m, k, n]: [usize; 3],

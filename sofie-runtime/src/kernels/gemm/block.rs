@@ -1,9 +1,9 @@
-//! The micro-kernel's interface: one block of a product, described by raw pointers.
+//! The micro-kernel's interface: one block of a GEMM, described by raw pointers.
 //!
 //! The caller chooses blocks that suit the caches and the threads. [`GemmBlock::run`] cuts a block into register tiles:
 //! strip by strip of columns, and down the rows within a strip. So a strip of B is reused from the nearest cache, and
 //! the block's rows of A should fit in the second level. Every element is summed in the order of `k` whatever the
-//! tile, and accumulating resumes that sum, so the way a product is cut into blocks never changes a bit of it.
+//! tile, and accumulating resumes that sum, so the way a GEMM is cut into blocks never changes a bit of it.
 
 use core::ptr;
 
@@ -87,7 +87,7 @@ pub(crate) struct GemmBlock {
 }
 
 impl GemmBlock {
-    /// Asks for some cache lines of the result and of the residual, from element `offset` on.
+    /// Prefetches some cache lines of the result and of the residual, from element `offset` on.
     #[inline(always)]
     pub(super) fn prefetch_row(&self, offset: usize, lines: usize) {
         (0..lines).for_each(|line| tile::prefetch(self.y.wrapping_add(offset + line * PANEL)));
@@ -101,6 +101,6 @@ impl GemmBlock {
     /// very same elements of `residual`, and no other thread touches them meanwhile.
     #[inline(never)]
     pub unsafe fn run(&self, isa: Isa) {
-        isa.run(tile::Cut(self));
+        isa.run(tile::BlockLoop(self));
     }
 }

@@ -1,4 +1,4 @@
-//! A whole product with packed weights, cut into blocks for the caches and into tasks for the threads.
+//! A whole GEMM with packed weights, cut into blocks for the caches and into tasks for the threads.
 
 use core::ops::Range;
 
@@ -69,9 +69,9 @@ fn checked(
         (first, stride) = (copy.as_ptr(), k as isize);
     }
     let b = Panels::packed(packed.as_ptr(), k, n);
-    let product = Gemm { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
+    let gemm = Gemm { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
     // SAFETY: every operand was checked above, and `y` is borrowed exclusively.
-    share_out(cpu, [m, k, n], &|_, rows, columns| unsafe { product.blocks(cpu.isa, rows, columns, onto) });
+    share_out(cpu, [m, k, n], &|_, rows, columns| unsafe { gemm.blocks(cpu.isa, rows, columns, onto) });
     Ok(())
 }
 
@@ -82,11 +82,11 @@ fn checked(
 pub(crate) unsafe fn copy_rows(isa: Isa, size: [usize; 2], from: *const f32, from_strides: [isize; 2], to: *mut f32) {
     let plane =
         Plane::<u32> { size, from: from.cast(), from_strides, to: to.cast(), to_strides: [size[1] as isize, 1] };
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: the plane is the matrix at `from` on one side, and as many dense floats at `to` on the other.
     unsafe { plane.copy(isa) }
 }
 
-/// A product of any size, whose row `r` of A is at `first + r * stride`. A residual is laid out like `y`.
+/// A GEMM of any size, whose row `r` of A is at `first + r * stride`. A residual is laid out like `y`.
 pub(crate) struct Gemm<'a> {
     pub sizes: [usize; 3],
     pub first: *const f32,
@@ -104,7 +104,7 @@ impl Gemm<'_> {
     /// # Safety
     /// As for [`GemmBlock::run`].
     pub unsafe fn run(&self, cpu: Cpu) {
-        // SAFETY: the caller vouches for the operands, and the parts of `y` are disjoint.
+        // SAFETY: `share_out` gives disjoint ranges inside the result, and the operands cover the whole of it.
         share_out(cpu, self.sizes, &|_, rows, columns| unsafe { self.part(cpu.isa, rows, columns) });
     }
 
@@ -113,7 +113,7 @@ impl Gemm<'_> {
     /// # Safety
     /// As for [`GemmBlock::run`], and the ranges lie inside the result.
     pub unsafe fn part(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>) {
-        // SAFETY: the caller vouches for the operands.
+        // SAFETY: the contract is that of `blocks`, and without `onto` the contents of `y` are not a residual.
         unsafe { self.blocks(isa, rows, columns, false) }
     }
 
@@ -122,7 +122,7 @@ impl Gemm<'_> {
         let k = self.sizes[1];
         if self.sizes[2] == 1 && self.b.step == 1 && k >= Dots::SHORTEST && !onto {
             // SAFETY: the one column of B is `k` adjacent floats.
-            return unsafe { Dots { product: self, column_stride: 0, rows, columns }.run(isa) };
+            return unsafe { Dots { gemm: self, column_stride: 0, rows, columns }.run(isa) };
         }
         // A single tile of rows uses each weight once, so nothing is gained by keeping a strip in the cache.
         let depth = if rows.len() <= TILE_ROWS || onto { k.max(1) } else { even_share(k, DEPTH, 16) };
@@ -136,7 +136,7 @@ impl Gemm<'_> {
             for start in (0..k.max(1)).step_by(depth) {
                 let end = k.min(start + depth);
                 let first = self.first.wrapping_offset((row as isize).wrapping_mul(self.stride)).wrapping_add(start);
-                // Weights are stored in the order of their use, so the next product's follow the last strip.
+                // Weights are stored in the order of their use, so the next GEMM's follow the last strip.
                 let next = match (end < k, rows.end - row > height) {
                     (true, _) => self.b.at(end, columns.start),
                     (false, true) => self.b.at(0, columns.start),
@@ -155,14 +155,14 @@ impl Gemm<'_> {
                     finish: if end == k { finish } else { Finish::NONE },
                     next: next.first,
                 };
-                // SAFETY: the block lies inside the product.
+                // SAFETY: the block lies inside the GEMM.
                 unsafe { block.run(isa) };
             }
         }
     }
 }
 
-/// Cuts the result of a product among as many threads as it repays, and calls `part(worker, rows, columns)` for each
+/// Cuts the result of a GEMM among as many threads as it repays, and calls `part(worker, rows, columns)` for each
 /// piece. `columns` starts at a multiple of [`STRIP`].
 #[inline]
 pub(crate) fn share_out(cpu: Cpu, [m, k, n]: [usize; 3], part: &(dyn Fn(usize, Range<usize>, Range<usize>) + Sync)) {

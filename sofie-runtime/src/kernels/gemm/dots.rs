@@ -1,13 +1,13 @@
-//! Products as dot products, for a B whose columns are adjacent floats and that is used too little to be packed.
+//! GEMM as dot products, for a B whose columns are adjacent floats and that is used too little to be packed.
 
 use core::ops::Range;
 
 use super::blocking::Gemm;
 use crate::simd::{Isa, Kernel, Simd};
 
-/// Part of a product whose column `j` of B is at `b.first + j * column_stride`.
+/// Part of a GEMM whose column `j` of B is at `b.first + j * column_stride`.
 pub(super) struct Dots<'a> {
-    pub product: &'a Gemm<'a>,
+    pub gemm: &'a Gemm<'a>,
     pub column_stride: isize,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
@@ -20,27 +20,27 @@ impl Dots<'_> {
     /// # Safety
     /// As for [`Gemm::part`], with B laid out as this type says.
     pub unsafe fn run(self, isa: Isa) {
-        isa.run(Checked(self));
+        isa.run(DotLoop(self));
     }
 }
 
 /// Only [`Dots::run`] makes one.
-struct Checked<'a>(Dots<'a>);
+struct DotLoop<'a>(Dots<'a>);
 
-impl Kernel for Checked<'_> {
+impl Kernel for DotLoop<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Dots { product, column_stride, rows, columns } = self.0;
-        let epilogue = &product.epilogue;
+        let Dots { gemm, column_stride, rows, columns } = self.0;
+        let epilogue = &gemm.epilogue;
         for column in columns {
-            let b = product.b.first.wrapping_offset(column as isize * column_stride);
+            let b = gemm.b.first.wrapping_offset(column as isize * column_stride);
             for row in rows.clone() {
-                let a = product.first.wrapping_offset(row as isize * product.stride);
-                let at = row * product.y_stride + column;
-                // SAFETY: the row and the column lie inside the product.
-                let mut sum = unsafe { dot(s, a, b, product.sizes[1]) };
+                let a = gemm.first.wrapping_offset(row as isize * gemm.stride);
+                let at = row * gemm.y_stride + column;
+                // SAFETY: the row and the column lie inside the GEMM.
+                let mut sum = unsafe { dot(s, a, b, gemm.sizes[1]) };
                 if let Some(bias) = epilogue.bias {
                     sum += bias[column];
                 }
@@ -51,8 +51,8 @@ impl Kernel for Checked<'_> {
                     sum = if low > sum { low } else { sum };
                     sum = if high < sum { high } else { sum };
                 }
-                // SAFETY: as above.
-                unsafe { product.y.add(at).write(sum) };
+                // SAFETY: the row and the column lie inside the result, and no other thread has them.
+                unsafe { gemm.y.add(at).write(sum) };
             }
         }
     }

@@ -1,6 +1,6 @@
-//! What is done to a product while it is still in registers.
+//! What is done to the result of a GEMM while it is still in registers.
 
-/// `clamp(product + bias + residual)`, each part optional.
+/// `clamp(sum + bias + residual)`, each part optional.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a> {
     /// One value for each column.
@@ -12,7 +12,7 @@ pub struct Epilogue<'a> {
 }
 
 impl<'a> Epilogue<'a> {
-    /// Leaves the product as it is.
+    /// Leaves the result as it is.
     pub const NONE: Self = Self { bias: None, residual: None, clamp: None };
 
     #[inline]

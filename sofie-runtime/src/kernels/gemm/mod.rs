@@ -1,4 +1,4 @@
-//! Matrix products whose right operand is packed in panels, and the micro-kernel that other kernels share.
+//! GEMM whose right operand is packed in panels, and the micro-kernel that other kernels share.
 
 mod batched;
 pub(crate) mod block;
@@ -20,5 +20,5 @@ use sofie_base::Fault;
 /// The generator sizes every operand, so this means that the generated code or its weights were changed.
 #[cold]
 pub(crate) fn misfit([m, k, n]: [usize; 3]) -> Fault {
-    Fault::new("an operand does not fit a product of {} × {} by {} × {}", &[m, k, k, n].map(|size| size as i64))
+    Fault::new("an operand does not fit a matmul of {} × {} by {} × {}", &[m, k, k, n].map(|size| size as i64))
 }

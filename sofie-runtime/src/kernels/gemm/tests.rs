@@ -1,4 +1,4 @@
-//! Products against a naive sum. The operands are small integers, so every order of summing is exact.
+//! GEMM against a naive sum. The operands are small integers, so every order of summing is exact.
 
 use std::vec;
 use std::vec::Vec;
@@ -36,13 +36,13 @@ fn transposed(rows: usize, columns: usize, x: &[f32]) -> Vec<f32> {
     (0..x.len()).map(|at| x[at % rows * columns + at / rows]).collect()
 }
 
-fn product(cpu: Cpu, sizes: [usize; 3], a: Strided<f32>, b: &[f32], epilogue: Epilogue) -> Result<Vec<f32>, Fault> {
+fn multiplied(cpu: Cpu, sizes: [usize; 3], a: Strided<f32>, b: &[f32], epilogue: Epilogue) -> Result<Vec<f32>, Fault> {
     let mut y = vec![f32::NAN; sizes[0] * sizes[2]];
     gemm(&mut Context::new(cpu, &mut Buffer::default()), sizes, a, b, epilogue, &mut y).map(|()| y)
 }
 
 #[test]
-fn every_tile_and_block_matches_the_naive_product() {
+fn every_tile_and_block_matches_the_naive_matmul() {
     let ragged = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 17]
         .into_iter()
         .flat_map(|m| [0, 1, 2, 3, 8, 13, 16, 24, 35, 50, 64, 147].map(|n| [m, (m + n) % 11, n]));
@@ -54,7 +54,7 @@ fn every_tile_and_block_matches_the_naive_product() {
         let finished: Vec<_> = (0..m * n).map(|i| (plain[i] + bias[i % n] + residual[i]).clamp(-9.0, 20.0)).collect();
         let (strides, b) = ([k as isize, 1], packed(k, n, &b));
         for isa in Isa::available() {
-            let run = |epilogue| product(Cpu::new(isa, 3), [m, k, n], Strided::new(&a, 0, &strides), &b, epilogue);
+            let run = |epilogue| multiplied(Cpu::new(isa, 3), [m, k, n], Strided::new(&a, 0, &strides), &b, epilogue);
             assert_eq!(run(Epilogue::NONE).unwrap(), plain, "{isa:?} {m} {k} {n}");
             let epilogue = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-9.0, 20.0);
             assert_eq!(run(epilogue).unwrap(), finished, "{isa:?} {m} {k} {n}");
@@ -71,7 +71,7 @@ proptest! {
 
     /// Infinities and NaN must reach just the elements that the naive sum takes them to.
     #[test]
-    fn any_product_matches_the_naive_one(
+    fn any_matmul_matches_the_naive_one(
         sizes in [0..30usize, 0..70usize, 0..150usize],
         specials in prop::collection::vec((any::<usize>(), any::<bool>(), 0..3usize), 0..3),
     ) {
@@ -87,7 +87,7 @@ proptest! {
         let (expected, panels, strides) = (numbers(&naive(sizes, &a, &b)), packed(k, n, &b), [k as isize, 1]);
         for isa in Isa::available() {
             let (cpu, a, mut y) = (Cpu::new(isa, 2), Strided::new(&a, 0, &strides), vec![0.5; m * n]);
-            prop_assert_eq!(&numbers(&product(cpu, sizes, a, &panels, Epilogue::NONE).unwrap()), &expected, "{:?}", isa);
+            prop_assert_eq!(&numbers(&multiplied(cpu, sizes, a, &panels, Epilogue::NONE).unwrap()), &expected, "{:?}", isa);
             let (mut buffer, strides) = (Buffer::default(), [n as isize, 1]);
             let cx = &mut Context::new(cpu, &mut buffer);
             matmul(cx, &[], sizes, a, Strided::new(&b, 0, &strides), Epilogue::NONE, &mut y).unwrap();
@@ -100,14 +100,14 @@ proptest! {
 }
 
 #[test]
-fn transposed_operands_give_the_same_product() {
+fn transposed_operands_give_the_same_result() {
     let [m, k, n] = [7, 21, 19];
     let (a, b) = (integers(m * k, 1), integers(k * n, 2));
     let mut panels = vec![f32::NAN; packed_len(k, n)];
     pack(k, n, Strided::new(&transposed(k, n, &b), 0, &[1, k as isize]), &mut panels);
     let (columns, strides) = (transposed(m, k, &a), [1, m as isize]);
     let cpu = Cpu::new(Isa::Portable, 1);
-    let y = product(cpu, [m, k, n], Strided::new(&columns, 0, &strides), &panels, Epilogue::NONE);
+    let y = multiplied(cpu, [m, k, n], Strided::new(&columns, 0, &strides), &panels, Epilogue::NONE);
     assert_eq!(y.unwrap(), naive([m, k, n], &a, &b));
 }
 
@@ -115,7 +115,7 @@ fn transposed_operands_give_the_same_product() {
 fn nan_survives_the_clamp() {
     for isa in Isa::available() {
         let a = Strided::new(&[f32::NAN, -1.0], 0, &[1, 1]);
-        let y = product(Cpu::new(isa, 1), [2, 1, 1], a, &packed(1, 1, &[1.0]), Epilogue::NONE.relu()).unwrap();
+        let y = multiplied(Cpu::new(isa, 1), [2, 1, 1], a, &packed(1, 1, &[1.0]), Epilogue::NONE.relu()).unwrap();
         assert!(y[0].is_nan() && y[1] == 0.0, "{isa:?} {y:?}");
     }
 }
@@ -124,11 +124,11 @@ fn nan_survives_the_clamp() {
 fn short_operands_are_refused() {
     let (cpu, data) = (Cpu::new(Isa::Portable, 1), [0.0; 64]);
     let a = Strided::new(&data, 0, &[4, 1]);
-    assert!(product(cpu, [2, 4, 16], a, &data, Epilogue::NONE).is_ok());
-    assert!(product(cpu, [17, 4, 16], a, &data, Epilogue::NONE).is_err());
-    assert!(product(cpu, [2, 4, 17], a, &data, Epilogue::NONE).is_err());
-    assert!(product(cpu, [2, 4, 16], a, &data, Epilogue::NONE.bias(&data[..15])).is_err());
-    assert!(product(cpu, [2, 4, 16], a, &data, Epilogue::NONE.residual(&data[..31])).is_err());
+    assert!(multiplied(cpu, [2, 4, 16], a, &data, Epilogue::NONE).is_ok());
+    assert!(multiplied(cpu, [17, 4, 16], a, &data, Epilogue::NONE).is_err());
+    assert!(multiplied(cpu, [2, 4, 17], a, &data, Epilogue::NONE).is_err());
+    assert!(multiplied(cpu, [2, 4, 16], a, &data, Epilogue::NONE.bias(&data[..15])).is_err());
+    assert!(multiplied(cpu, [2, 4, 16], a, &data, Epilogue::NONE.residual(&data[..31])).is_err());
 }
 
 #[test]

@@ -5,10 +5,10 @@ use sofie_base::packing::gemm::{PANEL, STRIP, TILE_ROWS};
 use super::block::{Finish, GemmBlock, LeftOperand};
 use crate::simd::{Kernel, Simd};
 
-/// Steps of `k` in one turn of the inner loop, which has one prefetch for each panel.
+/// Steps of `k` in one iteration of the inner loop, which has one prefetch for each panel.
 const UNROLL: usize = 4;
 
-/// Asks for the cache line at `address`, which may be any address.
+/// Prefetches the cache line at `address`, which may be any address.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
@@ -34,9 +34,9 @@ pub(crate) fn opaque<T>(pointer: *const T) -> *const T {
 }
 
 /// Cuts a block into strips of columns, and each strip into runs of equal tiles.
-pub(super) struct Cut<'a>(pub &'a GemmBlock);
+pub(super) struct BlockLoop<'a>(pub &'a GemmBlock);
 
-impl Kernel for Cut<'_> {
+impl Kernel for BlockLoop<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -54,13 +54,13 @@ impl Kernel for Cut<'_> {
         if block.rows == 1 {
             run.columns = 8 * S::LANES;
             while block.columns - run.column >= run.columns {
-                s.call(Tiles::<1, 8>(&run));
+                s.call(GemmTiles::<1, 8>(&run));
                 run.column += run.columns;
             }
         } else if S::REGISTERS < 32 && block.rows == 2 {
             run.columns = 4 * S::LANES;
             while block.columns - run.column >= run.columns {
-                s.call(Tiles::<2, 4>(&run));
+                s.call(GemmTiles::<2, 4>(&run));
                 run.column += run.columns;
             }
         }
@@ -104,7 +104,7 @@ struct TileStack<'a> {
     tiles: usize,
     column: usize,
     columns: usize,
-    /// What to prefetch, and how many bytes further on in each turn of the inner loop.
+    /// What to prefetch, and how many bytes further on in each iteration of the inner loop.
     ahead: *const u8,
     pace: usize,
     /// Whether to prefetch the result and the residual too.
@@ -128,21 +128,21 @@ impl TileStack<'_> {
     fn with_vectors<S: Simd, const R: usize>(&self, s: S) {
         let vectors = self.columns.div_ceil(S::LANES);
         if const { S::REGISTERS >= 32 } && vectors == 4 {
-            s.call(Tiles::<R, 4>(self))
+            s.call(GemmTiles::<R, 4>(self))
         } else if const { S::REGISTERS >= 32 } && vectors == 3 {
-            s.call(Tiles::<R, 3>(self))
+            s.call(GemmTiles::<R, 3>(self))
         } else if vectors == 2 {
-            s.call(Tiles::<R, 2>(self))
+            s.call(GemmTiles::<R, 2>(self))
         } else {
-            s.call(Tiles::<R, 1>(self))
+            s.call(GemmTiles::<R, 1>(self))
         }
     }
 }
 
 /// A run of tiles of `R` rows and `V` vectors, of which only the last may be partly outside the block.
-struct Tiles<'a, const R: usize, const V: usize>(&'a TileStack<'a>);
+struct GemmTiles<'a, const R: usize, const V: usize>(&'a TileStack<'a>);
 
-impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
+impl<const R: usize, const V: usize> Kernel for GemmTiles<'_, R, V> {
     type Output = ();
 
     #[inline(always)]
@@ -158,12 +158,14 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
             let row = run.row + tile * R;
             let offset = row * block.y_stride + run.column;
             let mut sums = Sums::<S, R, V>([[s.zero(); V]; R]);
-            // SAFETY: the tile lies inside the block, for which the caller of `GemmBlock::run` vouches.
+            // SAFETY: `BlockLoop` makes only tiles inside the block, whose elements the contract of `GemmBlock::run`
+            // makes valid.
             unsafe {
                 if block.accumulate {
                     sums.add::<true>(s, block.y.add(offset), block.y_stride, last);
                 }
-                // The lines of the next tile's result are asked for a row at a time, between the first steps of this one.
+                // The lines of the next tile's result are prefetched a row at a time, between the first steps of this
+                // one.
                 let (mut b, mut asked) = (strip, if run.streams { 0 } else { R });
                 for tap in 0..block.taps {
                     let a = starts::<f32, R>(block.a, row, tap);
@@ -207,7 +209,7 @@ impl<const R: usize, const V: usize> Kernel for Tiles<'_, R, V> {
 pub(crate) unsafe fn starts<T, const R: usize>(a: LeftOperand<T>, row: usize, tap: usize) -> [*const T; R] {
     let mut starts = [core::ptr::null(); R];
     for (r, start) in starts.iter_mut().enumerate() {
-        // SAFETY: the caller vouches for the tables.
+        // SAFETY: rows `row..row + R` and `tap` have entries in the tables, and no element of A is read.
         *start = unsafe {
             match a {
                 LeftOperand::Strided { first, stride } => {
@@ -239,11 +241,11 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
     pub unsafe fn step(&mut self, s: S, a: &[*const f32; R], i: usize, b: *const f32, panel: usize) {
         let mut weights = [s.zero(); V];
         for v in 0..V {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: the row of panels at `b` has `V` whole vectors, since panels are padded.
             weights[v] = unsafe { s.read(b.add(v * S::LANES / PANEL * panel + v * S::LANES % PANEL)) };
         }
         for r in 0..R {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: each row of `a` has element `i`.
             let x = s.splat(unsafe { *a[r].add(i) });
             for v in 0..V {
                 self.0[r][v] = s.mul_add(x, weights[v], self.0[r][v]);
@@ -259,7 +261,7 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
     pub unsafe fn outer(&mut self, s: S, a: *const f32, b: *const f32) {
         for r in 0..R {
             for v in 0..V {
-                // SAFETY: the caller vouches for the memory.
+                // SAFETY: `r` is below `R` and `v` below `V`, which are the floats at `a` and the vectors at `b`.
                 self.0[r][v] = unsafe { s.mul_add(s.splat(*a.add(r)), s.read(b.add(v * S::LANES)), self.0[r][v]) };
             }
         }
@@ -288,7 +290,7 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
     pub unsafe fn add<const REPLACE: bool>(&mut self, s: S, from: *const f32, stride: usize, last: usize) {
         for r in 0..R {
             for v in 0..V {
-                // SAFETY: the caller vouches for the memory.
+                // SAFETY: the vector is in the tile at `from`, and only `last` lanes of a row's last vector are read.
                 let x = unsafe {
                     let from = from.add(r * stride + v * S::LANES);
                     if v + 1 < V || last == S::LANES { s.read(from) } else { s.read_part(from, last) }
@@ -304,7 +306,7 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
     /// The tile's part of the bias and of the residual is readable.
     #[inline(always)]
     pub unsafe fn finish(&mut self, s: S, finish: &Finish, [column, offset]: [usize; 2], stride: usize, last: usize) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: an operand that is not null has the tile's columns, and the residual has its rows `stride` apart.
         unsafe {
             if !finish.bias.is_null() {
                 self.add::<false>(s, finish.bias.add(column), 0, last);
@@ -334,7 +336,7 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
     pub unsafe fn write(&self, s: S, to: *mut f32, stride: usize, last: usize) {
         for r in 0..R {
             for v in 0..V {
-                // SAFETY: the caller vouches for the memory.
+                // SAFETY: the vector is in the tile at `to`, and only `last` lanes of a row's last vector are written.
                 unsafe {
                     let (to, x) = (to.add(r * stride + v * S::LANES), self.0[r][v]);
                     if v + 1 < V || last == S::LANES { s.write(to, x) } else { s.write_part(to, last, x) }

@@ -1,4 +1,4 @@
-//! The integer micro-kernel's interface: one block of a product, described by raw pointers.
+//! The int8 micro-kernel's interface: one block of a GEMM, described by raw pointers.
 //!
 //! It is cut into tiles as the [block of floats](crate::kernels::gemm::block) is, but always spans the whole of `k`.
 //! The tiles multiply the bytes as they are, and correct for the zero points afterwards:
@@ -13,7 +13,7 @@ use crate::simd::{Isa, low_precision};
 
 /// Where a [packed](sofie_base::packing::int8) B is. Word `[i, j]` is at `first + j / 16 * panel + i * 16 + j % 16`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Weights {
+pub(crate) struct PackedWeights {
     pub first: *const i32,
     pub panel: usize,
     /// `Σ (b - zeros)` of each column.
@@ -23,7 +23,7 @@ pub(crate) struct Weights {
     pub small: bool,
 }
 
-impl Weights {
+impl PackedWeights {
     /// The `k × n` matrix that [`pack`](sofie_base::packing::int8::pack) wrote, or `None` if `packed` is too short.
     #[inline]
     pub fn packed(packed: &[i32], k: usize, n: usize) -> Option<Self> {
@@ -78,7 +78,7 @@ pub(crate) struct Int8Block {
     pub zero: i32,
     /// `Σ a` of each row. It is read only if B has zero points.
     pub row_sums: *const i32,
-    pub b: Weights,
+    pub b: PackedWeights,
     pub scale: f32,
     /// One for each column.
     pub scales: *const f32,
@@ -93,6 +93,6 @@ impl Int8Block {
     /// very same elements of the residual, and no other thread touches them meanwhile.
     #[inline(never)]
     pub unsafe fn run(&self, isa: Isa) {
-        low_precision::run_dots(isa, self.b.small, tile::Cut(self));
+        low_precision::run_dots(isa, self.b.small, tile::Int8BlockLoop(self));
     }
 }

@@ -1,4 +1,4 @@
-//! A whole product of bytes with packed weights, cut into blocks for the caches and into tasks for the threads.
+//! A whole int8 GEMM with packed weights, cut into blocks for the caches and into tasks for the threads.
 
 use core::ops::Range;
 
@@ -6,7 +6,7 @@ use sofie_base::Fault;
 use sofie_base::packing::gemm::{TILE_ROWS, even_share};
 use sofie_base::packing::int8::{Byte, GROUP};
 
-use super::block::{Int8Block, Target, Weights};
+use super::block::{Int8Block, PackedWeights, Target};
 use super::reach;
 use crate::kernels::gemm::block::{Finish, LeftOperand};
 use crate::kernels::gemm::blocking::share_out;
@@ -18,7 +18,7 @@ const ROWS_BUDGET: usize = 200 * 1024;
 /// The most rows in a block.
 const HEIGHT: usize = 132;
 
-/// The left operand of a product, row-major, and its zero point.
+/// The quantised left operand of a GEMM, row-major, and its zero point.
 #[derive(Clone, Copy, Debug)]
 pub struct Quantized<'a> {
     pub(crate) bytes: &'a [u8],
@@ -35,7 +35,7 @@ impl<'a> Quantized<'a> {
     }
 }
 
-/// A factor for the whole product, and one for each of its columns.
+/// A factor for the whole GEMM, and one for each of its columns.
 #[derive(Clone, Copy, Debug)]
 pub struct Scales<'a>(pub f32, pub &'a [f32]);
 
@@ -98,7 +98,7 @@ unsafe fn multiply(
 ) -> Result<(), Fault> {
     let len = m.checked_mul(n).ok_or(Fault::OVERFLOW)?;
     let fits = a.bytes.len() >= m.saturating_mul(k) && room >= len && epilogue.fits(n, len);
-    let b = Weights::packed(packed, k, n).filter(|_| fits && scales.is_none_or(|scales| scales.1.len() >= n));
+    let b = PackedWeights::packed(packed, k, n).filter(|_| fits && scales.is_none_or(|scales| scales.1.len() >= n));
     let b = b.ok_or_else(|| misfit(sizes))?;
     if len == 0 {
         return Ok(());
@@ -119,9 +119,9 @@ unsafe fn multiply(
         *sum = bytes[row * depth * GROUP..][..k].iter().fold(0, |sum, &byte| sum.wrapping_add(byte.into()));
     }
     let scales = scales.unwrap_or(Scales(1.0, &[]));
-    let product = Int8Gemm { depth, n, bytes, zero: a.zero, row_sums, b, scales, epilogue, y };
+    let gemm = Int8Gemm { depth, n, bytes, zero: a.zero, row_sums, b, scales, epilogue, y };
     // SAFETY: every operand was checked above, and the parts of `y` are disjoint.
-    share_out(cpu, [m, depth, n], &|_, rows, columns| unsafe { product.part(cpu.isa, rows, columns) });
+    share_out(cpu, [m, depth, n], &|_, rows, columns| unsafe { gemm.part(cpu.isa, rows, columns) });
     Ok(())
 }
 
@@ -131,7 +131,7 @@ struct Int8Gemm<'a> {
     bytes: &'a [u8],
     zero: i32,
     row_sums: &'a [i32],
-    b: Weights,
+    b: PackedWeights,
     scales: Scales<'a>,
     epilogue: Epilogue<'a>,
     y: Target,
@@ -163,7 +163,7 @@ impl Int8Gemm<'_> {
                 y: self.y.at(offset),
                 y_stride: self.n,
             };
-            // SAFETY: the block lies inside the product.
+            // SAFETY: the block lies inside the GEMM.
             unsafe { block.run(isa) };
         }
     }

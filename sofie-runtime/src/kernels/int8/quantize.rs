@@ -1,4 +1,4 @@
-//! Floats to bytes, with a scale that is given or that is found from their range.
+//! Quantises floats to 8 bits, with parameters that are given or that follow from their range.
 
 use sofie_base::packing::int8::Byte;
 

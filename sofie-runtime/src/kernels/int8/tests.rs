@@ -1,4 +1,4 @@
-//! Products of bytes against a naive sum, by every way of multiplying that the CPU has.
+//! Int8 GEMM against a naive sum, by every way of multiplying that the CPU has.
 
 use std::vec;
 use std::vec::Vec;

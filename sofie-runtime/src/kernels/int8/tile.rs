@@ -1,4 +1,4 @@
-//! The register tiles of an integer [`Int8Block`]. Nothing here is sound unless the block is as [`Int8Block::run`] demands.
+//! The register tiles of an [`Int8Block`]. Nothing here is sound unless the block is as [`Int8Block::run`] demands.
 
 use sofie_base::packing::gemm::PANEL;
 use sofie_base::packing::int8::GROUP;
@@ -8,13 +8,13 @@ use crate::kernels::gemm::tile::{Sums, opaque, prefetch, starts};
 use crate::simd::Simd;
 use crate::simd::low_precision::{LowPrecision, LowPrecisionKernel, Words};
 
-/// Words in one turn of the inner loop, which has one prefetch for each panel.
+/// Words in one iteration of the inner loop, which has one prefetch for each panel.
 const UNROLL: usize = 2;
 
 /// Cuts a block into strips of columns, and each strip into runs of equal tiles.
-pub(super) struct Cut<'a>(pub &'a Int8Block);
+pub(super) struct Int8BlockLoop<'a>(pub &'a Int8Block);
 
-impl LowPrecisionKernel for Cut<'_> {
+impl LowPrecisionKernel for Int8BlockLoop<'_> {
     #[inline(always)]
     fn run<N: LowPrecision>(self, n: N) {
         let (block, lanes) = (self.0, N::Simd::LANES);
@@ -57,7 +57,7 @@ struct Int8Strip<'a> {
     tiles: usize,
     column: usize,
     columns: usize,
-    /// Bytes by which the prefetches move on in each turn of the inner loop.
+    /// Bytes by which the prefetches move on in each iteration of the inner loop.
     pace: usize,
 }
 
@@ -67,16 +67,16 @@ impl Int8Strip<'_> {
     fn advance<N: LowPrecision, const R: usize, const V: usize>(&mut self, n: N) {
         self.tiles = (self.block.rows - self.row) / R;
         if self.tiles > 0 {
-            n.call(Tiles::<R, V>(self));
+            n.call(Int8Tiles::<R, V>(self));
             self.row += self.tiles * R;
         }
     }
 }
 
 /// A run of tiles of `R` rows and `V` vectors, of which only the last may be partly outside the block.
-struct Tiles<'a, const R: usize, const V: usize>(&'a Int8Strip<'a>);
+struct Int8Tiles<'a, const R: usize, const V: usize>(&'a Int8Strip<'a>);
 
-impl<const R: usize, const V: usize> LowPrecisionKernel for Tiles<'_, R, V> {
+impl<const R: usize, const V: usize> LowPrecisionKernel for Int8Tiles<'_, R, V> {
     #[inline(always)]
     fn run<N: LowPrecision>(self, n: N) {
         let (run, block, s, lanes) = (self.0, self.0.block, n.simd(), N::Simd::LANES);
@@ -87,7 +87,8 @@ impl<const R: usize, const V: usize> LowPrecisionKernel for Tiles<'_, R, V> {
         for tile in 0..run.tiles {
             let row = run.row + tile * R;
             let mut sums = Totals::<N, R, V>([[s.splat_int(0); V]; R]);
-            // SAFETY: the tile lies inside the block, for which the caller of `Int8Block::run` vouches.
+            // SAFETY: `strip` makes only tiles inside the block, whose elements the contract of `Int8Block::run` makes
+            // valid.
             unsafe {
                 sums.start(n, block, row, run.column);
                 let mut b = strip;
@@ -121,7 +122,7 @@ struct Totals<N: LowPrecision, const R: usize, const V: usize>([[Words<N>; V]; R
 /// A vector of words is readable at `from`.
 #[inline(always)]
 unsafe fn read_words<S: Simd>(s: S, from: *const i32) -> S::I32 {
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: a vector of words has the size and the alignment of one of floats.
     s.bits(unsafe { s.read(from.cast()) })
 }
 
@@ -156,7 +157,8 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
     #[inline(always)]
     unsafe fn step(&mut self, n: N, a: &[*const u8; R], i: usize, b: *const i32, panel: usize) {
         let (s, lanes) = (n.simd(), N::Simd::LANES);
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: `i` is a word's offset below the block's depth in each row of `a`, and the row of panels at `b` has
+        // `V` whole vectors, since panels are padded.
         unsafe {
             let mut weights = [n.signed(read_words(s, b)); V];
             for v in 1..V {

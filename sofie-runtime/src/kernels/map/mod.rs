@@ -111,7 +111,8 @@ impl<E: Lanes<N>, const N: usize> Kernel for MapLoop<'_, E, N> {
         let mut from = [core::ptr::null::<f32>(); N];
         let mut masks = [0; N];
         let mut x = [s.zero(); N];
-        // SAFETY: the caller of `evaluate` vouches for `width` floats in each row, and `copies` holds `N` vectors.
+        // SAFETY: `drive` has checked that each source has `width` floats in each row, or one that is repeated, and
+        // that the output has them. `copies` holds `N` vectors.
         unsafe {
             for _ in 0..rows {
                 for i in 0..N {

@@ -15,8 +15,8 @@ use crate::simd::{Context, Kernel, Simd};
 
 /// Neighbours that are computed together.
 const PIXELS: usize = 4;
-/// The most neighbours in a stretch of a line, which is the unit that threads share.
-const STRETCH: usize = 256;
+/// The most neighbours in a segment of a line, which is the unit that threads share.
+const SEGMENT: usize = 256;
 
 /// The shape of a pooling. A window may overhang the input and its padding.
 #[derive(Clone, Copy, Debug)]
@@ -82,43 +82,43 @@ fn run<const AVERAGE: bool>(
         finish: Finish::NONE,
     };
     let cpu = cx.cpu.for_work(product([len, depth.kernel, height.kernel, width.kernel, 4]));
-    let stretches = pool.batch * depth.output * height.output * width.output.div_ceil(STRETCH);
-    let share = stretches.div_ceil(wanted_tasks(cpu));
-    cpu.parallel(stretches.div_ceil(share), &|_, task| {
-        let stretches = task * share..stretches.min((task + 1) * share);
-        cpu.isa.run(Stretches::<AVERAGE> { pool, operands, bounds, stretches });
+    let segments = pool.batch * depth.output * height.output * width.output.div_ceil(SEGMENT);
+    let share = segments.div_ceil(wanted_tasks(cpu));
+    cpu.parallel(segments.div_ceil(share), &|_, task| {
+        let segments = task * share..segments.min((task + 1) * share);
+        cpu.isa.run(Segments::<AVERAGE> { pool, operands, bounds, segments });
     });
     Ok(())
 }
 
-/// Some stretches of a pooling whose operands have been checked.
-struct Stretches<'a, const AVERAGE: bool> {
+/// Some segments of a pooling whose operands have been checked.
+struct Segments<'a, const AVERAGE: bool> {
     pool: &'a Pool,
     operands: &'a Operands,
     /// On each axis, the places that count towards a mean.
     bounds: [[isize; 2]; 3],
-    stretches: Range<usize>,
+    segments: Range<usize>,
 }
 
-impl<const AVERAGE: bool> Stretches<'_, AVERAGE> {
+impl<const AVERAGE: bool> Segments<'_, AVERAGE> {
     #[inline(always)]
     fn count(&self, axis: usize, output: usize) -> f32 {
         self.pool.axes[axis].taps_within(output, self.bounds[axis][0], self.bounds[axis][1]).len().max(1) as f32
     }
 }
 
-impl<const AVERAGE: bool> Kernel for Stretches<'_, AVERAGE> {
+impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
     type Output = ();
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) {
         let (Pool { axes: [depth, height, width], channels, .. }, operands) = (*self.pool, *self.operands);
-        for stretch in self.stretches.clone() {
-            let (line, [part]) = unravel(stretch, [width.output.div_ceil(STRETCH)]);
+        for segment in self.segments.clone() {
+            let (line, [part]) = unravel(segment, [width.output.div_ceil(SEGMENT)]);
             let (image, [z, y]) = unravel(line, [depth.output, height.output]);
             let (slices, rows, area) = (depth.taps(z), height.taps(y), self.count(0, z) * self.count(1, y));
-            for x in (part * STRETCH..width.output.min((part + 1) * STRETCH)).step_by(PIXELS) {
+            for x in (part * SEGMENT..width.output.min((part + 1) * SEGMENT)).step_by(PIXELS) {
                 let count = PIXELS.min(width.output - x);
                 let columns = width.taps(x + count - 1).start..width.taps(x).end;
                 for channel in (0..channels).step_by(S::LANES) {
@@ -147,7 +147,7 @@ impl<const AVERAGE: bool> Kernel for Stretches<'_, AVERAGE> {
                                 result = s.div(result, s.splat(area * self.count(2, x + pixel)));
                             }
                             let offset = (line * width.output + x + pixel) * channels + channel;
-                            // SAFETY: the pixel is in this task's stretch.
+                            // SAFETY: the pixel is in this task's segment.
                             unsafe { write(s, operands.output.add(offset), lanes, result) };
                         }
                     }

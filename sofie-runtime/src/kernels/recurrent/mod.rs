@@ -9,9 +9,10 @@ use sofie_base::reference::recurrent::{Activation, Arithmetic, CellLoop, Operand
 
 use super::gemm::Epilogue;
 use super::gemm::block::Panels;
-use super::gemm::blocking::Gemm;
+use super::gemm::blocking::{Gemm, share_out};
 use super::gemm::tile::Sums;
 use super::math;
+use super::walk::Shared;
 use crate::simd::{Context, Cpu, Kernel, MOST_LANES, Simd};
 
 /// Writes `[all steps, last hidden state, last cell state]`. The weights are packed by `gemm::pack`.
@@ -24,7 +25,7 @@ pub fn recurrent(
     operands.check(how.cell, &results, packed_len)?;
     let cpu = cx.cpu;
     let scratch = cx.scratch(recurrent_scratch(operands.sizes[1], operands.sizes[2]))?;
-    cpu.isa.run(Steps { cpu, how, operands, results, scratch });
+    cpu.isa.run(RecurrentLoop { cpu, how, operands, results, scratch });
     Ok(())
 }
 
@@ -39,7 +40,7 @@ pub fn recurrent_f64(
     sofie_base::reference::recurrent::recurrent(how, operands, results, scratch)
 }
 
-struct Steps<'a, 'b> {
+struct RecurrentLoop<'a, 'b> {
     cpu: Cpu,
     how: &'a Recurrence,
     operands: &'a Operands<'a, f32>,
@@ -47,12 +48,12 @@ struct Steps<'a, 'b> {
     scratch: &'a mut [f32],
 }
 
-impl Kernel for Steps<'_, '_> {
+impl Kernel for RecurrentLoop<'_, '_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Steps { cpu, how, operands, results, scratch } = self;
+        let RecurrentLoop { cpu, how, operands, results, scratch } = self;
         // Copies, which the compiler knows that no store changes.
         let (how, operands) = (&{ *how }, &{ *operands });
         if how.activations == how.cell.activations() && how.clip.is_none() {
@@ -117,8 +118,12 @@ impl<S: Simd, const USUAL: bool> Arithmetic for Vectors<S, USUAL> {
     fn matmul(self, step: usize, sizes @ [m, k, n]: [usize; 3], a: &[f32], weights: &[f32], y: &mut [f32]) {
         let (a, y) = (&a[..m * k], &mut y[..m * n]);
         let b = Panels::packed(weights[..packed_len(k, n)].as_ptr(), k, n);
-        if m == 1 && self.cpu.for_work(k * n).threads() == 1 {
-            return self.s.call(OneRow { a, b, y, backwards: step % 2 == 1 });
+        if m == 1 {
+            let (cpu, backwards) = (self.cpu.for_work(k * n), step % 2 == 1);
+            if cpu.threads() == 1 {
+                return self.s.call(Gemv { a, b, y, backwards });
+            }
+            return Gemv { a, b, y, backwards }.run_on_threads(cpu);
         }
         let (first, stride, epilogue) = (a.as_ptr(), k as isize, Epilogue::NONE);
         // SAFETY: each operand has just been cut to its length.
@@ -161,17 +166,31 @@ impl Kernel for Activate<'_> {
     }
 }
 
-/// The product of one row and packed weights, which has as many rows as `a` and as many columns as `y` has elements.
+/// `y = a × b` for the single row `a` and packed weights `b`. It sums in another order than [`Gemm`] does, so it takes
+/// every single row, whatever the number of threads.
 ///
 /// Every other step goes through the weights backwards, and so starts with those that are still in the cache.
-struct OneRow<'a> {
+struct Gemv<'a> {
     a: &'a [f32],
     b: Panels,
     y: &'a mut [f32],
     backwards: bool,
 }
 
-impl OneRow<'_> {
+impl Gemv<'_> {
+    /// Threads take whole strips of columns, so each column is summed in the order that one thread would use.
+    fn run_on_threads(self, cpu: Cpu) {
+        let (a, backwards, sizes) = (self.a, self.backwards, [1, self.a.len(), self.y.len()]);
+        let (Panels { step, panel, .. }, weights) = (self.b, Shared(self.b.first.cast_mut()));
+        let y = Shared(self.y.as_mut_ptr());
+        share_out(cpu, sizes, &|_, _, columns| {
+            let b = Panels { first: weights.get(), step, panel }.at(0, columns.start);
+            // SAFETY: with one row, `share_out` gives each task its own range of the columns of `y`.
+            let y = unsafe { core::slice::from_raw_parts_mut(y.get().add(columns.start), columns.len()) };
+            cpu.isa.run(Gemv { a, b, y, backwards });
+        });
+    }
+
     #[inline(always)]
     fn strips<S: Simd, const V: usize>(mut self, s: S) {
         let (n, width) = (self.y.len(), V * S::LANES);
@@ -191,7 +210,8 @@ impl OneRow<'_> {
         let last = S::LANES.min(self.y.len() - column - (V - 1) * S::LANES);
         // SAFETY: the strip lies inside the weights, whose rows can be read in whole vectors, and inside `y`.
         unsafe {
-            // Four vectors are too few sums to hide the latency of a multiply-add, so even and odd steps have their own.
+            // Four vectors are too few sums to hide the latency of a multiply-add, so even and odd steps have their
+            // own.
             let (mut parts, split) = ([zeros; 2], if V < 8 { self.a.len() / 2 } else { 0 });
             for i in 0..split {
                 parts[0].step(s, &a, 2 * i, b.first.add(2 * i * b.step), b.panel);
@@ -205,7 +225,7 @@ impl OneRow<'_> {
     }
 }
 
-impl Kernel for OneRow<'_> {
+impl Kernel for Gemv<'_> {
     type Output = ();
 
     #[inline(always)]

@@ -91,7 +91,7 @@ impl<const ROWS: bool, const N: usize> Lines<ROWS, N> {
     /// The lines are readable, and not empty.
     #[inline(always)]
     pub unsafe fn firsts<S: Simd>(&self, s: S) -> [S::F32; N] {
-        // SAFETY: the caller vouches for the lines.
+        // SAFETY: the lines are readable and not empty, so each has a first element.
         unsafe {
             if !ROWS {
                 return self.read(s, self.x, 0);
@@ -212,9 +212,9 @@ pub(super) fn apply<O: Operation>(cpu: Cpu, operation: &O, shape: [usize; 3], x:
 /// [`apply`] for the shape `[1, length, 1]`, in a small part of its code.
 #[inline(always)]
 pub(super) fn apply_to_row<O: Operation>(isa: Isa, operation: &O, length: usize, x: Option<&[f32]>, y: &mut [f32]) {
-    struct OneRow<'a, O>(RowLines<'a, O>);
+    struct SingleLine<'a, O>(RowLines<'a, O>);
 
-    impl<O: Operation> Kernel for OneRow<'_, O> {
+    impl<O: Operation> Kernel for SingleLine<'_, O> {
         type Output = ();
 
         #[inline(always)]
@@ -226,7 +226,7 @@ pub(super) fn apply_to_row<O: Operation>(isa: Isa, operation: &O, length: usize,
     let y = y[..length].as_mut_ptr();
     let x = x.map_or(y.cast_const(), |x| x[..length].as_ptr());
     if length > 0 {
-        isa.run(OneRow(RowLines { operation, x, y, size: [1, length] }));
+        isa.run(SingleLine(RowLines { operation, x, y, size: [1, length] }));
     }
 }
 

@@ -12,25 +12,26 @@ use crate::simd::{Cpu, Simd};
 pub fn norm(cpu: Cpu, shape: [usize; 3], norm: Norm, x: Option<&[f32]>, y: &mut [f32]) {
     let covers = |values: Option<&[f32]>| values.is_none_or(|values| values.len() >= shape[1]);
     assert!(covers(norm.scale) && covers(norm.bias), "the scale or the bias is shorter than the axis");
-    lines::apply(cpu, &Checked(norm), shape, x, y);
+    lines::apply(cpu, &CheckedNorm(norm), shape, x, y);
 }
 
 /// A norm whose scale and bias cover the axis.
-struct Checked<'a>(Norm<'a>);
+struct CheckedNorm<'a>(Norm<'a>);
 
-impl Operation for Checked<'_> {
+impl Operation for CheckedNorm<'_> {
     const WORK: usize = 12;
 
     #[inline(always)]
     unsafe fn apply<S: Simd, const ROWS: bool, const N: usize>(&self, s: S, lines: Lines<ROWS, N>) {
         let Norm { centred, epsilon, scale, bias } = self.0;
         let length = lines.length as f32;
-        // SAFETY: the caller vouches for the lines, and `i` stays below `vectors`.
+        // SAFETY: `lines::apply` has cut `x` and `y` to the shape, `norm` has checked the scale and the bias, and `i`
+        // stays below `vectors`.
         unsafe {
             let mut means = [s.zero(); N];
             if centred {
-                // Summing the distances from the first element gives a constant line its exact mean, and so no deviation
-                // for a tiny epsilon to magnify.
+                // Summing the distances from the first element gives a constant line its exact mean, and so no
+                // deviation for a tiny epsilon to magnify.
                 let firsts = lines.firsts(s);
                 means = sums!(s, lines, |i, line, x| s.sub(x, firsts[line]));
                 for line in 0..N {

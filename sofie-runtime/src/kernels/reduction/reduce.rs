@@ -20,7 +20,7 @@ const CHAINS: usize = 4;
 const BAND: usize = 64;
 /// Rows this short are transposed into columns.
 const SHORT: usize = 4;
-/// Columns fewer than this are folded side by side, to fill whole vectors.
+/// With fewer columns than this, that many rows are read as one, to fill whole vectors.
 const FEW_COLUMNS: usize = 16;
 /// A reduction to at most [`BAND`] results is cut into up to this many pieces, of at least [`PIECE`] elements.
 const PIECES: usize = 16;

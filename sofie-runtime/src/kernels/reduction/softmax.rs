@@ -39,7 +39,7 @@ pub fn log_softmax(cpu: Cpu, shape: [usize; 3], x: Option<&[f32]>, y: &mut [f32]
 unsafe fn peaks<S: Simd, const ROWS: bool, const N: usize>(s: S, lines: &Lines<ROWS, N>) -> [S::F32; N] {
     let mut peaks = [s.splat(f32::NEG_INFINITY); N];
     for i in 0..lines.vectors {
-        // SAFETY: the caller vouches for the lines.
+        // SAFETY: the lines are readable, and `i` is below `vectors`.
         let x = unsafe { lines.read(s, lines.x, i) };
         for line in 0..N {
             peaks[line] = s.max(lines.padded(s, i, x[line], f32::NEG_INFINITY), peaks[line]);
@@ -58,7 +58,7 @@ impl Operation for Softmax {
 
     #[inline(always)]
     unsafe fn apply<S: Simd, const ROWS: bool, const N: usize>(&self, s: S, lines: Lines<ROWS, N>) {
-        // SAFETY: the caller vouches for the lines, and `i` stays below `vectors`.
+        // SAFETY: `lines::apply` has cut `x` and `y` to the shape, and `i` stays below `vectors`.
         unsafe {
             let peaks = peaks(s, &lines);
             // The last weights stay in registers, because a partial store is slow to load again.
@@ -97,7 +97,7 @@ impl Operation for LogSoftmax {
 
     #[inline(always)]
     unsafe fn apply<S: Simd, const ROWS: bool, const N: usize>(&self, s: S, lines: Lines<ROWS, N>) {
-        // SAFETY: the caller vouches for the lines, and `i` stays below `vectors`.
+        // SAFETY: `lines::apply` has cut `x` and `y` to the shape, and `i` stays below `vectors`.
         unsafe {
             let peaks = peaks(s, &lines);
             let mut logarithms = sums!(s, lines, |i, line, x| math::decay(s, s.sub(x, peaks[line])));

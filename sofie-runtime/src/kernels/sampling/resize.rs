@@ -46,7 +46,7 @@ pub fn nearest<T: Copy + Send + Sync>(
                     if doubles {
                         y.as_chunks_mut().0.iter_mut().zip(x).for_each(|(pair, &x)| *pair = [x; 2]);
                     } else {
-                        pick(x, columns, channels, y);
+                        gather_pixels(x, columns, channels, y);
                     }
                 }
             }
@@ -57,7 +57,7 @@ pub fn nearest<T: Copy + Send + Sync>(
     Ok(())
 }
 
-fn pick<T: Copy>(x: &[T], columns: &[usize], channels: usize, y: &mut [T]) {
+fn gather_pixels<T: Copy>(x: &[T], columns: &[usize], channels: usize, y: &mut [T]) {
     if channels == 1 {
         return y.iter_mut().zip(columns).for_each(|(y, &column)| *y = x[column]);
     }
@@ -101,9 +101,9 @@ pub fn interpolate<T: Sample>(
         let (places, weights) = (take::<usize>(&mut scratch, lens[at]), take(&mut scratch, lens[at]));
         let inside = axes[at].weights(&filter, places, weights);
         places[inside.start * taps[at]..inside.end * taps[at]].iter_mut().for_each(|place| *place *= stride);
-        Table { taps: taps[at], inside, places, weights }
+        AxisTaps { taps: taps[at], inside, places, weights }
     });
-    let plan = &Plan { x, rows, columns, in_height, height, in_len: in_width * channels, width, channels, outside };
+    let plan = &Resize { x, rows, columns, in_height, height, in_len: in_width * channels, width, channels, outside };
     cpu.for_each_chunk(y, width * channels, scratch, &|first, y, mut scratch| {
         let (ring, places) = (take(&mut scratch, ring), take(&mut scratch, taps[0]));
         cpu.isa.run(ResizedRows { plan, first, y, ring, slots, places });
@@ -112,17 +112,17 @@ pub fn interpolate<T: Sample>(
 }
 
 /// The inputs and weights of each output of one axis.
-struct Table<'a, T> {
+struct AxisTaps<'a, T> {
     taps: usize,
     inside: Range<usize>,
     places: &'a [usize],
     weights: &'a [T],
 }
 
-struct Plan<'a, T> {
+struct Resize<'a, T> {
     x: &'a [T],
-    rows: Table<'a, T>,
-    columns: Table<'a, T>,
+    rows: AxisTaps<'a, T>,
+    columns: AxisTaps<'a, T>,
     in_height: usize,
     height: usize,
     /// The elements of a row of the input.
@@ -134,7 +134,7 @@ struct Plan<'a, T> {
 
 /// A run of output rows. Each input row is resized once, into slot `row % slots` of the ring.
 struct ResizedRows<'a, T> {
-    plan: &'a Plan<'a, T>,
+    plan: &'a Resize<'a, T>,
     first: usize,
     y: &'a mut [T],
     ring: &'a mut [T],
@@ -148,7 +148,7 @@ impl<T: Sample> Kernel for ResizedRows<'_, T> {
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
         let Self { plan, first, y, ring, slots, places } = self;
-        let Plan { rows, columns, height, channels, .. } = plan;
+        let Resize { rows, columns, height, channels, .. } = plan;
         let (len, taps) = (columns.inside.len() * channels, rows.taps);
         let (mut image, mut row, mut held) = (first / height, first % height, 0..0);
         // The slot of input row `held.start`, which saves a division for each tap.
@@ -185,7 +185,7 @@ impl<T: Sample> Kernel for ResizedRows<'_, T> {
     }
 }
 
-impl<T: Sample> Plan<'_, T> {
+impl<T: Sample> Resize<'_, T> {
     #[inline(always)]
     fn resize_row<S: Simd>(&self, s: S, x: &[T], y: &mut [T]) {
         // A constant count unrolls the sums.
@@ -198,7 +198,7 @@ impl<T: Sample> Plan<'_, T> {
 
     #[inline(always)]
     fn resize_row_by<S: Simd>(&self, s: S, taps: usize, x: &[T], y: &mut [T]) {
-        let Table { inside, places, weights, .. } = &self.columns;
+        let AxisTaps { inside, places, weights, .. } = &self.columns;
         let skipped = inside.start * taps;
         let sums = places[skipped..].chunks_exact(taps).zip(weights[skipped..].chunks_exact(taps));
         if self.channels == 1 {

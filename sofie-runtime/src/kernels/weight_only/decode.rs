@@ -14,7 +14,7 @@ use crate::simd::{Isa, Simd};
 const VECTORS: usize = 4;
 
 /// Some lines of weights, not counting headers, of the `columns` columns whose first panel is at `first`.
-pub(super) struct Strip {
+pub(super) struct WeightStrip {
     pub format: Format,
     pub first: *const i32,
     /// Words in a panel.
@@ -33,18 +33,18 @@ pub(super) enum Sink {
     Row { x: *const f32, finish: Finish, y: *mut f32 },
 }
 
-impl Strip {
+impl WeightStrip {
     /// # Safety
     /// The panels have these lines. The sink has all their steps, and if it is panels, whole ones.
     pub unsafe fn run(&self, isa: Isa) {
-        low_precision::run(isa, Checked(self));
+        low_precision::run(isa, Decode(self));
     }
 }
 
-/// Only [`Strip::run`] makes one.
-struct Checked<'a>(&'a Strip);
+/// Only [`WeightStrip::run`] makes one.
+struct Decode<'a>(&'a WeightStrip);
 
-impl LowPrecisionKernel for Checked<'_> {
+impl LowPrecisionKernel for Decode<'_> {
     #[inline(always)]
     fn run<N: LowPrecision>(self, n: N) {
         match self.0.format.kind() {
@@ -57,12 +57,13 @@ impl LowPrecisionKernel for Checked<'_> {
 }
 
 #[allow(clippy::needless_range_loop)]
-impl Checked<'_> {
+impl Decode<'_> {
     #[inline(always)]
     fn columns<N: LowPrecision, const BITS: usize, const F16: bool>(&self, n: N) {
         let (strip, lanes, mut column) = (self.0, N::Simd::LANES, 0);
         while column < strip.columns {
-            // SAFETY: the caller of `Strip::run` vouches for the memory, and each vector starts inside the strip.
+            // SAFETY: each vector starts inside the strip, whose panels and sink the contract of `WeightStrip::run`
+            // makes valid.
             unsafe {
                 if strip.columns - column > (VECTORS - 1) * lanes {
                     self.vectors::<N, BITS, F16, VECTORS>(n, column);
@@ -79,7 +80,7 @@ impl Checked<'_> {
     /// `V` vectors from `column` on start inside the strip.
     #[inline(always)]
     unsafe fn vectors<N: LowPrecision, const BITS: usize, const F16: bool, const V: usize>(&self, n: N, column: usize) {
-        let Strip { format, first, panel, columns, ref lines, sink } = *self.0;
+        let WeightStrip { format, first, panel, columns, ref lines, sink } = *self.0;
         let [block, header] = format.block_lines();
         let (s, lanes, steps) = (n.simd(), N::Simd::LANES, 32 / BITS);
         let mut sums = Sums::<N::Simd, 1, V>([[s.zero(); V]]);
@@ -89,7 +90,8 @@ impl Checked<'_> {
         for v in 0..V {
             places[v] = ((column + v * lanes) / PANEL, (column + v * lanes) % PANEL);
         }
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: `line` stays in the strip's lines, which each panel has with their headers, and the sink has all
+        // their steps. A row's last vector is cut to `columns`.
         unsafe {
             while line < lines.end {
                 let (index, passed) = (line / block, line % block);
@@ -152,7 +154,7 @@ unsafe fn decode<N: LowPrecision, const BITS: usize, const F16: bool>(
         // SAFETY: the line is two rows of the panel.
         return unsafe { n.read_halves(line.cast::<u16>().add(step * PANEL + lane)) };
     }
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: a line is `PANEL` words, and the vector from `lane` on ends within it.
     let words = s.bits(unsafe { s.read(line.add(lane).cast()) });
     if BITS == 16 {
         return s.with_bits(if step == 0 { s.shift_left(words, 16) } else { s.int_and(words, s.splat_int(-1 << 16)) });

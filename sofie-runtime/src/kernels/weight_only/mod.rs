@@ -10,7 +10,7 @@ use sofie_base::Fault;
 use sofie_base::packing::gemm::{PANEL, STRIP, TILE_ROWS, even_share};
 use sofie_base::packing::weight_only::{DEPTH, scratch};
 
-use self::decode::{Sink, Strip};
+use self::decode::{Sink, WeightStrip};
 use super::gemm::block::{Finish, GemmBlock, LeftOperand, Panels};
 use super::gemm::blocking::share_out;
 use super::gemm::{Epilogue, misfit};
@@ -43,12 +43,12 @@ pub fn gemm(
     }
     let (cpu, room) = (cx.cpu, scratch(k));
     let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(cpu.threads()))?.as_mut_ptr());
-    let product = WeightOnlyGemm { isa: cpu.isa, k, n, a, format, packed, epilogue, y: Shared(y.as_mut_ptr()) };
+    let gemm = WeightOnlyGemm { isa: cpu.isa, k, n, a, format, packed, epilogue, y: Shared(y.as_mut_ptr()) };
     share_out(cpu, sizes, &|worker, rows, columns| {
         // SAFETY: the operands are checked above, each worker has its own room, and the parts of `y` are disjoint.
         unsafe {
             let room = core::slice::from_raw_parts_mut(scratch.get().add(worker * room), room);
-            if m == 1 { product.one_row(columns, room) } else { product.part(rows, columns, room) }
+            if m == 1 { gemm.one_row(columns, room) } else { gemm.part(rows, columns, room) }
         }
     });
     Ok(())
@@ -67,11 +67,11 @@ struct WeightOnlyGemm<'a> {
 
 /// Each method needs ranges that lie inside the result and that no other thread touches, and [`scratch`] floats.
 impl WeightOnlyGemm<'_> {
-    fn strip(&self, columns: Range<usize>, steps: Range<usize>, sink: Sink) -> Strip {
+    fn strip(&self, columns: Range<usize>, steps: Range<usize>, sink: Sink) -> WeightStrip {
         let (panel, per_line) = (self.format.lines(self.k) * PANEL, self.format.steps());
         let first = self.packed.as_ptr().wrapping_add(columns.start / PANEL * panel);
         let lines = steps.start / per_line..steps.end.div_ceil(per_line);
-        Strip { format: self.format, first, panel, columns: columns.len(), lines, sink }
+        WeightStrip { format: self.format, first, panel, columns: columns.len(), lines, sink }
     }
 
     /// A single row uses each weight once, so the weights go from memory straight into the sums.
@@ -105,7 +105,7 @@ impl WeightOnlyGemm<'_> {
                         finish: if end == k { Finish::new(&self.epilogue, column, offset) } else { Finish::NONE },
                         next: core::ptr::null(),
                     };
-                    // SAFETY: the room holds a strip of `DEPTH` steps, and the block lies inside the product.
+                    // SAFETY: the room holds a strip of `DEPTH` steps, and the block lies inside the GEMM.
                     unsafe {
                         let sink = Sink::Panels { first: room, panel: DEPTH * PANEL };
                         self.strip(columns.clone(), start..end, sink).run(self.isa);

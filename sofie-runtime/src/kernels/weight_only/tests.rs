@@ -1,4 +1,4 @@
-//! Products of narrow weights against a naive sum. All values are small dyadic numbers, so every order is exact.
+//! Weight-only quantised GEMM against a naive sum. All values are small dyadic numbers, so every order is exact.
 
 use std::vec;
 use std::vec::Vec;
@@ -26,17 +26,17 @@ fn matrix(which: usize, block: usize, k: usize, n: usize) -> (Format, Vec<i32>, 
         let (numbers, scales) = (integers(k, column), integers(k, column + 1));
         let zeros: Vec<f32> =
             (0..k).map(|i| (if which < 4 { levels / 2 } else { i + column } % levels) as f32).collect();
-        let code = |i: usize| match which {
+        let weight = |i: usize| match which {
             0 => (half(numbers[i]), numbers[i]),
             1 => (numbers[i].to_bits() >> 16, numbers[i]),
             _ => {
-                let code = (i * 37 + column * 11) % levels;
-                (code as u32, (code as f32 - zeros[i / block]) * scales[i / block])
+                let weight = (i * 37 + column * 11) % levels;
+                (weight as u32, (weight as f32 - zeros[i / block]) * scales[i / block])
             }
         };
-        (0..k).for_each(|i| weights[i * n + column] = code(i).1);
-        let codes: Vec<u32> = (0..k).map(|i| code(i).0).collect();
-        format.pack_column(column, &codes, [&scales, &zeros], &mut packed);
+        (0..k).for_each(|i| weights[i * n + column] = weight(i).1);
+        let stored: Vec<u32> = (0..k).map(|i| weight(i).0).collect();
+        format.pack_column(column, &stored, [&scales, &zeros], &mut packed);
     }
     (format, packed, weights)
 }
@@ -45,7 +45,7 @@ proptest! {
     #![proptest_config(seeded(96))]
 
     #[test]
-    fn every_format_matches_the_naive_product(
+    fn every_format_matches_the_naive_matmul(
         which in 0..6usize,
         block in prop::sample::select(&[8, 16, 24, 128, 1000][..]),
         m in prop_oneof![Just(1), 0..9usize],

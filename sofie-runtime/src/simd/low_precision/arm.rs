@@ -89,7 +89,8 @@ macro_rules! shared {
 
         #[inline(always)]
         unsafe fn write_bytes(self, to: *mut u8, count: usize, x: int32x4_t) {
-            // SAFETY: the target has NEON, and the caller vouches for `count` bytes.
+            // SAFETY: the target has NEON, and the contract of `write_bytes` makes `count` bytes writable at `to`, and
+            // no more are written.
             unsafe {
                 let bytes = vmovn_s16(vcombine_s16(vmovn_s32(x), vdup_n_s16(0)));
                 super::write_word(to, count, vget_lane_u32::<0>(vreinterpret_u32_s8(bytes)));
@@ -99,7 +100,8 @@ macro_rules! shared {
         #[inline(always)]
         unsafe fn read_halves(self, from: *const u16) -> float32x4_t {
             let floats;
-            // SAFETY: NEON has the instruction, and the caller vouches for the memory.
+            // SAFETY: NEON has the instruction, and the contract of `read_halves` makes one `u16` for each lane
+            // readable at `from`.
             unsafe {
                 asm!(
                     "fcvtl {0:v}.4s, {1:v}.4h",

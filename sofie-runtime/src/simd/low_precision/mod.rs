@@ -179,7 +179,7 @@ impl<S: Simd> LowPrecision for AsFloats<S> {
     #[inline(always)]
     unsafe fn write_bytes(self, to: *mut u8, count: usize, x: S::I32) {
         for (i, &lane) in self.lanes(x)[..count].iter().enumerate() {
-            // SAFETY: the caller vouches for `count` bytes.
+            // SAFETY: the contract of `write_bytes` makes `count` bytes writable at `to`, and no more are written.
             unsafe { to.add(i).write(lane as u8) };
         }
     }
@@ -188,7 +188,7 @@ impl<S: Simd> LowPrecision for AsFloats<S> {
     unsafe fn read_halves(self, from: *const u16) -> S::F32 {
         let (s, mut lanes) = (self.0, [0; MOST_LANES]);
         for (i, lane) in lanes[..S::LANES].iter_mut().enumerate() {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: the contract of `read_halves` makes one `u16` for each lane readable at `from`.
             *lane = i32::from(unsafe { from.add(i).read() });
         }
         widen_halves(s, self.vector(lanes))

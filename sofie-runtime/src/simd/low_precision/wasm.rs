@@ -31,13 +31,13 @@ impl LowPrecision for Simd128 {
     #[inline(always)]
     unsafe fn write_bytes(self, to: *mut u8, count: usize, x: v128) {
         let low = i8x16_shuffle::<0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0>(x, x);
-        // SAFETY: the caller vouches for `count` bytes.
+        // SAFETY: the contract of `write_bytes` makes `count` bytes writable at `to`, and no more are written.
         unsafe { super::write_word(to, count, u32x4_extract_lane::<0>(low)) }
     }
 
     #[inline(always)]
     unsafe fn read_halves(self, from: *const u16) -> v128 {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the contract of `read_halves` makes one `u16` for each lane readable at `from`.
         widen_halves(self, unsafe { u32x4_load_extend_u16x4(from) })
     }
 }

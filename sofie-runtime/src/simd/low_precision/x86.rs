@@ -61,7 +61,7 @@ macro_rules! width {
 
         #[inline(always)]
         unsafe fn read_halves(self, from: *const u16) -> __m512 {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: the contract of `read_halves` makes one `u16` for each lane readable at `from`.
             unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(from.cast())) }
         }
     };
@@ -89,7 +89,7 @@ macro_rules! width {
 
         #[inline(always)]
         unsafe fn read_halves(self, from: *const u16) -> __m256 {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: the contract of `read_halves` makes one `u16` for each lane readable at `from`.
             unsafe { _mm256_cvtph_ps(_mm_loadu_si128(from.cast())) }
         }
     };

@@ -8,7 +8,7 @@ mod plan;
 use bytemuck::Pod;
 
 use self::passes::Points;
-use self::plan::Plan;
+use self::plan::FourierPlan;
 use crate::element::Real;
 
 /// The signals that are transformed at once, where there are enough.
@@ -65,7 +65,7 @@ pub fn transform<T: Real + Pod>(how: &Transform, x: &[T], y: &mut [T], scratch: 
 
 fn in_lanes<T: Real + Pod, const L: usize>(how: &Transform, signals: usize, x: &[T], y: &mut [T], scratch: &mut [T]) {
     let (&Transform { length, inputs, inner, .. }, (outputs, parts)) = (how, how.outputs());
-    let mut plan = Plan::<T, L>::new(length, scratch);
+    let mut plan = FourierPlan::<T, L>::new(length, scratch);
     // The inverse is the conjugate of the transform of the conjugate.
     let (sign, scale) = if how.inverse { (-T::ONE, T::from_f64(1.0 / length as f64)) } else { (T::ONE, T::ONE) };
     let mirrors = how.onesided && how.inverse;

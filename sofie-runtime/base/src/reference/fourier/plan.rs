@@ -11,7 +11,7 @@ use bytemuck::Pod;
 use super::passes::{Points, is_smooth, pass, times};
 use crate::element::Real;
 
-pub(super) struct Plan<'a, T, const L: usize> {
+pub(super) struct FourierPlan<'a, T, const L: usize> {
     length: usize,
     data: &'a mut [Points<T, L>],
     spare: &'a mut [Points<T, L>],
@@ -44,7 +44,7 @@ pub(super) fn scratch(length: usize, lanes: usize) -> usize {
     size.saturating_mul(2 * lanes + 1).saturating_add(chirps).saturating_add(spectra).saturating_mul(2)
 }
 
-impl<'a, T: Real + Pod, const L: usize> Plan<'a, T, L> {
+impl<'a, T: Real + Pod, const L: usize> FourierPlan<'a, T, L> {
     pub fn new(length: usize, memory: &'a mut [T]) -> Self {
         let [size, chirps, _] = table_lens(length);
         let scratch = memory[..scratch(length, L)].as_chunks_mut::<2>().0;
@@ -74,7 +74,7 @@ impl<'a, T: Real + Pod, const L: usize> Plan<'a, T, L> {
         &mut self.data[..self.length]
     }
 
-    /// Transforms [`Plan::points`], and gives the result.
+    /// Transforms [`FourierPlan::points`], and gives the result.
     pub fn run(&mut self) -> &mut [Points<T, L>] {
         if self.chirp.is_empty() {
             self.transform_buffer();

@@ -24,9 +24,10 @@ pub fn arg_max<T: Number>(axes: &[Axis], column_major: bool, x: &[T], indices: &
 
 /// Writes each element of `x` to the place in `y` that its index names, and zeros elsewhere.
 ///
-/// `axes` are those of the smallest pooling that gives `x`, and `sizes` are the spatial sizes of `y`. The indices count
-/// the places of `y`, unless no pooling of `y` can have given them and that smallest one can. Then `y` is its input
-/// with padding at the end of each axis.
+/// `axes` are those of the smallest pooling that gives `x`, and `sizes` are the spatial sizes of `y`. Exporters count
+/// the indices in two ways: as places of `y`, or as places of that pooling's input, of which `y` is then a copy with
+/// padding at the end of each axis. The second is assumed only if it puts every index in its own window and the first
+/// does not.
 pub fn unpool<T: bytemuck::Pod>(
     axes: &[Axis],
     sizes: &[usize],

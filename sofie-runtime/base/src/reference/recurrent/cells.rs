@@ -20,7 +20,7 @@ pub trait Arithmetic: Copy {
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `usual` is a constant, which `activation` mostly is.
     fn activate(self, usual: Activation, activation: Activation, clip: Option<f32>, x: Self::Vector) -> Self::Vector;
-    /// `y = a × weights`, where `a` is `m × k` and the weights are `k × n`. `step` counts the products with them.
+    /// `y = a × weights`, where `a` is `m × k` and the weights are `k × n`. `step` counts the earlier calls with them.
     fn matmul(
         self,
         step: usize,
@@ -41,7 +41,7 @@ pub struct CellLoop<'a, A: Arithmetic> {
 /// One step of one sequence.
 struct GateInputs<'a, T> {
     projected: &'a [T],
-    /// The products of the hidden state and the weights.
+    /// The hidden state times the weights.
     sums: &'a [T],
 }
 
@@ -182,7 +182,7 @@ impl<A: Arithmetic> CellLoop<'_, A> {
         })
     }
 
-    /// Two short loops overlap their turns better than one long one.
+    /// There are two short loops, because the CPU overlaps their iterations better than those of one long loop.
     #[inline(always)]
     fn lstm(
         &self,

@@ -68,7 +68,7 @@ pub fn arg_extreme<T: Number>(largest: bool, last: bool, [_, length, inner]: [us
     if length == 0 {
         return y.fill(0);
     }
-    // Most elements are plainly no rival, which one comparison shows.
+    // Most elements are behind the best so far, which one comparison shows.
     let is_behind = |x: T, best: T| if largest { x < best } else { x > best };
     for (line, y) in y.iter_mut().enumerate() {
         let line = &x[line / inner * length * inner + line % inner..][..(length - 1) * inner + 1];

@@ -112,8 +112,11 @@ impl ResizeAxis {
     /// Calls `each(output, coordinate)` for the outputs that lie inside the input, which are neighbours.
     fn inside<T: Real>(&self, mut each: impl FnMut(usize, T)) -> Range<usize> {
         let start = (0..self.output).find(|&at| self.source::<T>(at).is_some()).unwrap_or(0);
-        let sources = (start..self.output).map_while(|at| self.source(at).map(|x| each(at, x)));
-        start..start + sources.count()
+        for at in start..self.output {
+            let Some(x) = self.source(at) else { return start..at };
+            each(at, x);
+        }
+        start..self.output
     }
 
     /// Writes the input of each output, and gives the outputs that have one.
@@ -150,7 +153,8 @@ impl ResizeAxis {
         if self.is_identity() { 1 } else { (Real::ceil(radius / self.spacing(filter)) as usize).saturating_mul(2) }
     }
 
-    /// Writes [`ResizeAxis::taps`] inputs in rising order and their weights for each output, and gives those that have them.
+    /// Writes [`ResizeAxis::taps`] inputs in rising order and their weights for each output, and gives those that have
+    /// them.
     pub fn weights<T: Real>(&self, filter: &Filter, places: &mut [usize], weights: &mut [T]) -> Range<usize> {
         let (taps, spacing, last) = (self.taps(filter), self.spacing(filter), self.input as i64 - 1);
         self.inside(|at, x: f64| {
@@ -180,9 +184,11 @@ fn number<T: Real>(count: usize) -> T {
 #[inline]
 pub(super) fn cubic<T: Real>(distance: T, a: T) -> T {
     let ([two, three, four, five, eight], d) = ([2.0, 3.0, 4.0, 5.0, 8.0].map(T::from_f64), distance);
-    match () {
-        () if d >= two => T::ZERO,
-        () if d > T::ONE => a * (((d - five) * d + eight) * d - four),
-        () => ((a + two) * d - (a + three)) * d * d + T::ONE,
+    if d >= two {
+        T::ZERO
+    } else if d > T::ONE {
+        a * (((d - five) * d + eight) * d - four)
+    } else {
+        ((a + two) * d - (a + three)) * d * d + T::ONE
     }
 }

@@ -27,7 +27,10 @@ pub fn concat(strings: &mut Strings, a: &[u32], b: &[u32], out: &mut [u32]) -> R
 /// Each text in upper case or in lower case.
 pub fn recase(strings: &mut Strings, x: &[u32], upper: bool, out: &mut [u32]) -> Result<(), Fault> {
     let change = if upper { str::to_uppercase } else { str::to_lowercase };
-    x.iter().zip(out).try_for_each(|(&x, handle)| strings.intern(&change(strings.get(x))).map(|new| *handle = new))
+    for (&x, handle) in x.iter().zip(out) {
+        *handle = strings.intern(&change(strings.get(x)))?;
+    }
+    Ok(())
 }
 
 /// The texts whose flag is not 0, and then empty ones.

@@ -40,8 +40,14 @@ impl Pattern<'_> {
     fn matches(self, text: &str, least: usize) -> impl Iterator<Item = Range<usize>> {
         let mut free = 0;
         text.char_indices().filter_map(move |(start, _)| {
-            let end = self.longest(text, Some(start).filter(|&start| start >= free)?)?;
-            free = Some(end).filter(|&end| text.get(start..end).is_some_and(|found| has_at_least(found, least)))?;
+            if start < free {
+                return None;
+            }
+            let end = self.longest(text, start)?;
+            if !has_at_least(text.get(start..end)?, least) {
+                return None;
+            }
+            free = end;
             Some(start..end)
         })
     }

@@ -30,15 +30,19 @@ impl Strings {
     /// A table whose first handles, from 1 on, are those of `constants`.
     pub fn of_constants(constants: &[&str]) -> Result<Self, Fault> {
         let mut strings = Self { constants: constants.len(), ..Self::default() };
-        constants.iter().try_for_each(|text| strings.intern(text).map(drop))?;
+        for text in constants {
+            strings.intern(text)?;
+        }
         Ok(strings)
     }
 
     /// Forgets every text but the constants.
     #[inline]
     pub fn keep_constants(&mut self) {
-        while self.texts.len() > self.constants {
-            self.texts.pop().and_then(|text| self.handles.remove(&text));
+        while self.texts.len() > self.constants
+            && let Some(text) = self.texts.pop()
+        {
+            self.handles.remove(&text);
         }
     }
 

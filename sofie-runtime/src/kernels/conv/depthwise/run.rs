@@ -96,14 +96,14 @@ impl Line {
     unsafe fn add<S: Simd, const K: usize, const STRIDE: usize>(&self, s: S, real: u32, sums: &mut [S::F32; PIXELS]) {
         let mut weights = [s.zero(); K];
         for k in 0..K {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: this line of the window has `K` taps, each with `lanes` weights from this channel on.
             weights[k] = unsafe { read(s, self.weights.add(k * self.channels), self.lanes) };
         }
         // Written out, because the sums stay in registers only if every index is a constant.
         macro_rules! inputs {
             ($($i:literal)*) => {$(
                 if $i < (PIXELS - 1) * STRIDE + K && real & (1 << $i) != 0 {
-                    // SAFETY: the caller vouches for the memory.
+                    // SAFETY: the bit is set in `real`, so the place is in the input and not in its padding.
                     let x = unsafe { read(s, self.input.wrapping_add(self.channels.wrapping_mul($i)), self.lanes) };
                     for pixel in 0..PIXELS {
                         if let Some(&weight) = weights.get(usize::wrapping_sub($i, pixel * STRIDE)) {
@@ -123,7 +123,7 @@ impl Line {
     unsafe fn add_any<S: Simd>(&self, s: S, conv: &Conv, x: usize, sums: &mut [S::F32; PIXELS]) {
         let width = conv.axes[2];
         for tap in 0..width.kernel {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: `tap` is one of the line's, and each has `lanes` weights from this channel on.
             let weight = unsafe { read(s, self.weights.add(tap * self.channels), self.lanes) };
             for pixel in 0..PIXELS {
                 if width.at(x + pixel, tap) < width.input {

@@ -109,7 +109,7 @@ impl Column {
         let mut inputs = [s.zero(); 3];
         for y in 0..3 {
             if self.x < self.end {
-                // SAFETY: the caller vouches for the memory.
+                // SAFETY: `x` is below `end`, so the place is in each line, or the line is `ZEROS`.
                 inputs[y] = unsafe { read(s, self.from[y], self.lanes) };
             }
         }

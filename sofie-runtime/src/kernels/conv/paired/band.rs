@@ -57,7 +57,7 @@ pub(super) unsafe fn stage<L: Layer, S: Simd>(
 /// `count` floats from `at` on are readable in each of `from`, and writable in one line or four from `to` on.
 #[inline(always)]
 unsafe fn stage_vector<L: Layer, S: Simd>(s: S, from: [*const f32; 4], to: *mut f32, at: usize, count: usize) {
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: each access is to `count` floats from `at` on, in one of `from` or in one of the lines from `to` on.
     unsafe {
         let a = read(s, from[0].add(at), count);
         if !L::WINOGRAD {

@@ -90,7 +90,8 @@ impl Tile<'_> {
         let (conv, shared) = (&L::CONV, const { is_shared::<L, S>() });
         let pixels = const { tiling::<L, S>()[WHICH] };
         let lanes = if conv.filters % S::LANES == 0 { S::LANES } else { S::LANES.min(conv.filters - self.filter) };
-        // SAFETY: the caller vouches for the tile.
+        // SAFETY: `stage` has copied the tile's inputs, `Operands::checked` has seen the weights and the bias, and the
+        // outputs are in this task's pair of lines.
         unsafe {
             let bias = for_each_pixel::<L, S>(s, self.operands.bias(s, self.filter, lanes));
             let mut sums = [[bias; TILE], [if L::WINOGRAD { s.zero() } else { bias }; TILE]];
@@ -105,7 +106,8 @@ impl Tile<'_> {
                     self.add::<L, S, WHICH>(s, [dy, dy + conv.axes[1].stride], [dy; 2], &mut sums);
                 }
             }
-            // The loop that writes these may stay a loop, which would keep `sums` out of registers if it read them.
+            // The loop that writes the output may not be unrolled. It reads these copies, so that `sums` can stay in
+            // registers.
             let mut results = [[bias; TILE]; 2];
             let (outputs, each) = (pixels >> u32::from(conv.pooled), 1 + usize::from(shared));
             for x in 0..outputs.div_ceil(each) {
@@ -139,9 +141,11 @@ impl Tile<'_> {
                 for channel in 0..conv.channels {
                     let term = dz * staging.slice + dx * width.dilation * staging.pixel + channel * staging.channel;
                     for y in 0..2 {
-                        // Were the inputs that neighbours share seen to be the same, they would crowd out the sums.
+                        // Neighbours share inputs. If the compiler saw that, it would keep those in the registers that
+                        // the sums need.
                         let from = opaque(self.from.wrapping_add(term + lines[y] * staging.line));
-                        // SAFETY: the caller vouches for the tile, and a whole vector is readable in any packed row.
+                        // SAFETY: `from` leads to terms of the tile, which `stage` has copied, and a whole vector is
+                        // readable in any packed row.
                         unsafe {
                             let weight = for_each_pixel::<L, S>(s, s.read(weights.add(rows[y] * row)));
                             for x in 0..const { tiling::<L, S>()[WHICH] >> is_shared::<L, S>() as u32 } {

@@ -1,4 +1,4 @@
-//! Prefetching between the products, so that the transforms, which have little else to do, do not wait for memory.
+//! Prefetching between the GEMMs, so that the transforms, which have little else to do, do not wait for memory.
 
 use core::ops::Range;
 
@@ -16,13 +16,13 @@ pub(super) struct Ahead([Stream; 3]);
 struct Stream {
     first: *const f32,
     lines: Range<usize>,
-    /// Cache lines in each turn.
+    /// Cache lines in each call of [`Ahead::fetch`].
     pace: usize,
 }
 
 impl Ahead {
     /// Tiles pass through a tensor at an even pace, so the share of them that is done says roughly where they are.
-    pub fn new(batch: &Batch, turns: usize) -> Self {
+    pub fn new(batch: &Batch, calls: usize) -> Self {
         let (conv, scheme, tiles) = (batch.conv, &batch.plan.scheme, &batch.tiles);
         let (all, [_, height, width]) = (scheme.tiles(conv), conv.axes);
         // Tiles that lie side by side, or interleave, reach their part of the tensor all at once.
@@ -31,7 +31,7 @@ impl Ahead {
         let stream = |first: *const f32, len: usize, lead: usize| {
             let line = |tile: usize| ((tile + lead).min(all) as u64 * (len / LINE) as u64 / all as u64) as usize;
             let lines = if pays && !first.is_null() { line(tiles.start)..line(tiles.end) } else { 0..0 };
-            Stream { first, pace: lines.len().div_ceil(turns), lines }
+            Stream { first, pace: lines.len().div_ceil(calls), lines }
         };
         Self([
             stream(batch.operands.input, conv.input_len(), tiles.len() + lead),
@@ -40,7 +40,7 @@ impl Ahead {
         ])
     }
 
-    /// Asks for one turn's share.
+    /// Prefetches the next share.
     #[inline]
     pub fn fetch(&mut self) {
         for Stream { first, lines, pace } in &mut self.0 {

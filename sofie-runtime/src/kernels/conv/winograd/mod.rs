@@ -1,7 +1,7 @@
 //! Convolution by Winograd's algorithm, which trades most multiplications for a few additions.
 //!
 //! The width is transformed, and the height too if the window is square. Each point of a transformed tile then needs
-//! one matrix product over the channels and the taps in depth. `tile` is the number of outputs along a transformed axis.
+//! one GEMM over the channels and the taps in depth. `tile` is the number of outputs along a transformed axis.
 //!
 //! An output is within [`ERROR_BOUND`] × its largest input × the sum of its filter's `|weights|`. A NaN or an
 //! infinity in the input may reach every output of the tiles that read it.
