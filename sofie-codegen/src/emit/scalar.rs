@@ -141,6 +141,7 @@ fn binary(op: Binary, ty: ElementType, a: TokenStream, b: TokenStream) -> TokenS
         (Binary::Rem, false) => quote!(Integer::remainder(#a, #b)?),
         (Binary::Mod, false) => quote!(Integer::modulo(#a, #b)?),
         (Binary::Pow, false) => quote!(Integer::power(#a, #b)),
+        (Binary::Atan2, _) => quote!(Real::atan2(#a, #b)),
         (Binary::Min, _) => quote!(Number::lesser(#a, #b)),
         (Binary::Max, _) => quote!(Number::greater(#a, #b)),
         (Binary::And, _) => quote!(#a & #b),

@@ -121,6 +121,7 @@ fn on_reals(op: Binary, a: f64, b: f64) -> Option<Scalar> {
         Binary::Rem => a.remainder(b),
         Binary::Mod => a.modulo(b),
         Binary::Pow => a.power(b),
+        Binary::Atan2 => Real::atan2(a, b),
         _ => return None,
     }))
 }

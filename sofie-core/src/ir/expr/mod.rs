@@ -43,10 +43,11 @@ pub enum Unary {
 }
 
 /// `Rem` has the sign of the dividend, `Mod` that of the divisor. `Min` and `Max` keep NaN.
+/// `Atan2` takes the floats `y` and `x`, and gives the angle of the point (x, y).
 #[rustfmt::skip]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Binary {
-    Add, Sub, Mul, Div, Rem, Mod, Pow, Min, Max,
+    Add, Sub, Mul, Div, Rem, Mod, Pow, Min, Max, Atan2,
     And, Or, Xor, Shl, Shr,
     Less, AtMost, Equal,
 }

@@ -246,6 +246,7 @@ reals! {
     asinh() = asinhf asinh;
     acosh() = acoshf acosh;
     atanh() = atanhf atanh;
+    atan2(x) = atan2f atan2;
     power(exponent) = powf pow;
     remainder(divisor) = fmodf fmod;
 }
