@@ -119,7 +119,7 @@ fn polynomial(dim: &Dim, mut read: impl FnMut(&Dim) -> TokenStream) -> Result<To
     for term in terms {
         let coefficient = (term.coefficient != 1).then(|| number(term.coefficient).into_token_stream());
         let factors = term.factors.iter().map(|atom| read(&atom.to_dim())).chain(coefficient);
-        sum.push(quote!(#(#factors)**));
+        sum.extend(factors.reduce(|product, factor| quote!(#product * #factor)));
     }
     let literal = number(constant);
     Ok(match constant {
