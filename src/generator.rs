@@ -213,6 +213,11 @@ impl Generator {
         self
     }
 
+    pub fn find_nan(mut self, find_nan: bool) -> Self {
+        self.options.find_nan = find_nan;
+        self
+    }
+
     pub fn survey(&self) -> Result<sofie_core::Survey> {
         sofie_core::survey(&self.model, &self.options.custom_ops)
     }

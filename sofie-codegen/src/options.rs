@@ -24,6 +24,8 @@ pub struct Options {
     pub winograd: bool,
     /// Whether each step is timed.
     pub profile: bool,
+    /// Whether a run warns of each node that makes NaN or infinity. Only an executable can take such warnings.
+    pub find_nan: bool,
     /// Whether weights are stored without padding, for small memories.
     pub compact: bool,
     /// Where the weights go.
@@ -56,6 +58,7 @@ impl Options {
             feeds: self.feeds.clone(),
             custom_ops: self.custom_ops.clone(),
             replaceable_weights: self.weights == Storage::File,
+            find_nan: self.find_nan,
         }
     }
 
@@ -81,6 +84,7 @@ impl Default for Options {
             optimize: true,
             winograd: true,
             profile: false,
+            find_nan: false,
             compact: false,
             weights: Storage::Embedded,
             custom_ops: Vec::new(),

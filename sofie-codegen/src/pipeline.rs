@@ -12,6 +12,8 @@ pub const LAST_PHASE: &str = "selected";
 enum Stage {
     /// The end of a phase.
     Phase(&'static str),
+    /// A pass of core's that runs without optimisation too.
+    Required(passes::Pass),
     Core(passes::Pass),
     Cpu(cpu::Pass),
 }
@@ -19,6 +21,7 @@ enum Stage {
 impl Stage {
     fn all() -> Vec<Self> {
         let mut stages = vec![Self::Phase("lowered")];
+        stages.extend(passes::REQUIRED.iter().copied().map(Self::Required));
         stages.extend(passes::PASSES.iter().copied().map(Self::Core));
         stages.push(Self::Phase("simplified"));
         stages.extend(cpu::FUSION.iter().copied().map(Self::Cpu));
@@ -31,13 +34,14 @@ impl Stage {
     fn name(&self) -> &'static str {
         match self {
             Self::Phase(name) => name,
-            Self::Core(pass) => pass.name,
+            Self::Required(pass) | Self::Core(pass) => pass.name,
             Self::Cpu(pass) => pass.name,
         }
     }
 
     fn run(&self, program: &mut Program, options: &Options) -> Result<()> {
         match self {
+            Self::Required(pass) => (pass.run)(program),
             Self::Core(pass) if options.optimize => (pass.run)(program),
             Self::Cpu(pass) if options.optimize || pass.is_required => (pass.run)(program, options),
             _ => Ok(()),

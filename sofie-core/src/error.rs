@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use sofie_base::element::Counted;
+
 /// The result of reading or compiling a model.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -38,7 +40,7 @@ impl Error {
 #[doc(hidden)]
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None }
+        Self { kind, message: with_singulars(&message.into()), help: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -66,6 +68,25 @@ impl Error {
     }
 }
 
+/// `message` with the noun after each count of 1 in the singular, so that no message needs two forms.
+fn with_singulars(message: &str) -> String {
+    let (mut is_quoted, mut previous, mut counts) = (false, ' ', Vec::new());
+    for (at, c) in message.char_indices() {
+        match c {
+            // A name in quotes is the model's, and stays as it is.
+            '"' if previous != '\\' => is_quoted = !is_quoted,
+            '1' if !is_quoted && matches!(previous, ' ' | '(') => counts.push(at),
+            _ => {}
+        }
+        previous = c;
+    }
+    let mut result = message[..counts.first().copied().unwrap_or(message.len())].to_owned();
+    for (&start, end) in counts.iter().zip(counts.iter().copied().skip(1).chain([message.len()])) {
+        result += &Counted(1, &message[start + 1..end]).to_string();
+    }
+    result
+}
+
 /// Returns an error of kind [`ErrorKind::Invalid`] with a formatted message.
 #[doc(hidden)]
 #[macro_export]
@@ -85,4 +106,19 @@ macro_rules! ensure {
             $crate::bail!($($message)*);
         }
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Error;
+
+    #[test]
+    fn a_count_of_1_has_a_singular_noun() {
+        let error =
+            Error::invalid(r#"1 axes of "a\" 1 rows" need 11 pads (1 elements), and input 1 has 21 rows, not 1"#);
+        assert_eq!(
+            error.to_string(),
+            r#"1 axis of "a\" 1 rows" need 11 pads (1 element), and input 1 has 21 rows, not 1"#
+        );
+    }
 }

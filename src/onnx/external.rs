@@ -1,8 +1,8 @@
 //! Tensor data that lies in files beside the model.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use bytes::Bytes;
 use sofie_core::{Error, ErrorKind, Result, bail, ensure};
@@ -58,17 +58,14 @@ impl ExternalData {
         if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(outside().with_help(ONLY_INSIDE));
         }
-        let unreadable = |error: std::io::Error| {
+        let unreadable = |error: io::Error| {
             Error::new(ErrorKind::Io, format!("cannot read its external data {location:?}: {error}"))
                 .with_help("the file belongs beside the model, so copy or download the two together")
         };
         let path = model.with_file_name(location);
         let real = fs::canonicalize(&path).map_err(unreadable)?;
         if !self.files.contains_key(&real) {
-            // A model hub's cache links both the model and its data into one store, so that folder is the model's too.
-            let folders =
-                [fs::canonicalize(model.with_file_name(".")), fs::canonicalize(model).map(|m| m.with_file_name(""))];
-            if !folders.iter().flatten().any(|folder| real.starts_with(folder)) {
+            if !data_folders(model).map_err(unreadable)?.iter().any(|folder| real.starts_with(folder)) {
                 return Err(outside().with_help(ONLY_INSIDE));
             }
             ensure!(real.is_file(), "its external data {location:?} is not a regular file");
@@ -81,4 +78,21 @@ impl ExternalData {
         }
         Ok(&self.files[&real].1)
     }
+}
+
+/// The folders in which a model's data may lie once its links are resolved. ONNX Runtime accepts the same.
+fn data_folders(model: &Path) -> io::Result<Vec<PathBuf>> {
+    let (folder, real_model) = (fs::canonicalize(model.with_file_name("."))?, fs::canonicalize(model)?);
+    let is_linked_into = |stores: &[PathBuf; 2]| stores.iter().any(|store| real_model.starts_with(store));
+    let stores = folder.ancestors().filter_map(hub_stores).find(is_linked_into);
+    Ok([folder, real_model.with_file_name("")].into_iter().chain(stores.into_iter().flatten()).collect())
+}
+
+/// If `snapshot` is `CACHE/REPOSITORY/snapshots/REVISION` in a cache of Hugging Face's, the two folders that its files
+/// link into: `CACHE/REPOSITORY/blobs`, and `CACHE/blobs` for large files that repositories may share.
+fn hub_stores(snapshot: &Path) -> Option<[PathBuf; 2]> {
+    let repository = snapshot.parent().filter(|folder| folder.ends_with("snapshots"))?.parent()?;
+    let (kind, _) = repository.file_name()?.to_str()?.split_once("--")?;
+    let stores = [repository, repository.parent()?].map(|folder| folder.join("blobs"));
+    matches!(kind, "models" | "datasets" | "spaces").then_some(stores)
 }

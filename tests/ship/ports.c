@@ -46,6 +46,12 @@ static void *use_a_session(void *unused) {
         assert(!memcmp(longer[2].data, numbers, 2 * sizeof *numbers));
         assert(out[3].type == SOFIE_BOOL && *(const bool *)out[3].data == turn % 2);
     }
+
+    /* The strings and the sequence of one run are inputs of the next. */
+    in[1] = out[1];
+    in[2] = out[2];
+    assert(ports_run(session, in, 4, out, 4) == SOFIE_OK && out[2].shape[0] == 4);
+    assert(((const sofie_string *)out[1].data)[0].length == 20);
     ports_destroy(session);
     return unused;
 }

@@ -23,7 +23,7 @@ assert.equal(session.run({ ...feed, maybe: vector(Float64Array.of(1, 2)) }).pres
 for (const [change, kind, message] of [
   [{ [ids]: vector(BigInt64Array.of(4n)) }, "node", /lookup.*index 4 is out of range/],
   [{ [ids]: vector(Int32Array.of(1)) }, "input", /must have its data in BigInt64Array/],
-  [{ words: { data: ["a"], shape: [2] } }, "input", /shape of 2 numbers, but its data has 1/],
+  [{ words: { data: ["a"], shape: [2] } }, "input", /data of length 1, but its shape needs 2/],
   [{ words: { data: ["a"], shape: [1, 1] } }, "input", /2 axes instead of 1/],
   [{ words: { data: [], shape: [-1] } }, "input", /whole numbers/],
   [{ words: undefined }, "input", /"words" is missing/],

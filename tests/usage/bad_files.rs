@@ -105,6 +105,36 @@ fn external_data_must_be_whole_and_inside_the_folder() {
     reports(&mut desk.sofie("generate good.onnx -o models/good.bin"), 1, &["would destroy the model"]);
 }
 
+#[cfg(unix)]
+#[test]
+fn external_data_may_be_in_the_stores_of_a_hubs_cache() {
+    let (own, shared) = (["models--a--b/blobs/1", "models--a--b/blobs/2"], ["blobs/aa/aa1", "blobs/bb/bb2"]);
+    let snapshot = "models--a--b/snapshots/0123/onnx";
+    // The verdicts are those of ONNX Runtime 1.32.
+    for (folder, model, data, is_accepted) in [
+        (snapshot, own[0], own[1], true),
+        (snapshot, shared[0], shared[1], true),
+        (snapshot, own[0], shared[1], true),
+        (snapshot, shared[0], own[1], true),
+        (snapshot, shared[0], "models--c--d/blobs/2", false),
+        (snapshot, shared[0], "notes", false),
+        ("models--a--b/other/0123", shared[0], shared[1], false),
+        ("downloads/snapshots/0123", shared[0], shared[1], false),
+    ] {
+        let desk = Desk::new();
+        fs::create_dir_all(desk.path(folder)).unwrap();
+        for (name, blob, content) in [("model.onnx", model, external("data")), ("data", data, vec![0; 16])] {
+            fs::create_dir_all(desk.path(blob).parent().unwrap()).unwrap();
+            fs::write(desk.path(blob), content).unwrap();
+            std::os::unix::fs::symlink(desk.path(blob), desk.path(folder).join(name)).unwrap();
+        }
+        match RModel::load(desk.path(folder).join("model.onnx")) {
+            Ok(_) => assert!(is_accepted, "{folder} {data}"),
+            Err(error) => assert!(!is_accepted && error.to_string().contains("outside"), "{data}: {error}"),
+        }
+    }
+}
+
 #[test]
 fn an_output_that_cannot_be_written_is_refused() {
     let desk = Desk::new();

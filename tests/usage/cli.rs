@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::harness::{Desk, archive, assert_close, reports, succeeds, tensor};
 use serde_json::Value;
-use sofie_runtime::{AnyTensor, npy};
+use sofie_runtime::{AnyTensor, f16, npy};
 
 fn save(desk: &Desk, name: &str, array: &AnyTensor) {
     npy::write(File::create(desk.path(name)).unwrap(), array.view()).unwrap();
@@ -19,7 +19,12 @@ fn the_example_models_agree_with_onnx_runtime() {
         for (isa, threads) in [(None, "1"), (None, "3"), (Some("portable"), "1")] {
             let mut program = Command::new(desk.path(&format!("{name}.exe")));
             program.arg("--input").arg(desk.path("models").join(input)).arg("--output").arg(desk.path("out.npz"));
-            succeeds(program.args(["--threads", threads]).envs(isa.map(|isa| ("SOFIE_ISA", isa))));
+            succeeds(
+                program
+                    .args(["--threads", threads])
+                    .env("SOFIE_OVERSUBSCRIBE", "1")
+                    .envs(isa.map(|isa| ("SOFIE_ISA", isa))),
+            );
             assert_close(&desk.path("out.npz"), &desk.path(&format!("models/{name}.expected.npz")));
         }
     }
@@ -40,6 +45,26 @@ fn a_lone_input_comes_in_any_form() {
         assert_close(&desk.path("out.npz"), &desk.path("models/iris.expected.npz"));
         fs::remove_file(desk.path("out.npz")).unwrap();
     }
+}
+
+#[test]
+fn any_numeric_type_is_converted_and_an_odd_output_name_gets_a_notice() {
+    let (desk, flower) = (Desk::new(), [1u8, 0, 1, 1]);
+    let run = |x: &AnyTensor, output: &str, notice: &str| {
+        save(&desk, "x.npy", x);
+        reports(&mut desk.sofie(&format!("run models/iris.onnx -i x.npy -o {output}")), 0, &[notice]);
+    };
+    run(&tensor(&[1, 4], &flower.map(f32::from)), "out.txt", "out.txt is written as an npz");
+    for x in [
+        tensor(&[1, 4], &flower.map(f16::from)),
+        tensor(&[1, 4], &flower.map(i32::from)),
+        tensor(&[1, 4], &flower.map(|x| x == 1)),
+    ] {
+        run(&x, "out.npz", &format!("converted from {} to f32", x.element_type()));
+        assert_close(&desk.path("out.npz"), &desk.path("out.txt"));
+    }
+    save(&desk, "flat.npy", &tensor(&[4], &flower.map(f32::from)));
+    reports(&mut desk.sofie("run models/iris.onnx -i flat.npy"), 1, &["it has 1 axis instead of 2"]);
 }
 
 #[test]

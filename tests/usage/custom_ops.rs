@@ -82,7 +82,7 @@ fn a_wrong_rule_or_path_is_refused() {
     let same: Rule = |node| Ok(vec![node.input(0)?]);
     let table: [(&str, Rule, Operator, &str); 8] = [
         ("crate::f", |node| Ok(vec![node.input(1)?]), scale("x", "y"), "its shape rule: input 1 is missing"),
-        ("crate::f", |_| Ok(Vec::new()), scale("x", "y"), "has 1 outputs, but gives only 0"),
+        ("crate::f", |_| Ok(Vec::new()), scale("x", "y"), "has 1 output, but gives only 0"),
         (
             "crate::f",
             |_| Ok(vec![TensorType::new(ElementType::F32, [Dim::param("n").max(2)])]),

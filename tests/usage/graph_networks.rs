@@ -122,10 +122,10 @@ fn graphs_of_one_structure_concatenate() {
     let joined = |other: Result<GnnData, _>| first.concat(&other?);
     for (result, message) in [
         (joined(graph(4, &[0, 1], &[2, 2])), "the graphs differ: they have 3 and 4 nodes"),
-        (joined(graph(3, &[0], &[2])), "the graphs differ: they have 2 and 1 edges"),
+        (joined(graph(3, &[0], &[2])), "the graphs differ: they have 2 and 1 edge"),
         (joined(graph(3, &[0, 1], &[2, 0])), "the graphs differ: edge 1 joins other nodes"),
-        (graph(3, &[0, -1], &[2, 0]), "edge 1 goes from node -1 to node 0, but there are 3 nodes"),
-        (graph(3, &[0], &[2, 0]), "there are 1 edges, 1 senders and 2 receivers"),
+        (graph(3, &[0, -1], &[2, 0]), "edge 1 goes from node -1 to node 0, but the graph has 3 nodes"),
+        (graph(3, &[0], &[2, 0]), "the graph has 1 edge, 1 sender and 2 receivers"),
     ] {
         assert_eq!(result.unwrap_err().to_string(), message);
     }

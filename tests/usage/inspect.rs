@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use sofie::{ElementType, OnnxFile, Operator, RModel};
+use sofie::{ElementType, Graph, InitializedTensor, OnnxFile, Operator, RModel, ValueInfo};
 
 use crate::harness::{Desk, reports, succeeds};
 
@@ -78,4 +78,18 @@ fn names_stay_text() {
     let page = fs::read_to_string(desk.path("page.html")).unwrap();
     assert!(page.contains("&quot;'&gt;&lt;/title&gt;&lt;script&gt;") && !page.contains("<script"), "{page}");
     assert_eq!(inspected(&desk, "names.onnx")["inputs"][0]["name"], NAME);
+}
+
+#[test]
+fn weights_inside_branches_are_counted() {
+    let weight = |len: usize| InitializedTensor::new("w", &[len, 1], &vec![0.5f32; len]).unwrap();
+    let (mut stored, mut constant) = (Graph::default(), Graph::default());
+    stored.initializers.push(weight(3));
+    constant.operators.push(Operator::new("Constant", [""; 0], ["w"]).with("value", weight(4)));
+    [&mut stored, &mut constant].into_iter().for_each(|graph| graph.outputs.push(ValueInfo::new("w", None)));
+    let (desk, mut model) = (Desk::new(), RModel::new("branches"));
+    let choice = Operator::new("If", ["flag"], ["y"]).with("then_branch", stored).with("else_branch", constant);
+    model.add_input("flag", ElementType::Bool, []).add_operator(choice).add_output("y");
+    model.save(desk.path("branches.onnx")).unwrap();
+    assert_eq!(inspected(&desk, "branches.onnx")["weight_count"], 7);
 }

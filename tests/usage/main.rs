@@ -1,5 +1,6 @@
 //! The command, the library and the manual, as their users meet them. One program, as each costs a link.
 
+mod atan2;
 mod bad_files;
 mod build_scripts;
 mod cache;
@@ -7,6 +8,7 @@ mod cli;
 mod custom_ops;
 #[cfg(unix)]
 mod docs;
+mod find_nan;
 mod graph_networks;
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -24,5 +26,9 @@ mod ranks;
 mod shared_values;
 mod snapshots;
 mod tensors;
+#[cfg(target_os = "linux")]
+mod threads;
+#[cfg(unix)]
+mod toolchain;
 mod verify;
 mod weights;

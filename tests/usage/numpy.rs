@@ -57,6 +57,7 @@ fn pickles_and_records_are_refused() {
     for kind in ["pickled", "structured"] {
         let error = npy::read(File::open(repository(&format!("tests/npy/{kind}.npy"))).unwrap()).unwrap_err();
         assert!(error.to_string().contains(kind), "{error}");
+        assert_eq!(error.to_string().contains("strings with .astype(str)"), kind == "pickled", "{error}");
     }
     let error = npy::write(Vec::new(), AnyView::new(&[bf16::ONE], &[1]).unwrap()).unwrap_err();
     assert!(error.to_string().contains("bf16"), "{error}");

@@ -188,12 +188,13 @@ impl<'p> Emitter<'p> {
         let (step, reused) = (&self.schedule.steps[at], self.plan.reused.get(&at).copied());
         let statement = match &step.work {
             Work::Copy(_) if reused.is_some() => return Ok(()),
-            Work::Check(Check { condition, message, facts }) => {
+            Work::Check(Check { condition, message, facts, is_warning }) => {
                 let facts: Vec<TokenStream> =
                     facts.iter().map(|fact| self.int(fact, statements)).collect::<Result<_>>()?;
                 let condition = self.int(condition, statements)?;
                 let (heading, step) = self.count_step(at, "check", Dim::ZERO);
-                quote!(#heading m.check(#step, #condition, #message, &[#(#facts),*])?;)
+                let method = if *is_warning { quote!(warn) } else { quote!(check) };
+                quote!(#heading m.#method(#step, #condition, #message, &[#(#facts),*])?;)
             }
             _ => {
                 let function = step::function(self, step, reused)?;

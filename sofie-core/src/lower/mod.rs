@@ -2,6 +2,7 @@
 
 mod branch;
 mod custom;
+mod find_nan;
 mod inputs;
 mod item;
 mod item_type;
@@ -43,6 +44,8 @@ pub struct Settings {
     pub custom_ops: Vec<CustomOp>,
     /// Whether the program must serve other values of its weights too.
     pub replaceable_weights: bool,
+    /// Whether a run warns of each node that makes NaN or infinity.
+    pub find_nan: bool,
 }
 
 /// The program of `model`.

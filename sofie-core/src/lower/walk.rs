@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::branch::{Choice, Lowered, Progress};
 use super::order::SortedNodes;
 use super::survey::{Functions, MOST_NESTING, MOST_NODES};
-use super::{Item, Lowering, Settings, label};
+use super::{Item, Lowering, Settings, find_nan, label};
 use crate::ir::builder::Builder;
 use crate::{Attribute, CustomOp, Error, Function, Graph, Operator, RModel, Result, bail, ensure, ops};
 
@@ -16,6 +16,7 @@ pub(super) struct Walker<'m> {
     pub builder: Builder,
     pub functions: Functions<'m>,
     pub custom_ops: &'m [CustomOp],
+    pub finds_nan: bool,
     /// The nodes lowered so far. Branches and loops lower some more than once.
     pub work: usize,
     pub nesting: usize,
@@ -87,6 +88,7 @@ impl<'m> Walker<'m> {
             builder,
             functions: Functions::of(model),
             custom_ops: &settings.custom_ops,
+            finds_nan: settings.find_nan,
             work: 0,
             nesting: 0,
             copies: 1,
@@ -176,7 +178,14 @@ impl<'m> Walker<'m> {
             Some(function) => self.call(scope, node, function).map_err(within)?,
             None => match self.operator(scope, node).map_err(within)? {
                 (_, Some(choice)) => return self.lower_choice(scope, sorted, at, choice),
-                (items, None) => Lowered::Merged(items),
+                (items, None) => {
+                    if self.finds_nan {
+                        let inputs = node.inputs.iter().filter_map(|name| scope.input(name).transpose());
+                        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+                        find_nan::add_warnings(&mut self.builder, node, &inputs, &items).map_err(within)?;
+                    }
+                    Lowered::Merged(items)
+                }
             },
         };
         self.finish_node(scope, sorted, at, outputs)

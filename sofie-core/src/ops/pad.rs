@@ -36,7 +36,7 @@ fn pad(op: &mut Lowering) -> Result<Tensor> {
     let axes = Axes::or_first(op, given, x.rank(), x.rank())?;
     ensure!(
         pads.len() == 2 * axes.len(),
-        "{} axes of {x} need {} pads, not {}",
+        "padding {} axes of {x} takes {} pads, not {}",
         axes.len(),
         2 * axes.len(),
         pads.len()

@@ -1,6 +1,7 @@
 //! Passes that simplify a program and keep its meaning. Each takes time in proportion to the program.
 
 mod affine;
+mod atan2;
 mod attention;
 mod band;
 mod conv_padding;
@@ -22,6 +23,9 @@ pub struct Pass {
     pub name: &'static str,
     pub run: fn(&mut Program) -> Result<()>,
 }
+
+/// Those that restore a meaning which an exporter has lost. They run first, with or without optimisation.
+pub const REQUIRED: &[Pass] = &[Pass { name: "recognize-atan2", run: atan2::recognize_atan2 }];
 
 /// In the order in which they run.
 pub const PASSES: &[Pass] = &[

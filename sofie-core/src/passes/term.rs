@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use sofie_base::ElementType;
+
 use crate::ir::builder::Builder;
 use crate::ir::expr::{Binary, Expr, Op, Unary};
-use crate::ir::{Map, Node, Reduce, Reduction, Tensor};
+use crate::ir::{Category, Map, Node, Reduce, Reduction, Tensor};
 
 /// Copies of copies are followed this far, which keeps a pass linear.
 const MOST_COPIES: usize = 4;
@@ -99,6 +101,28 @@ impl<'b> Term<'b> {
 
     pub fn binary(&self, wanted: Binary) -> Option<[Self; 2]> {
         self.operands(|op| matches!(op, Op::Binary(op, ..) if op == wanted))
+    }
+
+    /// What it is before a cast to the type that it is computed in, if it is such a cast.
+    pub fn unwidened(&self) -> Self {
+        self.before_cast().filter(|narrow| narrow.ty().widened() == self.ty()).unwrap_or_else(|| self.clone())
+    }
+
+    /// What it is before it is stored as a low-precision float, and perhaps widened again.
+    pub fn unrounded(&self) -> Self {
+        let stored = self.unwidened();
+        stored.before_cast().filter(|wide| wide.ty() == stored.ty().widened()).unwrap_or(stored)
+    }
+
+    fn before_cast(&self) -> Option<Self> {
+        self.operands(|op| matches!(op, Op::Cast(_))).map(|[operand]| operand)
+    }
+
+    pub fn ty(&self) -> ElementType {
+        match &self.source {
+            Source::Tensor(x) => x.ty,
+            Source::Inside { expr, at, .. } => expr.ops()[*at].1,
+        }
     }
 
     /// What `accept` makes of the operands of a commutative operation, in either order.

@@ -28,6 +28,9 @@ pub struct Machine<'m> {
     failure: Option<(usize, Fault)>,
     #[cfg(feature = "profile")]
     pub(super) times: &'m mut [crate::StepTime],
+    /// The steps that have warned, each once, in the order in which they did.
+    #[cfg(feature = "exe")]
+    pub(super) warnings: alloc::vec::Vec<(usize, Fault)>,
 }
 
 impl<'m> Deref for Machine<'m> {
@@ -49,6 +52,8 @@ impl<'m> Machine<'m> {
             failure: None,
             #[cfg(feature = "profile")]
             times: &mut [],
+            #[cfg(feature = "exe")]
+            warnings: alloc::vec::Vec::new(),
         }
     }
 
@@ -122,9 +127,23 @@ impl<'m> Machine<'m> {
         if self.holds(step, condition)? {
             return Ok(());
         }
-        let fact = |i: usize| facts.get(i).map_or(0, |fact| fact.long().unwrap_or(i64::MAX));
-        Err(self.fail(step, Fault::new(message, &core::array::from_fn::<_, 4, _>(fact))))
+        Err(self.fail(step, fault_of(message, facts)))
     }
+
+    /// Like [`Machine::check`], but it only records the message, and the run goes on.
+    #[cfg(feature = "exe")]
+    #[inline(never)]
+    pub fn warn(&mut self, step: usize, condition: Int, message: &'static str, facts: &[Int]) -> Result<(), Stop> {
+        if !self.holds(step, condition)? && self.warnings.iter().all(|&(earlier, _)| earlier != step) {
+            self.warnings.push((step, fault_of(message, facts)));
+        }
+        Ok(())
+    }
+}
+
+fn fault_of(message: &'static str, facts: &[Int]) -> Fault {
+    let fact = |i: usize| facts.get(i).map_or(0, |fact| fact.long().unwrap_or(i64::MAX));
+    Fault::new(message, &core::array::from_fn::<_, 4, _>(fact))
 }
 
 /// The instruction set for a run.

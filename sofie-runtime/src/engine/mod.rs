@@ -38,7 +38,7 @@ pub use sizes::Sizes;
 pub use sofie_base::element::Buffer;
 pub use sofie_base::element::{Fault, Int, Integer, Number, Real};
 pub use sofie_base::packing::{HEADER_BYTES, Place, Size};
-pub use version::{has_feature, is_version};
+pub use version::has_feature;
 #[cfg(feature = "alloc")]
 pub use weights::Weights;
 

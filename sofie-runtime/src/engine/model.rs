@@ -43,12 +43,20 @@ pub trait Model: Send {
     /// An output of the last run. `None` if there is no such output, or if that run failed.
     fn output(&self, index: usize) -> Option<Value<'_>>;
 
-    /// Lets large steps use this many threads. More than one needs the runtime's feature `threads`.
+    /// Lets large steps use this many threads, up to the number of cores. More than one needs the runtime's feature
+    /// `threads`.
     fn set_threads(&mut self, threads: usize) -> Result<(), Error>;
 
     /// The time that each step has taken so far. Empty unless the code was generated with profiling.
     fn profile(&self) -> &[StepTime] {
         &[]
+    }
+
+    /// What the last run has warned of, in order. Only the code of `sofie run --find-nan` warns.
+    #[doc(hidden)]
+    #[cfg(feature = "exe")]
+    fn warnings(&self) -> alloc::vec::Vec<Error> {
+        alloc::vec::Vec::new()
     }
 }
 

@@ -39,6 +39,9 @@ pub struct Runner {
     has_outputs: bool,
     stream: Option<u64>,
     times: Vec<StepTime>,
+    /// Those of the last run, each with its step.
+    #[cfg(feature = "exe")]
+    warnings: Vec<(usize, Fault)>,
 }
 
 impl Runner {
@@ -62,6 +65,8 @@ impl Runner {
             has_outputs: false,
             stream: None,
             times: Vec::new(),
+            #[cfg(feature = "exe")]
+            warnings: Vec::new(),
         }
     }
 
@@ -162,6 +167,8 @@ impl Runner {
             (machine.times = &mut self.times);
             let result = machine.run(self.graph);
             self.stream = machine.cx.stream;
+            #[cfg(feature = "exe")]
+            (self.warnings = machine.warnings);
             result
         })
     }
@@ -191,6 +198,7 @@ impl Runner {
         }
         #[cfg(feature = "threads")]
         {
+            let threads = threads.min(most_threads());
             let start = || rayon::ThreadPoolBuilder::new().num_threads(threads).build().map(Into::into);
             let pool = (threads > 1).then(start).transpose();
             self.pool = pool.map_err(|_| Error(Cause::Setup("the system cannot start that many threads")))?;
@@ -200,6 +208,15 @@ impl Runner {
         }
         Ok(())
     }
+}
+
+/// The number of cores that this process may use. More threads than that only wait for each other.
+///
+/// `SOFIE_OVERSUBSCRIBE` lifts the limit, so that a small machine can test how work is cut for many threads.
+#[cfg(feature = "threads")]
+fn most_threads() -> usize {
+    let is_limited = std::env::var_os("SOFIE_OVERSUBSCRIBE").is_none();
+    std::thread::available_parallelism().ok().filter(|_| is_limited).map_or(usize::MAX, usize::from)
 }
 
 /// Makes a generated `Session` a [`Model`].
@@ -248,5 +265,11 @@ impl<T: Generated> Model for T {
 
     fn profile(&self) -> &[StepTime] {
         &self.runner().times
+    }
+
+    #[cfg(feature = "exe")]
+    fn warnings(&self) -> Vec<Error> {
+        let Runner { graph, warnings, .. } = self.runner();
+        warnings.iter().map(|&(step, fault)| Error(Cause::Node { node: graph.steps[step], fault })).collect()
     }
 }

@@ -38,7 +38,7 @@ impl GnnData {
     ) -> Result<Self, Error> {
         let counts = [edges.shape()[0], senders.len(), receivers.len()];
         if counts != [counts[0]; 3] {
-            return Err(Error::argument("there are {} edges, {} senders and {} receivers", &counts));
+            return Err(Error::argument("the graph has {} edges, {} senders and {} receivers", &counts));
         }
         if globals.shape()[0] != 1 {
             return Err(Error::argument("the global features have {} rows, but must have 1", &[globals.shape()[0]]));
@@ -46,7 +46,7 @@ impl GnnData {
         for (edge, (&sender, &receiver)) in senders.iter().zip(&receivers).enumerate() {
             let facts = [edge as i64, sender, receiver, nodes.shape()[0] as i64];
             if [sender, receiver].iter().any(|node| !(0..facts[3]).contains(node)) {
-                return Err(Error::signed("edge {} goes from node {} to node {}, but there are {} nodes", &facts));
+                return Err(Error::signed("edge {} goes from node {} to node {}, but the graph has {} nodes", &facts));
             }
         }
         Ok(Self { nodes, edges, globals, ends: Arc::new([senders, receivers]) })

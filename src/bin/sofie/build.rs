@@ -54,8 +54,10 @@ impl Build {
             return self.libraries.build(&self.model.embedding_generator()?, &self.model.model, target, folder);
         }
         let generator = self.model.standalone_generator()?.profile(self.profile);
-        let beside = || Path::new(self.model.model.file_name().unwrap_or_default()).with_extension(EXE_EXTENSION);
-        let output = self.output.unwrap_or_else(beside);
+        let output = match self.output {
+            Some(output) => output,
+            None => Cache::open()?.toolchain(target)?.executable_name(&self.model.model).into(),
+        };
         let weights = weights_beside(&output);
         model::check_output(&generator, &output)?;
         // A wrong path is better found before the long work than after it.

@@ -41,6 +41,10 @@ pub struct Run {
     /// Write the outputs as an npz, or a lone output as an npy. Otherwise they are printed
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Name the first node that turns finite inputs into NaN or infinity, or with =all every one
+    #[arg(long, value_name = "NODES", value_parser = ["first", "all"])]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "first")]
+    find_nan: Option<String>,
     #[command(flatten)]
     model: ModelArguments,
 }
@@ -72,16 +76,17 @@ struct Inputs {
     /// An npz whose keys are the inputs' names, or one input as an npy or an ONNX .pb. Repeatable
     #[arg(short, long, value_name = "[NAME=]FILE", value_hint = ValueHint::FilePath)]
     input: Vec<OsString>,
-    /// Let large steps use this many threads
+    /// Let large steps use this many threads, up to the number of cores
     #[arg(long, value_name = "N", default_value = "1")]
     threads: NonZeroUsize,
 }
 
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
-        let generator = self.model.standalone_generator()?;
+        let generator = self.model.standalone_generator()?.find_nan(self.find_nan.is_some());
         self.output.iter().try_for_each(|output| model::check_output(&generator, output))?;
-        self.inputs.launch(generator, self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]))
+        let output = self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]);
+        self.inputs.launch(generator, output.chain(self.find_nan.map(|nodes| format!("--warnings={nodes}").into())))
     }
 }
 

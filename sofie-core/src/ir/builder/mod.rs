@@ -2,6 +2,7 @@
 
 mod blocks;
 mod conv;
+mod finiteness;
 mod fold;
 mod known;
 mod map;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use blocks::{Epoch, OpenBlock};
 use bytemuck::Pod;
+pub(crate) use finiteness::Finiteness;
 use indexmap::IndexSet;
 use sofie_base::{Element, ElementType, MAX_RANK};
 

@@ -18,7 +18,7 @@ impl Builder {
         if !self.holds(&condition) {
             self.assume(condition.clone());
             let facts = facts.iter().map(|&fact| fact.clone()).collect();
-            self.add_into(Check { condition, message: message.into(), facts }, vec![]);
+            self.add_into(Check { condition, message: message.into(), facts, is_warning: false }, vec![]);
         }
         Ok(())
     }

@@ -21,6 +21,8 @@ records! {
         /// Each `{}` stands for one of the facts.
         message: String,
         facts: Vec<Dim>,
+        /// Whether the run only records the message, and goes on.
+        is_warning: bool,
     }
 
     /// Runs `then` unless `condition` is 0, and else `otherwise`. The results of that block become the outputs.

@@ -18,7 +18,7 @@ pub(super) fn group_query_attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let (mut q, mut k) = (normalised(op, q, 14, "q_norm_epsilon")?, normalised(op, k, 15, "k_norm_epsilon")?);
     let (batch, steps) = (q.shape[0].clone(), q.shape[2].clone());
     let total = op.input(6).and_then(|total| op.int(&total))?;
-    op.require(steps.at_most(&total), "there are {} new steps, but {} in all", &[&steps, &total])?;
+    op.require(steps.at_most(&total), "it has {} new steps, but {} in all", &[&steps, &total])?;
     let total = total.max(0);
     let lasts = op.input_of(5, Class::Integer).and_then(|lasts| op.reshape(&lasts, &[batch]))?;
     let ends = op.map([&lasts], |[last]| last.cast(I64) + 1)?;

@@ -82,6 +82,6 @@ fn per_feature(op: &mut Lowering, list: &Tensor, x: &Tensor, what: &str) -> Resu
         return Ok(list.indexed(0, 0));
     }
     let features = x.shape.last().unwrap_or(&Dim::ONE).clone();
-    op.same(&features, &list.count(), &format!("the input has {{}} features, but there are {{}} numbers in {what}"))?;
+    op.same(&features, &list.count(), &format!("the input has {{}} features, against {{}} numbers in {what}"))?;
     Ok(list.clone())
 }

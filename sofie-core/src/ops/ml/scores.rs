@@ -82,7 +82,7 @@ pub fn either(op: &mut Lowering, labels: &Tensor, scores: &Tensor, threshold: f6
 /// The scores stay a tensor, with a column for each label.
 pub fn zip_map(op: &mut Lowering) -> Result<Tensor> {
     let (scores, labels) = (super::rows(op, 0)?, labels(op, "classlabels_int64s")?);
-    op.same(&scores.shape[1], &labels.count(), "the input has {} columns, but there are {} labels")?;
+    op.same(&scores.shape[1], &labels.count(), "the input has {} columns, but the model has {} labels")?;
     let text = |label: Scalar| match labels.ty {
         ElementType::String => op.text(label).to_owned(),
         _ => label.to_i128().to_string(),

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use super::Counted;
+
 /// A failure of one step. The engine adds the name of the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -53,6 +55,6 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut pieces = self.message.splitn(self.facts.len() + 1, "{}");
         f.write_str(pieces.next().unwrap_or_default())?;
-        pieces.zip(self.facts).try_for_each(|(piece, fact)| write!(f, "{fact}{piece}"))
+        pieces.zip(self.facts).try_for_each(|(piece, fact)| Counted(fact, piece).fmt(f))
     }
 }

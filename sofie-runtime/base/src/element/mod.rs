@@ -2,6 +2,7 @@
 
 #[cfg(feature = "alloc")]
 mod buffer;
+mod counted;
 #[cfg(feature = "alloc")]
 mod fallible;
 mod fault;
@@ -15,6 +16,7 @@ mod types;
 
 #[cfg(feature = "alloc")]
 pub use buffer::Buffer;
+pub use counted::Counted;
 #[cfg(feature = "alloc")]
 pub use fallible::{room_for, text, texts, zeros};
 pub use fault::Fault;

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use super::Port;
+use crate::element::Counted;
 use crate::{ElementType, Fault};
 
 /// Why a model refused its inputs or could not finish. The session stays usable.
@@ -85,14 +86,19 @@ impl fmt::Display for Error {
             Cause::Kind { port, got } => expected(port, format_args!("it is {got}")),
             Cause::Type { port, got } => expected(port, format_args!("its elements are {got}")),
             Cause::Rank { port, got } => {
-                expected(port, format_args!("it has {got} axes instead of {}", port.shape().len()))
+                expected(port, format_args!("it has {} instead of {}", Counted(*got, " axes"), port.shape().len()))
             }
             Cause::Size { port, axis, got } => expected(port, format_args!("its axis {axis} has size {got}")),
-            Cause::Length { port, got } => expected(port, format_args!("{got} elements do not make that shape")),
-            Cause::InputCount { expected, got } => write!(f, "the model takes {expected} inputs, but got {got}"),
+            Cause::Length { port, got } => {
+                expected(port, format_args!("{}", Counted(*got, " elements do not make that shape")))
+            }
+            Cause::InputCount { expected, got } => {
+                write!(f, "the model takes {}, but got {got}", Counted(*expected, " inputs"))
+            }
             Cause::ConstantInput { name } => write!(f, "input {name:?} {IS_CONSTANT}"),
             Cause::SurplusInput { expected, got, constant } => {
-                write!(f, "the model takes {expected} inputs, but got {got}; input {constant:?} {IS_CONSTANT}")
+                let expected = Counted(*expected, " inputs");
+                write!(f, "the model takes {expected}, but got {got}; input {constant:?} {IS_CONSTANT}")
             }
             Cause::Disagreement { name, first, second } => write!(
                 f,
@@ -104,7 +110,8 @@ impl fmt::Display for Error {
                 second.0.name()
             ),
             Cause::Room { port, needed, got } => {
-                write!(f, "output {:?} needs room for {needed} elements, but its buffer has {got}", port.name())
+                let needed = Counted(*needed, " elements");
+                write!(f, "output {:?} needs room for {needed}, but its buffer has {got}", port.name())
             }
             Cause::Cast { value, position, target } => {
                 write!(f, "the value {value} of element {position} does not fit in {target}")

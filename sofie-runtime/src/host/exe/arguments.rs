@@ -19,7 +19,7 @@ Options:
   -i, --input <[NAME=]FILE>  An npz whose keys are the inputs' names, or one input as an npy. Repeatable
   -o, --output <FILE>        Write the outputs as an npz, or a lone output as an npy. Otherwise they are printed
       --weights <FILE>       Use these weights [default: the embedded ones, or this program's name with .weights added]
-      --threads <N>          Let large steps use this many threads [default: 1]
+      --threads <N>          Let large steps use this many threads, up to the number of cores [default: 1]
       --bench <SECONDS>      Measure the latency for this long, on random inputs if none is given
       --size <NAME=VALUE>    A size of the random inputs [default: 1]
       --json                 Print the measurement as JSON
@@ -34,6 +34,9 @@ pub struct Arguments {
     pub bench: Option<Duration>,
     pub sizes: Vec<(String, usize)>,
     pub json: bool,
+    /// Set by `--warnings=first` or `--warnings=all`, which only `sofie run --find-nan` passes.
+    pub find_nan: bool,
+    pub all_findings: bool,
     pub help: bool,
 }
 
@@ -50,6 +53,7 @@ impl Arguments {
                 Long("bench") => arguments.bench = Some(parser.value()?.parse_with(parse_seconds)?),
                 Long("size") => arguments.sizes.push(parser.value()?.parse_with(parse_size)?),
                 Long("json") => arguments.json = true,
+                Long("warnings") => (arguments.find_nan, arguments.all_findings) = (true, parser.value()? == "all"),
                 Short('h') | Long("help") => arguments.help = true,
                 _ => return Err(argument.unexpected()),
             }

@@ -110,11 +110,11 @@ fn take(port: &Port, given: &mut BTreeMap<String, OwnedValue>, keys: &[String]) 
     }
 }
 
-/// Converts what NumPy makes by default, and anything for a type that NumPy lacks. The model refuses the rest.
+/// Converts an array of another numeric type. The model refuses the rest.
 fn convert(tensor: AnyTensor, port: &Port) -> Result<AnyTensor> {
     let (name, source, target) = (port.name(), tensor.element_type(), port.element_type());
-    let is_default = matches!(source, ElementType::F64 | ElementType::I64);
-    if source == target || (!is_default && npy::has_dtype(target)) {
+    let is_number = |ty| !matches!(ty, ElementType::String | ElementType::Complex64 | ElementType::Complex128);
+    if source == target || !is_number(source) || !is_number(target) {
         return Ok(tensor);
     }
     let converted = scalar::collect(scalar::all(tensor.view()), target, tensor.shape())

@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod feed;
+mod find_nan;
 mod profile;
 mod results;
 pub mod scalar;
@@ -20,7 +21,7 @@ pub use arguments::{parse_seconds, parse_size};
 pub use feed::split_input;
 use wire::OwnedValue;
 
-use crate::{Error, Model, Weights};
+use crate::{Error, ErrorKind, Model, Weights};
 
 /// Makes a session of a model.
 pub type Constructor = fn() -> Box<dyn Model>;
@@ -72,8 +73,13 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
     };
     let inputs: Vec<_> = owned.iter().map(OwnedValue::borrow).collect();
     let start = Instant::now();
-    model.run_values(&inputs)?;
+    let ran = model.run_values(&inputs);
     let first_result = setup + start.elapsed();
+    // A run that refuses its inputs has tested no node.
+    if arguments.find_nan && !ran.as_ref().is_err_and(|error| error.kind() == ErrorKind::Input) {
+        find_nan::report(&*model, &inputs, &ran, arguments.all_findings)?;
+    }
+    ran?;
 
     if let Some(path) = &arguments.output {
         results::save(&*model, path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;

@@ -18,7 +18,7 @@ pub fn outputs(model: &dyn Model) -> impl Iterator<Item = (&'static Port, Value<
 }
 
 /// The tensors of a value under their names: `NAME`, or `NAME.0`, `NAME.1` and so on for a sequence.
-fn tensors<'a>(port: &Port, value: Value<'a>) -> Vec<(String, AnyView<'a>)> {
+pub fn tensors<'a>(port: &Port, value: Value<'a>) -> Vec<(String, AnyView<'a>)> {
     match value {
         Value::Tensor(tensor) => vec![(port.name().to_owned(), tensor)],
         Value::Sequence(all) => {
@@ -57,7 +57,11 @@ pub fn save(model: &dyn Model, path: &Path) -> Result<()> {
         _ => return Err(format!("an npy file holds one array, but there are {}; name an npz", views.len()).into()),
     }
     writer.into_inner().map_err(io::IntoInnerError::into_error)?;
-    Ok(staged.commit()?)
+    staged.commit()?;
+    if path.extension().is_none_or(|extension| extension != "npy" && extension != "npz") {
+        eprintln!("note: {} is written as an npz archive; without --output the outputs are printed", path.display());
+    }
+    Ok(())
 }
 
 /// Prints each output's type and the first and last of its elements.

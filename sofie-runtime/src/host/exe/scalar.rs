@@ -89,6 +89,7 @@ pub fn collect<'a>(
     let float = |number| match number {
         Scalar::Float(value) => value,
         Scalar::Int(value) => value as f64,
+        Scalar::Bool(value) => value.into(),
         _ => f64::NAN,
     };
     let int = |number| if let Scalar::Int(value) = number { value } else { float(number) as i128 };
@@ -119,6 +120,8 @@ fn checked<'a>(tensor: AnyTensor, numbers: impl Iterator<Item = Scalar<'a>>) -> 
             float.fract() == 0.0 && float as i128 == int
         }
         (Scalar::Int(before), Scalar::Bool(after)) => before == i128::from(after),
+        (Scalar::Float(before), Scalar::Bool(after)) => before == f64::from(after),
+        (Scalar::Bool(_), _) => true,
         _ => number == element,
     };
     let misfit = numbers.zip(all(tensor.view())).enumerate().find(|&(_, (number, element))| !fits(number, element));

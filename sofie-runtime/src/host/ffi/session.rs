@@ -11,7 +11,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::prelude::rust_2024::*;
 use std::{format, vec};
 
-use super::tensor::{ABSENT, Port, SEQUENCE, Tables, Tensor, c_string, elements};
+use sofie_base::element::Counted;
+
+use super::tensor::{ABSENT, InputCopy, Port, SEQUENCE, Tables, Tensor, c_string, elements};
 use crate::{Error, ErrorKind, Model, Value};
 
 /// Up to this many inputs are listed on the stack.
@@ -55,6 +57,8 @@ pub struct Session {
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     tables: Tables,
+    /// One for each input, for when it is an output of the last run.
+    fed_back: Vec<InputCopy>,
     /// Why the last call failed, if it did.
     message: Option<CString>,
 }
@@ -63,7 +67,8 @@ pub fn create(new: fn() -> Box<dyn Model>) -> *mut Session {
     let session = catch_unwind(|| {
         let model = new();
         let [inputs, outputs] = [model.inputs(), model.outputs()].map(|ports| ports.iter().map(Port::from).collect());
-        Box::new(Session { model, inputs, outputs, tables: Tables::default(), message: None })
+        let fed_back = model.inputs().iter().map(|_| InputCopy::default()).collect();
+        Box::new(Session { model, inputs, outputs, tables: Tables::default(), fed_back, message: None })
     });
     session.map_or(ptr::null_mut(), Box::into_raw)
 }
@@ -111,7 +116,8 @@ pub unsafe fn run(
             let count = session.outputs.len();
             if room != count || (count > 0 && outputs.is_null()) {
                 let room = if outputs.is_null() { 0 } else { room };
-                return Err(format!("the model has {count} outputs, but there is room for {room}").into());
+                let count = Counted(count, " outputs");
+                return Err(format!("the model has {count}, but there is room for {room}").into());
             }
             let result = elements(inputs, given, "the inputs").map_err(Failure::from).and_then(|all| session.run(all));
             session.tables.clear();
@@ -160,14 +166,17 @@ impl Session {
             many = vec![Value::Absent; inputs.len()];
             &mut many[..]
         };
-        for (index, (input, value)) in inputs.iter().zip(&mut *values).enumerate() {
+        for (index, ((input, value), fed_back)) in inputs.iter().zip(&mut *values).zip(&mut self.fed_back).enumerate() {
             *value = match input.kind {
                 ABSENT => Value::Absent,
                 SEQUENCE => Value::Sequence(&copies[index]),
                 _ if input.needs_copy() => copies[index][0].view().into(),
-                // SAFETY: the header requires the pointers of each input to lead to what its kind and shape say, during
-                // the call.
-                _ => unsafe { input.view() }.map_err(|message| named(index, message))?.into(),
+                _ => {
+                    // SAFETY: the header requires the pointers of each input to lead to what its kind and shape say.
+                    // They stay valid during the call unless they are an output's, and that is copied before the run.
+                    let view = unsafe { input.view() }.map_err(|message| named(index, message))?;
+                    if self.tables.overlaps(input) { fed_back.of(view)? } else { view }.into()
+                }
             };
         }
         Ok(self.model.run_values(values)?)

@@ -1,15 +1,16 @@
 //! Values and ports as C sees them.
 
 use core::ffi::{c_char, c_void};
+use core::ops::Range;
 use core::{ptr, slice};
 use std::ffi::CString;
 use std::prelude::rust_2024::*;
 use std::{format, vec};
 
 use sofie_base::MAX_RANK;
-use sofie_base::element::element_count;
+use sofie_base::element::{Buffer, element_count};
 
-use crate::{AnyTensor, AnyView, ElementType, Extent, Value};
+use crate::{AnyTensor, AnyView, ElementType, Error, Extent, Value};
 
 /// The `kind` of an optional that holds nothing. Tensors have the number of their element type in ONNX.
 pub(super) const ABSENT: i32 = 0;
@@ -157,9 +158,28 @@ impl Tensor {
     }
 }
 
-/// The tables that outputs point to, where C's form of a value differs from Rust's.
+/// Memory for a copy of one input, which later runs reuse.
+#[derive(Default)]
+pub(super) struct InputCopy {
+    data: Buffer,
+    shape: Vec<usize>,
+}
+
+impl InputCopy {
+    pub(super) fn of<'a>(&'a mut self, view: AnyView<'_>) -> Result<AnyView<'a>, Error> {
+        let bytes = view.as_bytes().unwrap_or_default();
+        let data = self.data.grown(bytes.len()).map_err(Error::refused)?;
+        data.copy_from_slice(bytes);
+        view.shape().clone_into(&mut self.shape);
+        AnyView::from_bytes(view.element_type(), data, &self.shape)
+    }
+}
+
+/// Where the outputs lie, and the tables that they point to where C's form of a value differs from Rust's.
 #[derive(Default)]
 pub(super) struct Tables {
+    /// The addresses of the outputs' data and shapes, which the next run overwrites or frees.
+    exported: Vec<Range<usize>>,
     texts: Vec<Vec<Text>>,
     /// Each sequence's length, which is its shape, and its tensors.
     sequences: Vec<(Vec<usize>, Vec<Tensor>)>,
@@ -168,8 +188,15 @@ pub(super) struct Tables {
 impl Tables {
     #[inline]
     pub(super) fn clear(&mut self) {
+        self.exported.clear();
         self.texts.clear();
         self.sequences.clear();
+    }
+
+    /// Whether the data or the shape of `input` is that of an output, or a part of it.
+    #[inline]
+    pub(super) fn overlaps(&self, input: &Tensor) -> bool {
+        self.exported.iter().any(|range| range.contains(&input.data.addr()) || range.contains(&input.shape.addr()))
     }
 
     /// `value` for C. It lasts as long as `value` does, and until these tables are cleared.
@@ -190,6 +217,7 @@ impl Tables {
 
     #[inline]
     fn export_tensor(&mut self, view: AnyView<'_>) -> Tensor {
+        self.exported.extend([addresses(view.as_bytes().unwrap_or_default()), addresses(view.shape())]);
         let data = match view.storage().0.strings() {
             None => view.as_bytes().unwrap_or_default().as_ptr().cast(),
             Some(strings) => {
@@ -201,4 +229,9 @@ impl Tables {
         };
         Tensor { kind: view.element_type().onnx_code(), rank: view.shape().len(), shape: view.shape().as_ptr(), data }
     }
+}
+
+fn addresses<T>(elements: &[T]) -> Range<usize> {
+    let Range { start, end } = elements.as_ptr_range();
+    start.addr()..end.addr()
 }

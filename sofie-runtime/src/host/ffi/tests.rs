@@ -118,3 +118,54 @@ fn a_sequence_of_strings_crosses_both_ways() {
         assert_eq!(slice::from_raw_parts(second.shape, second.rank), [0, 3]);
     }
 }
+
+/// Reverses its input. Like generated code, it writes over its last output while the input is still to be read.
+#[derive(Default)]
+struct Reverse {
+    output: Vec<f32>,
+    shape: [usize; 1],
+}
+
+impl Model for Reverse {
+    fn inputs(&self) -> &'static [crate::Port] {
+        PORTS
+    }
+
+    fn outputs(&self) -> &'static [crate::Port] {
+        PORTS
+    }
+
+    fn run_values(&mut self, inputs: &[Value<'_>]) -> Result<(), Error> {
+        let Value::Tensor(x) = inputs[0] else { panic!("the input is a tensor") };
+        self.shape = [0];
+        self.output.clear();
+        for &element in x.as_slice::<f32>().unwrap().iter().rev() {
+            self.output.push(element);
+        }
+        self.shape = [core::hint::black_box(x.shape())[0]];
+        Ok(())
+    }
+
+    fn output(&self, _: usize) -> Option<Value<'_>> {
+        let bytes = bytemuck::cast_slice(&self.output);
+        Some(crate::AnyView::from_bytes(ElementType::F32, bytes, &self.shape).unwrap().into())
+    }
+
+    fn set_threads(&mut self, _: usize) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+#[test]
+fn an_output_or_a_part_of_it_can_be_the_next_input() {
+    let mut caller = Caller(create(|| Box::new(Reverse::default())));
+    // SAFETY: each output is read before the next run, and is floats along one axis.
+    let read = |y: Tensor| unsafe { slice::from_raw_parts(y.data.cast::<f32>(), *y.shape).to_vec() };
+    let reversed = caller.run(tensor(1, &[4], &[1f32, 2.0, 3.0, 4.0])).unwrap();
+    let whole = caller.run(reversed).unwrap();
+    assert_eq!(read(whole), [1.0, 2.0, 3.0, 4.0]);
+    let part = caller.run(tensor(1, &[3], whole.data.cast::<f32>().wrapping_add(1))).unwrap();
+    assert_eq!(read(part), [4.0, 3.0, 2.0]);
+    let own = [5f32, 6.0, 7.0];
+    assert_eq!(read(caller.run(Tensor { data: own.as_ptr().cast(), ..part }).unwrap()), [7.0, 6.0, 5.0]);
+}

@@ -111,7 +111,7 @@ fn a_length_outside_the_sequence_is_refused() {
         let fault = run_plain(&Recurrence::new(Cell::Rnn), [1; 3], &[length], &[(); 7].map(|()| std::vec![0.0; 3]));
         assert_eq!(
             std::format!("{}", fault.unwrap_err()),
-            std::format!("sequence_lens has {length}, but there are 1 steps")
+            std::format!("sequence_lens has {length}, but the input has 1 step")
         );
     }
 }

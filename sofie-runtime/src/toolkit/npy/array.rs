@@ -5,7 +5,7 @@ use std::prelude::rust_2024::*;
 use std::{format, vec};
 
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
-use sofie_base::element::{Data, element_count, locate, room_for};
+use sofie_base::element::{Counted, Data, element_count, locate, room_for};
 
 use crate::{AnyTensor, AnyView, ElementType};
 
@@ -47,7 +47,10 @@ pub fn read(mut reader: impl Read) -> io::Result<AnyTensor> {
     let header = read_header(&mut reader)?;
     let DType::Plain(dtype) = header.dtype() else { return Err(invalid("structured arrays are not supported")) };
     let Some(size) = dtype.num_bytes().filter(|_| !header.uses_pickled_array()) else {
-        return Err(invalid("it holds pickled Python objects, which are never read; save it with a numeric dtype"));
+        return Err(invalid(
+            "it holds pickled Python objects, which are never read; \
+             save strings with .astype(str), and numbers with their own type, such as .astype(\"float32\")",
+        ));
     };
     let shape = header.shape().iter().map(|&size| size.try_into().map_err(invalid)).collect::<Result<Vec<_>, _>>()?;
     let needed = header.len().saturating_mul(size as u64);
@@ -55,7 +58,8 @@ pub fn read(mut reader: impl Read) -> io::Result<AnyTensor> {
     // Asking for a byte more reaches the end, where an archive compares its checksum.
     let got = reader.take(needed.saturating_add(1)).read_to_end(&mut bytes)?;
     if (got as u64) < needed {
-        return Err(invalid(format!("it is cut short: shape {shape:?} needs {needed} bytes, but {got} remain")));
+        let needed = Counted(needed, " bytes");
+        return Err(invalid(format!("it is cut short: shape {shape:?} needs {needed}, but the file has {got}")));
     }
     bytes.truncate(needed as usize);
 
@@ -94,7 +98,10 @@ fn read_header(reader: &mut impl Read) -> io::Result<NpyHeader> {
     let text_start = if header[6] == 1 { 10 } else { 12 };
     let text_len = header[8..text_start].iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
     if !(2..=LONGEST_HEADER).contains(&text_len) {
-        return Err(invalid(format!("its header has {text_len} bytes, but the limit is {LONGEST_HEADER}")));
+        return Err(invalid(format!(
+            "its header has {}, but must have 2 to {LONGEST_HEADER}",
+            Counted(text_len, " bytes")
+        )));
     }
     header.resize(text_start + text_len, 0);
     reader.read_exact(&mut header[12..]).map_err(|_| invalid("it is cut short within its header"))?;

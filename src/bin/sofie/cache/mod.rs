@@ -17,7 +17,7 @@ use std::{env, io};
 use anyhow::{Context, Result};
 pub use runtime::{Effort, LOCKFILE, Runtime};
 use tempfile::TempDir;
-pub use toolchain::{WASM, command_for, output_of};
+pub use toolchain::{WASM, output_of};
 
 /// The file of an entry that is locked, and whose time of change is that of the entry's last use.
 const LEASE: &str = "lease";

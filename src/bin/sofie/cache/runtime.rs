@@ -3,7 +3,6 @@
 //! Cargo compiles the runtime once. A model is then one call of rustc, which needs no lock and leaves nothing behind.
 
 use std::collections::BTreeSet;
-use std::env::consts::EXE_EXTENSION;
 use std::ffi::OsString;
 use std::fs::{self};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -43,6 +42,11 @@ pub struct Runtime {
 }
 
 impl Cache {
+    /// The tools for the machine that `target` names, or else for this one.
+    pub fn toolchain(&self, target: Option<&str>) -> Result<Toolchain> {
+        Toolchain::find(&self.root.join("cargo"), target)
+    }
+
     /// The runtime with these features. It is compiled unless its sources, features and compiler were seen before.
     pub fn runtime<'a>(&self, features: impl IntoIterator<Item = &'a str>) -> Result<Runtime> {
         self.runtime_for(None, features)
@@ -58,9 +62,9 @@ impl Cache {
         let features: BTreeSet<&str> = features.into_iter().chain(usual.iter().copied()).collect();
         let manifest = format!("{}features = {:?}\n", include_str!("host.toml"), Vec::from_iter(features));
         let folder = self.root.join("cargo");
-        let toolchain = Toolchain::find(&folder, target)?;
+        let toolchain = self.toolchain(target)?;
         let mut hasher = DefaultHasher::new();
-        (&toolchain, &manifest, sources::files(), LOCKFILE).hash(&mut hasher);
+        (toolchain.key(), &manifest, sources::files(), LOCKFILE).hash(&mut hasher);
 
         let libraries = self.entry(Shelf::Runtimes, hasher.finish(), |destination| {
             let spinner = progress::spinner("Compiling the runtime, which later builds reuse");
@@ -122,6 +126,14 @@ impl Runtime {
         &self.toolchain.target
     }
 
+    /// The command that starts a compiled program. As with cargo, a runner may come first.
+    pub fn command_for(&self, program: &Path) -> Command {
+        let mut words = self.toolchain.runner.iter().map(Path::new).chain([program]);
+        let mut command = Command::new(words.next().unwrap_or(program));
+        command.args(words);
+        command
+    }
+
     /// The flags with which rustc finds the crate `sofie_runtime`.
     pub fn link_flags(&self) -> Result<[OsString; 2]> {
         let libraries = self.folder();
@@ -149,7 +161,8 @@ impl Runtime {
 
     /// Compiles the program whose root is `main` into an executable beside it, and returns that one's path.
     pub fn compile(&self, main: &Path, effort: Effort) -> Result<PathBuf> {
-        let (program, mut rustc) = (main.with_extension(EXE_EXTENSION), self.rustc(main, effort)?);
+        let program = main.with_file_name(self.toolchain.executable_name(main));
+        let mut rustc = self.rustc(main, effort)?;
         rustc.arg("-o").arg(&program).args(["--crate-name=model", "-Cpanic=abort"]);
         output_of(&mut rustc).context("cannot compile the generated code")?;
         Ok(program)

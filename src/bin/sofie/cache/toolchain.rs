@@ -1,88 +1,107 @@
 //! Finds and calls the user's cargo and rustc.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::hash::Hash;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use cargo_config2::Config;
 
 /// The target of `sofie build --wasm`.
 pub const WASM: &str = "wasm32-unknown-unknown";
 
-#[derive(Hash)]
+const BAD_CONFIGURATION: &str = "cannot read cargo's configuration";
+
+/// The compiler, with the settings that the environment and cargo's configuration give it.
+#[derive(Default)]
 pub struct Toolchain {
-    /// Where the tools run. rustup picks a toolchain by the folder, and every step must get the same one.
+    /// Where the tools run. rustup and cargo find their settings by the folder, and every step must get the same.
     folder: PathBuf,
+    rustc: PathBuf,
     /// What `rustc -vV` says.
     version: String,
-    /// The flags that the environment adds to each call of rustc.
+    /// The flags that the environment or cargo's configuration adds to each call of rustc.
     flags: Vec<String>,
+    linker: Option<PathBuf>,
+    /// What starts a program for another machine, such as an emulator and its arguments. It may be empty.
+    pub runner: Vec<OsString>,
+    /// The settings of `cfg` under those flags. They tell what `target-cpu=native` means on this machine.
+    cfg: Vec<String>,
     /// The triple of the machine to compile for.
     pub target: String,
+    /// How the name of an executable ends on that machine, such as `.exe`.
+    executable_suffix: String,
 }
 
 impl Toolchain {
     /// The tools for `target`, or else for this machine, whatever target the user's configuration names.
     pub fn find(folder: &Path, target: Option<&str>) -> Result<Self> {
-        let flags = match env::var("CARGO_ENCODED_RUSTFLAGS") {
-            Ok(flags) => flags.split('\x1f').filter(|flag| !flag.is_empty()).map(str::to_owned).collect(),
-            Err(_) => env::var("RUSTFLAGS").unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
-        };
-        let mut toolchain = Self { folder: folder.to_owned(), version: String::new(), flags, target: String::new() };
-        toolchain.version = output_of(toolchain.tool("RUSTC", "rustc").arg("-vV"))?;
+        let config = Config::load_with_cwd(folder).context(BAD_CONFIGURATION)?;
+        let rustc = config.build.rustc.clone().unwrap_or_else(|| "rustc".into());
+        let mut toolchain = Self { folder: folder.to_owned(), rustc, ..Self::default() };
+        toolchain.version = output_of(toolchain.tool(&toolchain.rustc).arg("-vV"))?;
         let host = toolchain.version.lines().find_map(|line| line.strip_prefix("host: "));
         toolchain.target = target.or(host).context("rustc -vV names no host")?.to_owned();
-        if let Some(target) = target {
-            let libraries = output_of(toolchain.rustc().arg("--print=target-libdir"))?;
-            let is_installed = Path::new(libraries.trim_end()).is_dir();
-            ensure!(is_installed, "Rust's target {target} is not installed\n  help: rustup target add {target}");
+
+        let settings = config.target(&toolchain.target).context(BAD_CONFIGURATION)?;
+        (toolchain.flags, toolchain.linker) = (settings.rustflags.unwrap_or_default().flags, settings.linker);
+        if let Some(runner) = settings.runner.filter(|_| target.is_some()) {
+            toolchain.runner = [runner.path.into()].into_iter().chain(runner.args).collect();
         }
         if toolchain.target == WASM {
             toolchain.flags.push("-Ctarget-feature=+simd128".to_owned());
         }
+        toolchain.ask_about_target()?;
         Ok(toolchain)
     }
 
-    fn tool(&self, variable: &str, name: &str) -> Command {
-        let mut command = Command::new(env::var_os(variable).unwrap_or_else(|| name.into()));
+    fn ask_about_target(&mut self) -> Result<()> {
+        let questions = ["--print=target-libdir", "--print=file-names", "--print=cfg"];
+        let answers = output_of(self.rustc().args(["-", "--crate-name=model", "--crate-type=bin"]).args(questions))?;
+        let (mut lines, target) = (answers.lines(), &self.target);
+        let is_installed = lines.next().is_some_and(|libraries| Path::new(libraries).is_dir());
+        ensure!(is_installed, "Rust's target {target} is not installed\n  help: rustup target add {target}");
+        self.executable_suffix = lines.next().and_then(|name| name.strip_prefix("model")).unwrap_or("").to_owned();
+        self.cfg = lines.map(str::to_owned).collect();
+        Ok(())
+    }
+
+    /// All that compiled code depends on besides its sources.
+    pub fn key(&self) -> impl Hash {
+        (&self.version, &self.target, &self.flags, &self.linker, &self.cfg)
+    }
+
+    /// The name of `source` with the ending of the target's executables in place of its own.
+    pub fn executable_name(&self, source: &Path) -> OsString {
+        OsString::from_iter([source.file_stem().unwrap_or_default(), self.executable_suffix.as_ref()])
+    }
+
+    fn tool(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         command.current_dir(&self.folder).stdin(Stdio::null());
         command
     }
 
     pub fn cargo(&self, subcommand: &str) -> Command {
-        let mut command = self.tool("CARGO", "cargo");
-        command.args([subcommand, "--target", &self.target]);
-        if !self.flags.is_empty() {
-            command.env("CARGO_ENCODED_RUSTFLAGS", self.flags.join("\x1f"));
-        }
+        let mut command = self.tool(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        // This variable outranks cargo's other sources of flags even when it is empty, so cargo uses just those of the key.
+        command.args([subcommand, "--target", &self.target]).env("CARGO_ENCODED_RUSTFLAGS", self.flags.join("\x1f"));
         command
     }
 
     /// A rustc command with the flags that cargo would add.
     pub fn rustc(&self) -> Command {
-        let mut command = self.tool("RUSTC", "rustc");
-        command.args(["--target", &self.target]).args(&self.flags);
-        if let Some(linker) = env::var_os(variable_of(&self.target, "LINKER")) {
-            command.arg("-C").arg(OsString::from_iter(["linker=".into(), linker]));
+        let mut command = self.tool(&self.rustc);
+        command.args(["--target", &self.target]);
+        if let Some(linker) = &self.linker {
+            command.arg(OsString::from_iter(["-Clinker=".as_ref(), linker.as_os_str()]));
         }
+        command.args(&self.flags);
         command
     }
-}
-
-/// The name of the variable in which cargo looks for this setting of a target.
-fn variable_of(target: &str, setting: &str) -> String {
-    format!("CARGO_TARGET_{}_{setting}", target.to_uppercase().replace(['-', '.'], "_"))
-}
-
-/// The command that starts a program for `target`, or else for this machine. As with cargo, a runner may come first.
-pub fn command_for(program: &Path, target: Option<&str>) -> Command {
-    let runner = target.and_then(|target| env::var(variable_of(target, "RUNNER")).ok()).unwrap_or_default();
-    let mut words = runner.split_whitespace().map(Path::new).chain([program]);
-    let mut command = Command::new(words.next().unwrap_or(program));
-    command.args(words);
-    command
 }
 
 /// What a tool prints on stdout. If it fails, the error has what it printed on stderr.

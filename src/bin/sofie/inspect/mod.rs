@@ -9,7 +9,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueHint};
-use sofie::{Generator, RModel, ValueInfo};
+use sofie::{Attribute, Generator, InitializedTensor, Operator, RModel, ValueInfo};
+use sofie_base::element::Counted;
 use sofie_codegen::Summary;
 use sofie_core::Survey;
 
@@ -106,9 +107,10 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// How many numbers the initializers of the main graph have.
+    /// How many numbers the initializers and the `Constant` nodes have, in every graph and function.
     fn weight_count(&self) -> usize {
-        self.model.weights().iter().map(|weight| weight.shape().iter().product::<usize>()).sum()
+        let in_functions = self.model.functions.iter().map(|function| count_weights(&[], &function.operators));
+        count_weights(self.model.weights(), &self.model.graph.operators) + in_functions.sum::<usize>()
     }
 
     /// The facts for people, each under its title. A fact may have several lines, or none.
@@ -131,12 +133,15 @@ impl<'a> Report<'a> {
             ("unsupported", unsupported.collect()),
         ];
         if let Ok(summary) = &self.summary {
-            let growing = (summary.buffers > 0).then(|| format!("{} that grow with the sizes", summary.buffers));
+            let growing = (summary.buffers > 0).then(|| format!("{}, growing with the sizes", summary.buffers));
             facts.extend([
                 ("parameters", listed(summary.parameters.iter().cloned())),
                 ("steps", vec![summary.steps.len().to_string()]),
                 ("FLOPs", vec![summary.flops.to_string()]),
-                ("weights", vec![format!("{}, from {} numbers", bytes(summary.weight_bytes), self.weight_count())]),
+                (
+                    "weights",
+                    vec![format!("{}, from {}", bytes(summary.weight_bytes), Counted(self.weight_count(), " numbers"))],
+                ),
                 ("arena", vec![bytes(summary.arena_bytes)]),
                 ("buffers", growing.into_iter().collect()),
                 ("features", listed(summary.features.iter().map(ToString::to_string))),
@@ -144,6 +149,19 @@ impl<'a> Report<'a> {
         }
         facts
     }
+}
+
+fn count_weights(initializers: &[InitializedTensor], nodes: &[Operator]) -> usize {
+    let count = |tensor: &InitializedTensor| tensor.shape().iter().product::<usize>();
+    let in_attribute = |node: &Operator, attribute: &Attribute| match attribute {
+        Attribute::Graph(graph) => count_weights(&graph.initializers, &graph.operators),
+        Attribute::Tensor(tensor) if node.op_type == "Constant" => count(tensor),
+        Attribute::Floats(numbers) if node.op_type == "Constant" => numbers.len(),
+        _ => 0,
+    };
+    let in_nodes =
+        nodes.iter().flat_map(|node| node.attributes.values().map(|attribute| in_attribute(node, attribute)));
+    initializers.iter().map(count).chain(in_nodes).sum()
 }
 
 fn domain_name(domain: &str) -> &str {
@@ -165,7 +183,7 @@ fn listed(items: impl Iterator<Item = String>) -> Vec<String> {
 
 fn bytes(count: usize) -> String {
     match count {
-        ..1024 => format!("{count} bytes"),
+        ..1024 => Counted(count, " bytes").to_string(),
         _ => format!("{count} bytes ({})", indicatif::HumanBytes(count as u64)),
     }
 }

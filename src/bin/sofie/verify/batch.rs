@@ -17,6 +17,7 @@ const FEWEST_CASES: usize = 8;
 /// A case within a compiled program.
 #[derive(Clone, Copy)]
 pub struct Program<'a> {
+    pub runtime: &'a Runtime,
     pub path: &'a Path,
     pub index: usize,
 }
@@ -51,7 +52,7 @@ pub fn compile(
     let written = fs::write(&main, main_source(&cases)).map_err(anyhow::Error::from);
     let complaint = match written.and_then(|()| runtime.compile(&main, effort)) {
         Ok(path) => {
-            cases.iter().enumerate().for_each(|(index, case)| then(case, Ok(Program { path: &path, index })));
+            cases.iter().enumerate().for_each(|(index, case)| then(case, Ok(Program { runtime, path: &path, index })));
             let _ = fs::remove_file(path);
             return;
         }

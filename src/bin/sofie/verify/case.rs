@@ -8,6 +8,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sofie::ValueInfo;
 use sofie::onnx::{self, values};
+use sofie_base::element::Counted;
 use sofie_base::host::StagedFile;
 use sofie_runtime::exe::wire::{self, OwnedValue};
 use sofie_runtime::simd::Isa;
@@ -17,7 +18,6 @@ use super::batch::Program;
 use super::inner::Inner;
 use super::inputs::Inputs;
 use super::{Verify, child};
-use crate::cache;
 
 const MODEL: &str = "model.onnx";
 
@@ -119,8 +119,8 @@ impl<'a> Generated<'a> {
     /// Runs every data set through one session, saves the outputs if asked to, and compares them.
     fn judge_on(&self, isa: Option<Isa>, program: Program, data_sets: &[String], settings: &Verify) -> Result<Outcome> {
         let run = |threads: NonZeroUsize| {
-            let mut command = cache::command_for(program.path, settings.target.as_deref());
-            command.args([program.index.to_string(), threads.to_string()]);
+            let mut command = program.runtime.command_for(program.path);
+            command.args([program.index.to_string(), threads.to_string()]).env("SOFIE_OVERSUBSCRIBE", "1");
             command.envs(isa.map(|isa| ("SOFIE_ISA", isa.name())));
             command.args(
                 data_sets.iter().flat_map(|set| ["inputs", "outputs", "refusal"].map(|role| self.file(set, role))),
@@ -144,7 +144,11 @@ impl<'a> Generated<'a> {
             };
             let outputs = wire::decode(encoded)?;
             let (got, declared) = (outputs.len(), self.outputs.len());
-            ensure!(got == declared, "the compiled model has {got} outputs, but its file declares {declared}");
+            ensure!(
+                got == declared,
+                "the compiled model has {}, but its file declares {declared}",
+                Counted(got, " outputs")
+            );
             if let Some(folder) = &settings.save {
                 let folder = folder.join(&self.case.name).join(data_set);
                 self.save(&outputs, &folder).with_context(|| format!("cannot write in {}", folder.display()))?;
@@ -161,9 +165,9 @@ impl<'a> Generated<'a> {
         let compared: usize = comparisons.into_iter().flatten().sum();
         ran?;
         for &threads in &settings.threads[1..] {
-            let (ran, again) = run(threads);
-            ran.with_context(|| format!("with {threads} threads"))?;
-            ensure!(again == written, "{threads} threads give other outputs than {}", settings.threads[0]);
+            let ((ran, again), counted) = (run(threads), Counted(threads.get(), " threads"));
+            ran.with_context(|| format!("with {counted}"))?;
+            ensure!(again == written, "the outputs with {counted} differ from those with {}", settings.threads[0]);
         }
         Ok(if compared > 0 { Outcome::Agrees } else { Outcome::NothingToCompare })
     }

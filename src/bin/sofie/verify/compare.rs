@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use sofie_base::element::Counted;
 use sofie_runtime::exe::scalar::{self, Scalar};
 use sofie_runtime::exe::wire::OwnedValue;
 use sofie_runtime::{AnyTensor, ElementType};
@@ -77,7 +78,7 @@ fn type_text(tensor: &AnyTensor) -> String {
 fn describe(value: &OwnedValue) -> String {
     match value {
         OwnedValue::Tensor(tensor) => type_text(tensor),
-        OwnedValue::Sequence(tensors) => format!("a sequence of {} tensors", tensors.len()),
+        OwnedValue::Sequence(tensors) => format!("a sequence of {}", Counted(tensors.len(), " tensors")),
         OwnedValue::Absent => "an empty optional".to_owned(),
     }
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use sofie::RModel;
+use sofie_base::element::Counted;
 use sofie_core::lower::{in_order, label};
 use sofie_runtime::exe::wire::OwnedValue;
 use sofie_runtime::npy;
@@ -45,8 +46,12 @@ impl Inner {
     /// The number of references, if they all agree with `actual`, which has a value for each of [`Inner::names`].
     pub fn compare(&self, actual: &HashMap<&str, &OwnedValue>, tolerance: Tolerance) -> Result<usize> {
         for (agreeing, Reference { name, node, value }) in self.0.iter().enumerate() {
-            let place =
-                || format!("{node} is the first to diverge, after {agreeing} values that agree: its output {name:?}");
+            let place = || {
+                format!(
+                    "{node} is the first to diverge, after agreement on {}: its output {name:?}",
+                    Counted(agreeing, " values")
+                )
+            };
             tolerance.check(actual[name.as_str()], value).with_context(place)?;
         }
         Ok(self.0.len())

@@ -60,7 +60,11 @@ fn numbered<T: Copy>(op: &mut Lowering, name: &str, default: usize, choices: &[(
 
 /// `[rows, targets]`, in `f64` if the input is, and else in `f32`.
 fn scored(op: &mut Lowering, trees: &Arc<Ensemble>, targets: usize, aggregate: Option<Aggregate>) -> Result<Tensor> {
-    ensure!(trees.targets() <= targets, "a leaf votes for target {}, but there are {targets}", trees.targets() - 1);
+    ensure!(
+        trees.targets() <= targets,
+        "a leaf votes for target {}, but the model has {targets} targets",
+        trees.targets() - 1
+    );
     let x = rows(op, 0)?;
     let x = op.cast(&x, if x.ty == F64 { F64 } else { F32 })?;
     let splits = trees.reachable()?.into_iter().filter_map(|node| trees.nodes[node].split());

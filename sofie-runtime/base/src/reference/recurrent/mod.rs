@@ -142,7 +142,7 @@ impl<T> Operands<'_, T> {
             .find(|&&length| !usize::try_from(length).is_ok_and(|length| length <= steps))
         {
             Some(&length) => {
-                Err(Fault::new("sequence_lens has {}, but there are {} steps", &[length.into(), steps as i64]))
+                Err(Fault::new("sequence_lens has {}, but the input has {} steps", &[length.into(), steps as i64]))
             }
             None => Ok(()),
         }

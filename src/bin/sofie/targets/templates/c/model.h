@@ -22,11 +22,11 @@ typedef struct @NAME@_session @NAME@_session;
 void @NAME@_destroy(@NAME@_session *session);
 
 /* Runs the model on inputs in the order above, and fills in the outputs. Those point into the session and last until
- * its next run, so copy an output before it becomes an input of the same session. */
+ * its next run, and they may be inputs of that run. */
 sofie_status @NAME@_run(@NAME@_session *session, const sofie_tensor *inputs, size_t input_count,
     sofie_tensor *outputs, size_t output_count);
 
-/* Lets large steps use this many threads. */
+/* Lets large steps use this many threads, up to the number of cores. */
 sofie_status @NAME@_set_threads(@NAME@_session *session, size_t threads);
 
 /* Why the last call that returned a status failed, or "". The text lasts until the next such call. */

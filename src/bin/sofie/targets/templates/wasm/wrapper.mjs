@@ -39,7 +39,7 @@ function check(port, tensor) {
     : data?.[Symbol.toStringTag] === ARRAYS[type].name;
   if (!right) throw refuse(`must have its data in ${type === STRING ? "an array of strings" : ARRAYS[type].name}`);
   const needed = product(shape) * numbersPerElement(type);
-  if (data.length !== needed) throw refuse(`has a shape of ${needed} numbers, but its data has ${data.length}`);
+  if (data.length !== needed) throw refuse(`has data of length ${data.length}, but its shape needs ${needed}`);
   const texts = type === STRING ? data.map((text) => encoder.encode(text)) : undefined;
   const bytes = texts?.reduce((sum, text) => sum + aligned(text.length), aligned(8 * needed)) ?? aligned(data.byteLength);
   return { type, shape, data, texts, bytes: bytes + aligned(4 * shape.length) };
