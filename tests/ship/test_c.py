@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import specimens
-from user import HERE, MODELS, reference
+from user import HERE, MODELS, RELEASED_EXAMPLES, reference
 
 STRICT = "-Wall -Wextra -pedantic -Werror -Ilib"
 
@@ -24,6 +24,13 @@ def test_two_shared_libraries_serve_one_program(user, printed):
         user.shell(f"c++ -std=c++17 {STRICT} examples/c/two_models.cpp {link} -o shared && cd / && $OLDPWD/shared")
         in printed
     )
+
+
+def test_the_examples_of_the_release_print_the_same(user, printed):
+    link = "lib/libiris.a lib/libdigits.a -lm -pthread -o released && ./released"
+    for compiler, source in [("cc", "classify.c"), ("c++ -std=c++17", "two_models.cpp")]:
+        released = user.shell(f"{compiler} {STRICT} {RELEASED_EXAMPLES}/c/{source} {link}")
+        assert released and released in printed
 
 
 def test_a_shared_library_exports_only_its_own_functions(user, printed):

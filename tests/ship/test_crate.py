@@ -1,10 +1,13 @@
 """`sofie generate --crate`."""
 
-from user import REPOSITORY
+from user import RELEASED_EXAMPLES, REPOSITORY
 
 
 def test_two_crates_serve_one_program(user):
-    user.follow("crate.md")
+    printed = user.follow("crate.md")
+    released = user.shell(f"cd examples/crate && cp {RELEASED_EXAMPLES}/crate/src/main.rs src && cargo run")
+    assert released and released in printed
+    user.shell(f"cp {REPOSITORY}/examples/crate/src/main.rs examples/crate/src")
     # This generates the same crates again, over the old ones.
     stale = user.folder / "examples/crate/iris/runtime/src/stale.rs"
     stale.touch()

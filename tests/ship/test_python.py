@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import specimens
-from user import MODELS, assert_close, reference
+from user import MODELS, RELEASED_EXAMPLES, assert_close, reference
 
 FLOWERS = np.random.default_rng(0).uniform(0, 7, (37, 4)).astype(np.float32)
 (SPECIES,) = reference(MODELS / "iris.onnx", {"flowers": FLOWERS})
@@ -42,6 +42,11 @@ def iris(user):
 @pytest.fixture(scope="module")
 def ports(user):
     return installed(user, specimens.ports)
+
+
+def test_the_example_of_the_release_runs(user, iris):
+    (species,) = reference(MODELS / "iris.onnx", {"flowers": np.load(MODELS / "iris.npy")})
+    assert user.shell(f"python {RELEASED_EXAMPLES}/python/classify.py").startswith(2 * f"{species.argmax(axis=1)}\n")
 
 
 def test_any_layout_gives_the_same_answer(iris):
@@ -109,7 +114,7 @@ def test_a_pickle_works_in_another_process(user, iris):
         (None, {"flowers": FLOWERS, "leaves": FLOWERS}, 'no input "leaves"'),
         (["genus"], {"flowers": FLOWERS}, 'no output "genus"'),
         (None, {"flowers": FLOWERS.astype(float)}, r'elements are float64: convert them with \.astype\("float32"\)'),
-        (None, {"flowers": FLOWERS[0]}, r"must be f32\[batch, 4\], but it has 1 axes"),
+        (None, {"flowers": FLOWERS[0]}, r"must be f32\[batch, 4\], but it has 1 axis"),
         (None, {"flowers": [["a"] * 4]}, "must be f32"),
         (None, {"flowers": None}, "must be f32"),
     ],

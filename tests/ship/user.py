@@ -13,6 +13,7 @@ import pytest
 HERE = Path(__file__).parent
 REPOSITORY = HERE.parents[1]
 MODELS = REPOSITORY / "models"
+RELEASED_EXAMPLES = REPOSITORY / "tests/release-0.1.0/examples"
 TOOLS = Path(os.environ["SOFIE_TOOLS"])
 
 

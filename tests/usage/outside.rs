@@ -1,12 +1,17 @@
 //! Builds and runs the example packages from a copy outside the workspace, as their users do.
+//!
+//! Each is tested as it is now, and as release 0.1.0 had it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::harness::{copy_folder, repository, sofie, succeeds};
+use crate::harness::{copy_folder, reports, repository, sofie, succeeds};
 use sofie::{InitializedTensor, OnnxFile, RModel};
 use tempfile::TempDir;
+
+/// The frozen programs of the release, at the paths that they had in it.
+const RELEASE: &str = "tests/release-0.1.0";
 
 /// A copy of a package and of the models, which still depends on this checkout's crates.
 struct Package {
@@ -16,9 +21,19 @@ struct Package {
 
 impl Package {
     fn copy(path: &str) -> Self {
+        Self::copy_from("", path)
+    }
+
+    /// The package of today, and that of the release. Their programs have one name in the shared target folder, so
+    /// they must run in turn.
+    fn in_both_versions(path: &str) -> [Self; 2] {
+        [Self::copy(path), Self::copy_from(RELEASE, path)]
+    }
+
+    fn copy_from(tree: &str, path: &str) -> Self {
         let root = TempDir::new().unwrap();
         let folder = root.path().join(path);
-        copy_folder(&repository(path), &folder);
+        copy_folder(&repository(tree).join(path), &folder);
         copy_folder(&repository("models"), &root.path().join("models"));
         fs::copy(repository("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
         let checkout = format!("path = \"{}", env!("CARGO_MANIFEST_DIR").replace('\\', "/"));
@@ -49,66 +64,100 @@ fn untrain(from: &Path, to: &Path) {
 
 #[test]
 fn a_build_script_runs_again_only_when_the_model_changes() {
-    let package = Package::copy("examples/build-script");
-    let first = succeeds(&mut package.cargo("run"));
-    assert!(first.starts_with("[0.99, 0.01, 0.00]\n[2, 3]: "), "{first}");
+    for package in Package::in_both_versions("examples/build-script") {
+        let first = succeeds(&mut package.cargo("run"));
+        assert!(first.starts_with("[0.99, 0.01, 0.00]\n[2, 3]: "), "{first}");
 
-    fs::write(package.folder.join("notes.txt"), "a file that the script does not read").unwrap();
-    let log = String::from_utf8(package.cargo("build").arg("--verbose").output().unwrap().stderr).unwrap();
-    assert!(log.contains("Fresh build-script-example"), "{log}");
+        fs::write(package.folder.join("notes.txt"), "a file that the script does not read").unwrap();
+        let log = String::from_utf8(package.cargo("build").arg("--verbose").output().unwrap().stderr).unwrap();
+        assert!(log.contains("Fresh build-script-example"), "{log}");
 
-    let path = package.root.path().join("models/iris.onnx");
-    untrain(&path, &path);
-    assert_eq!(succeeds(&mut package.cargo("run")), "[0.33, 0.33, 0.33]\n[2, 3]: 0.33 and 0.33\n");
+        let path = package.root.path().join("models/iris.onnx");
+        untrain(&path, &path);
+        assert_eq!(succeeds(&mut package.cargo("run")), "[0.33, 0.33, 0.33]\n[2, 3]: 0.33 and 0.33\n");
+    }
 }
 
 #[test]
 fn a_macro_expands_to_the_tokens() {
     let expected = crate::harness::archive(&repository("models/encoder.expected.npz"));
     let first = expected[0].1.view().as_slice::<f32>().unwrap()[0];
-    let printed = succeeds(&mut Package::copy("examples/macro").cargo("run"));
-    assert_eq!(printed, format!("[1, 16], starting with {first:.3}\n"));
+    for package in Package::in_both_versions("examples/macro") {
+        let printed = succeeds(&mut package.cargo("run"));
+        assert_eq!(printed, format!("[1, 16], starting with {first:.3}\n"));
+    }
 }
 
 #[test]
 fn generated_source_needs_only_the_runtime() {
-    let package = Package::copy("examples/generated");
-    succeeds(sofie().current_dir(&package.folder).args([
-        "generate",
-        "../../models/digits.onnx",
-        "-o",
-        "src/digits.rs",
-    ]));
-    assert_eq!(succeeds(&mut package.cargo("run")), "that is a 7\n");
+    for package in Package::in_both_versions("examples/generated") {
+        succeeds(sofie().current_dir(&package.folder).args([
+            "generate",
+            "../../models/digits.onnx",
+            "-o",
+            "src/digits.rs",
+        ]));
+        assert_eq!(succeeds(&mut package.cargo("run")), "that is a 7\n");
+    }
 }
 
 #[test]
 fn a_graph_network_agrees_with_numpy() {
     let numbers = |text: &str| Vec::from_iter(text.split_whitespace().map(|word| word.parse::<f32>().unwrap()));
-    let got = numbers(&succeeds(&mut Package::copy("examples/graph-network").cargo("run")));
     let expected = numbers(&fs::read_to_string(repository("examples/graph-network/expected.txt")).unwrap());
-    assert_eq!((got.len(), expected.len()), (22, 22));
-    assert!(got.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 2e-4), "{got:?}\n{expected:?}");
+    for package in Package::in_both_versions("examples/graph-network") {
+        let got = numbers(&succeeds(&mut package.cargo("run")));
+        assert_eq!((got.len(), expected.len()), (22, 22));
+        assert!(got.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 2e-4), "{got:?}\n{expected:?}");
+    }
 }
 
 #[test]
 fn a_build_script_supplies_an_operator() {
-    assert_eq!(succeeds(&mut Package::copy("examples/custom-op").cargo("run")), "[2, 1]\n");
+    for package in Package::in_both_versions("examples/custom-op") {
+        assert_eq!(succeeds(&mut package.cargo("run")), "[2, 1]\n");
+    }
 }
 
 #[test]
 fn a_program_takes_the_weights_of_a_retrained_model() {
-    let package = Package::copy("examples/weights-file");
-    untrain(&package.root.path().join("models/iris.onnx"), &package.folder.join("zeros.onnx"));
-    succeeds(sofie().current_dir(&package.folder).args(["generate", "--weights=file", "zeros.onnx"]));
-    assert_eq!(succeeds(&mut package.cargo("run")), "[0.99, 0.01, 0.00]\n");
-    assert_eq!(succeeds(package.cargo("run").arg("zeros.weights")), "[0.33, 0.33, 0.33]\n");
+    for package in Package::in_both_versions("examples/weights-file") {
+        untrain(&package.root.path().join("models/iris.onnx"), &package.folder.join("zeros.onnx"));
+        succeeds(sofie().current_dir(&package.folder).args(["generate", "--weights=file", "zeros.onnx"]));
+        assert_eq!(succeeds(&mut package.cargo("run")), "[0.99, 0.01, 0.00]\n");
+        assert_eq!(succeeds(package.cargo("run").arg("zeros.weights")), "[0.33, 0.33, 0.33]\n");
+        let stale = repository(RELEASE).join("generated/iris.weights");
+        reports(package.cargo("run").arg(stale), 1, &["the weights are for another layout", "version of sofie"]);
+    }
 }
 
 #[test]
 fn sessions_keep_their_promises() {
-    let log = succeeds(&mut Package::copy("tests/generated-api").cargo("test"));
-    assert!(log.contains("test attention ... ok"), "{log}");
+    for package in Package::in_both_versions("tests/generated-api") {
+        let log = succeeds(&mut package.cargo("test"));
+        assert!(log.contains("test attention ... ok"), "{log}");
+    }
+}
+
+#[test]
+fn the_single_files_of_the_release_run() {
+    let package = Package::copy_from(RELEASE, "examples");
+    let run = |name: &str, argument: &str| succeeds(package.cargo("run").args(["--example", name, argument]));
+    assert!(run("model_in_code", "line.onnx").contains("y = Sigmoid(score)"));
+    assert_eq!(RModel::load(package.folder.join("line.onnx")).unwrap().weights()[0].to_vec(), Some(vec![2f32, -1.0]));
+    assert!(run("numpy_files", "../models/encoder.npz").contains("tokens: i64["));
+    // This one asserts its own results.
+    run("tensors", "--");
+}
+
+#[test]
+fn source_that_the_release_generated_is_first_told_to_be_regenerated() {
+    let package = Package::copy("examples/generated");
+    copy_folder(&repository(RELEASE).join("generated"), &package.folder.join("src"));
+    fs::write(package.folder.join("src/main.rs"), "mod iris;\nfn main() {}").unwrap();
+    let log = String::from_utf8(package.cargo("build").output().unwrap().stderr).unwrap();
+    let first = log.lines().find(|line| line.starts_with("error")).unwrap_or_default();
+    assert!(first.contains("generated for sofie-runtime 0.1.0: regenerate it"), "{log}");
 }
 
 #[test]
@@ -120,8 +169,9 @@ fn generated_code_passes_clippy() {
 #[test]
 #[ignore = "downloads ndarray, and compiles the runtime once more"]
 fn arrays_of_ndarray_convert() {
-    let package = Package::copy("tests/generated-api");
-    let mut test = package.cargo("test");
-    let log = succeeds(test.env_remove("CARGO_NET_OFFLINE").args(["--features=ndarray", "--test=ndarray"]));
-    assert!(log.contains("2 passed"), "{log}");
+    for package in Package::in_both_versions("tests/generated-api") {
+        let mut test = package.cargo("test");
+        let log = succeeds(test.env_remove("CARGO_NET_OFFLINE").args(["--features=ndarray", "--test=ndarray"]));
+        assert!(log.contains("2 passed"), "{log}");
+    }
 }

@@ -1,0 +1,3 @@
+fn main() -> Result<(), sofie::Error> {
+    sofie::Generator::from_path("../../models/iris.onnx")?.build()
+}
