@@ -56,17 +56,13 @@ fn only_the_whole_pattern_is_recognized() {
 }
 
 #[test]
-fn the_origin_has_angle_0_and_the_negative_axis_keeps_its_sign() {
+fn the_origin_and_the_axes_have_the_angles_of_atan2() {
     let coordinates = [-2f32, -0.0, 0.0, 0.5];
     let points: Vec<[f32; 2]> = coordinates.iter().flat_map(|&x| coordinates.map(|y| [x, y])).collect();
     let mut cases = Cases::new();
-    for (test, on_negative_axis) in [("Greater", -PI as f32), ("GreaterOrEqual", PI as f32)] {
-        let angle = |&[x, y]: &[f32; 2]| match (y == 0.0, x < 0.0) {
-            (true, true) => on_negative_axis,
-            (true, false) => 0.0,
-            _ => y.atan2(x),
-        };
-        let expected = [tensor(&[16], &Vec::from_iter(points.iter().map(angle)))];
+    let angle = |&[x, y]: &[f32; 2]| if x == 0.0 && y == 0.0 { 0.0 } else { y.atan2(x) };
+    let expected = [tensor(&[16], &Vec::from_iter(points.iter().map(angle)))];
+    for test in ["Greater", "GreaterOrEqual"] {
         for ty in [ElementType::F16, ElementType::F32, ElementType::F64] {
             let mut case = cases.add(&format!("{test}_{ty}"), &spelled_out(ty, test, PI));
             case.feed(&[tensor(&[16, 2], points.as_flattened())]).expect(&expected);

@@ -1,8 +1,8 @@
 //! Recognises `atan2`, which ONNX lacks, where it is spelled as `atan(y / x)` with selects that add or subtract π.
 //!
-//! That spelling gives NaN at the origin, where the function that the model was trained with gives 0. Whether a model
-//! hits the origin exactly depends on the rounding of what comes before, such as an STFT of a constant frame. So this
-//! pass changes results, and it runs without optimisation too.
+//! The spelling differs from the function that the model was trained with where `y` is exactly 0: it gives NaN at the
+//! origin, and -π in place of π on the negative x axis. An STFT of a real signal hits both, in constant frames and in
+//! its first bin. So this pass changes results, and it runs without optimisation too.
 
 use std::f64::consts::PI;
 
@@ -13,33 +13,22 @@ use crate::Result;
 use crate::ir::expr::{Binary, Scalar, Unary};
 use crate::ir::{Category, Map, Program, Tensor};
 
-/// The angle of the point (x, y).
-struct Angle {
-    y: Tensor,
-    x: Tensor,
-    /// Whether the negative x axis has the angle π. In PyTorch's exports it has -π.
-    includes_pi: bool,
-}
-
 pub fn recognize_atan2(program: &mut Program) -> Result<()> {
     program.rewrite(|b, node| {
         let map = node.get::<Map>().filter(|map| map.expr.ty().is_float());
-        let Some(Angle { y, x, includes_pi }) = map.and_then(|map| angle(&Term::of_map(b, map))) else {
+        let Some([y, x]) = map.and_then(|map| atan2_operands(&Term::of_map(b, map))) else {
             b.push(node);
             return Ok(());
         };
-        // Adding to zero makes -0 positive, so that the sign of a zero never chooses the quadrant.
-        let result = b.map([&y, &x], |[y, x]| match includes_pi {
-            true => (0.0 + y).binary(Binary::Atan2, 0.0 + x),
-            false => 0.0 - (0.0 - y).binary(Binary::Atan2, 0.0 + x),
-        })?;
+        // Adding 0 makes an `x` of -0 positive, as the spelling's `x < 0` has it, so the origin never gives ±π.
+        let result = b.map([&y, &x], |[y, x]| y.binary(Binary::Atan2, x + 0.0))?;
         b.assign(&node.outputs[0], &result);
         Ok(())
     })
 }
 
-/// `x < 0 ? (y > 0 ? a + π : a - π) : a`, where `a = atan(y / x)`. The inner test may also be `y >= 0`.
-fn angle(result: &Term) -> Option<Angle> {
+/// The `y` and the `x` of `x < 0 ? (y > 0 ? a + π : a - π) : a`, where `a = atan(y / x)`. The test may also be `y >= 0`.
+fn atan2_operands(result: &Term) -> Option<[Tensor; 2]> {
     let [is_left, left, right] = result.select()?;
     let [is_above, above, below] = left.select()?;
     let [y, x] = slope(&right)?;
@@ -52,12 +41,12 @@ fn angle(result: &Term) -> Option<Angle> {
             is_close(shift, turn, result.ty()) && slope(&angle).is_some_and(|[dy, dx]| dy.is(&y) && dx.is(&x))
         })
     };
-    let includes_pi = tests_y(Binary::AtMost);
-    if !(tests_x && (includes_pi || tests_y(Binary::Less)) && is_turned(&above, PI) && is_turned(&below, -PI)) {
+    let tests_both = tests_x && (tests_y(Binary::Less) || tests_y(Binary::AtMost));
+    if !(tests_both && is_turned(&above, PI) && is_turned(&below, -PI)) {
         return None;
     }
     let [y, x] = [y, x].map(|term| term.original().filter(|operand| operand.ty == result.ty()));
-    Some(Angle { y: y?, x: x?, includes_pi })
+    Some([y?, x?])
 }
 
 /// The `y` and the `x` of `atan(y / x)`.
