@@ -208,6 +208,12 @@ impl Generator {
         sofie_codegen::program_after(&self.model, &self.options, phase)
     }
 
+    #[cfg(feature = "verify-ir")]
+    pub fn verify_ir(mut self, verify: bool) -> Self {
+        self.options.verify_ir = verify;
+        self
+    }
+
     pub fn storage(mut self, storage: Storage) -> Self {
         self.options.weights = storage;
         self

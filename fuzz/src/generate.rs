@@ -1,16 +1,19 @@
-//! Any bytes must be refused, or give tokens that are Rust.
+//! Any bytes must be refused, or give a valid IR after every pass and tokens that are Rust.
 
 #![no_main]
 
 mod mutate;
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target};
-use sofie::Generator;
+use sofie::{ErrorKind, Generator};
 use syn::{File, Item};
 
 fuzz_target!(|bytes: &[u8]| {
     let Ok(generator) = Generator::from_bytes(bytes) else { return };
-    let Ok((tokens, _)) = generator.optimize(!bytes.len().is_multiple_of(8)).to_parts("weights") else { return };
+    let tokens = match generator.optimize(!bytes.len().is_multiple_of(8)).verify_ir(true).to_parts("weights") {
+        Ok((tokens, _)) => tokens,
+        Err(error) => return assert_ne!(error.kind(), ErrorKind::Internal, "{error}"),
+    };
     for item in syn::parse2::<File>(tokens).unwrap().items {
         if let Item::Macro(call) = item
             && call.mac.path.segments.last().is_some_and(|name| name.ident == "with_heap")

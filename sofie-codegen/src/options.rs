@@ -36,6 +36,9 @@ pub struct Options {
     pub custom_source: Option<String>,
     /// The path by which generated code names the runtime.
     pub runtime: String,
+    /// Whether the IR is verified after lowering and after every pass.
+    #[cfg(feature = "verify-ir")]
+    pub verify_ir: bool,
 }
 
 /// Where a model's weights are kept.
@@ -90,6 +93,8 @@ impl Default for Options {
             custom_ops: Vec::new(),
             custom_source: None,
             runtime,
+            #[cfg(feature = "verify-ir")]
+            verify_ir: false,
         }
     }
 }

@@ -65,6 +65,10 @@ pub fn program_after(model: &RModel, options: &Options, last: &str) -> Result<Pr
     let mut program = lower::lower(model, &options.lowering())?;
     for stage in stages {
         stage.run(&mut program, options)?;
+        #[cfg(feature = "verify-ir")]
+        if options.verify_ir {
+            program.verify().map_err(|error| error.within(format!("the IR is broken after {:?}", stage.name())))?;
+        }
     }
     Ok(program)
 }

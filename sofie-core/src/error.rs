@@ -28,6 +28,9 @@ pub enum ErrorKind {
     Limit,
     /// A file could not be read or written.
     Io,
+    /// The IR breaks one of its own rules, which is a fault in sofie.
+    #[doc(hidden)]
+    Internal,
 }
 
 impl Error {
@@ -53,6 +56,10 @@ impl Error {
 
     pub fn limit(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Limit, message)
+    }
+
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Internal, message)
     }
 
     /// Adds the way out.

@@ -30,6 +30,16 @@ pub fn owned<T: Copy>(elements: Cow<[T]>) -> Result<Vec<T>> {
     }
 }
 
+/// The elements that `bytes` hold, which are copied if they are not aligned.
+pub fn aligned<T: Pod>(bytes: &[u8]) -> Result<Cow<'_, [T]>> {
+    if let Ok(elements) = bytemuck::try_cast_slice(bytes) {
+        return Ok(Cow::Borrowed(elements));
+    }
+    let mut elements = zeros(bytes.len() / size_of::<T>())?;
+    bytemuck::cast_slice_mut(&mut elements).copy_from_slice(bytes);
+    Ok(elements.into())
+}
+
 /// The bytes of `elements`, which need no copy and keep their alignment.
 pub fn into_bytes<T: Pod + Send>(elements: Vec<T>) -> Bytes {
     struct Owner<T>(Vec<T>);

@@ -1,6 +1,7 @@
 """Compares sofie with ONNX Runtime on the operators that ONNX's own suite leaves out or barely covers."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -45,7 +46,8 @@ def main():
         folder = arguments.keep or Path(temporary)
         for name, model, feeds in [*microsoft.cases(), *classical.cases(), *control.cases()]:
             write_case(folder / name, model, feeds)
-        sys.exit(subprocess.run([arguments.sofie, "verify", folder, "--atol=1e-4"]).returncode)
+        command = [arguments.sofie, "verify", folder, "--atol=1e-4"]
+        sys.exit(subprocess.run(command, env=os.environ | {"SOFIE_VERIFY_IR": "1"}).returncode)
 
 
 if __name__ == "__main__":

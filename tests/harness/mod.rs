@@ -29,6 +29,7 @@ pub fn sofie() -> Command {
     let under_target = || Path::new(env!("CARGO_TARGET_TMPDIR")).join("build").into();
     let mut command = Command::new(env!("CARGO_BIN_EXE_sofie"));
     command.env("SOFIE_BUILD_DIR", env::var_os("SOFIE_BUILD_DIR").unwrap_or_else(under_target));
+    command.env("SOFIE_VERIFY_IR", "1");
     command
 }
 

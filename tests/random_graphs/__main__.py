@@ -1,6 +1,7 @@
 """Compiles random graphs, and compares them with ONNX Runtime on every instruction set and on 1 and 3 threads."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ GRAPHS_PER_CALL = 100
 def agrees(sofie: str, folder: Path, options: list[str]) -> bool:
     tolerances = [f"--rtol={TOLERANCE}", f"--atol={TOLERANCE}"]
     command = [sofie, "verify", str(folder), *tolerances, "--every-isa", "--threads=1,3", *options]
-    return subprocess.run(command).returncode == 0
+    return subprocess.run(command, env=os.environ | {"SOFIE_VERIFY_IR": "1"}).returncode == 0
 
 
 def main() -> None:

@@ -102,6 +102,11 @@ impl Dim {
         }
     }
 
+    /// The factors of all the terms.
+    pub fn atoms(&self) -> impl Iterator<Item = &Atom> {
+        self.terms().0.iter().flat_map(|term| &term.factors)
+    }
+
     /// The formula, if this is one atom and nothing more.
     pub fn formula(&self) -> Option<&Formula> {
         match self.terms() {

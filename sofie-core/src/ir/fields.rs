@@ -18,6 +18,9 @@ pub trait Fields {
 
     fn visit_mut<'a>(&'a mut self, _visit: &mut dyn FnMut(&'a mut Tensor)) {}
 
+    /// Visits each size that is an attribute, and not those of its tensors.
+    fn visit_sizes(&self, _visit: &mut dyn FnMut(&Dim)) {}
+
     /// Whether the printer leaves it out, as it does `None` and `false`.
     fn is_omitted(&self) -> bool {
         false
@@ -64,6 +67,10 @@ macro_rules! records {
 
             fn visit_mut<'a>(&'a mut self, _visit: &mut dyn FnMut(&'a mut $crate::ir::Tensor)) {
                 $($crate::ir::fields::Fields::visit_mut(&mut self.$field, _visit);)*
+            }
+
+            fn visit_sizes(&self, _visit: &mut dyn FnMut(&$crate::Dim)) {
+                $($crate::ir::fields::Fields::visit_sizes(&self.$field, _visit);)*
             }
 
             fn is_omitted(&self) -> bool {
@@ -125,6 +132,10 @@ macro_rules! operations {
                 self.inner_mut().visit_mut(visit);
             }
 
+            fn visit_sizes(&self, visit: &mut dyn FnMut(&$crate::Dim)) {
+                self.inner().visit_sizes(visit);
+            }
+
             fn print(&self, printer: &mut $crate::ir::Printer) {
                 self.inner().print(printer);
             }
@@ -155,7 +166,17 @@ macro_rules! attributes {
     )*};
 }
 
-attributes!(usize, u64, i64, f32, f64, String, &'static str, Dim);
+attributes!(usize, u64, i64, f32, f64, String, &'static str);
+
+impl Fields for Dim {
+    fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
+        visit(self);
+    }
+
+    fn print(&self, printer: &mut Printer) {
+        printer.write(format_args!("{self:?}"));
+    }
+}
 
 impl Fields for ElementType {
     fn print(&self, printer: &mut Printer) {
@@ -196,6 +217,10 @@ impl<T: Fields> Fields for Option<T> {
         self.as_mut_slice().visit_mut(visit);
     }
 
+    fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
+        self.as_slice().visit_sizes(visit);
+    }
+
     fn is_omitted(&self) -> bool {
         self.is_none()
     }
@@ -217,6 +242,10 @@ impl<T: Fields> Fields for [T] {
         self.iter_mut().for_each(|item| item.visit_mut(visit));
     }
 
+    fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
+        self.iter().for_each(|item| item.visit_sizes(visit));
+    }
+
     fn print(&self, printer: &mut Printer) {
         printer.write("[");
         printer.separated(self, |printer, item| item.print(printer));
@@ -233,6 +262,10 @@ macro_rules! lists {
 
             fn visit_mut<'a>(&'a mut self, visit: &mut dyn FnMut(&'a mut Tensor)) {
                 self[..].visit_mut(visit);
+            }
+
+            fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
+                self[..].visit_sizes(visit);
             }
 
             fn print(&self, printer: &mut Printer) {

@@ -5,17 +5,23 @@
 
 pub mod builder;
 mod dead;
+mod evaluate;
 pub mod expr;
 pub mod fields;
 mod node;
 mod primitives;
 mod print;
 mod quantized;
+#[cfg(test)]
+mod samples;
 mod strides;
 mod tensor;
 mod types;
 mod values;
+#[cfg(any(test, feature = "verify-ir"))]
+mod verify;
 
+pub use evaluate::PortValue;
 pub use node::{Block, Node};
 pub use primitives::*;
 pub use print::Printer;

@@ -1,9 +1,12 @@
 //! Reasoning about strides: whether a view is dense, and which other views strides can express.
 
+use bytemuck::Pod;
+use bytes::Bytes;
 use sofie_base::Strided;
+use sofie_base::reference::copy::copy;
 
 use super::Tensor;
-use crate::Dim;
+use crate::{Dim, Result, fallible};
 
 /// The layout of a tensor in which nothing is symbolic.
 #[derive(Clone, Debug)]
@@ -21,6 +24,36 @@ impl Fixed {
     /// The operand of a kernel, given all the elements of the tensor's value.
     pub fn over<'a, T>(&'a self, data: &'a [T]) -> Strided<'a, T> {
         Strided::new(data, self.offset, &self.strides)
+    }
+
+    fn is_dense(&self) -> bool {
+        let mut inner = 1;
+        for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            if size != 1 && stride != inner {
+                return false;
+            }
+            inner = inner.saturating_mul(size.cast_signed());
+        }
+        true
+    }
+
+    /// The bytes of the elements, which have `size` bytes each and lie inside `data`. They are copied only if need be.
+    pub(super) fn in_row_major_order(&self, data: &Bytes, size: usize) -> Result<Bytes> {
+        match size {
+            _ if self.count() == 0 => Ok(Bytes::new()),
+            _ if self.is_dense() => Ok(data.slice(self.offset * size..(self.offset + self.count()) * size)),
+            1 => self.copied::<u8>(data),
+            2 => self.copied::<u16>(data),
+            4 => self.copied::<u32>(data),
+            8 => self.copied::<u64>(data),
+            _ => self.copied::<[u64; 2]>(data),
+        }
+    }
+
+    fn copied<T: Pod + Send>(&self, data: &[u8]) -> Result<Bytes> {
+        let mut elements = fallible::zeros::<T>(self.count())?;
+        copy(&self.shape, self.over(&fallible::aligned(data)?), &mut elements);
+        Ok(fallible::into_bytes(elements))
     }
 
     /// Where in the value each element is, in row-major order.

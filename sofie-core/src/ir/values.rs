@@ -99,12 +99,7 @@ impl Values {
     /// Like all that give elements, this also gives `None` if there is no memory for a copy that it needs.
     pub fn backing<T: Pod>(&self, x: &Tensor) -> Option<(Cow<'_, [T]>, Fixed)> {
         let (data, layout) = self.constant(x).filter(|_| size_of::<T>() == x.ty.size())?;
-        if let Ok(aligned) = bytemuck::try_cast_slice(data) {
-            return Some((Cow::Borrowed(aligned), layout));
-        }
-        let mut aligned = fallible::zeros(data.len() / size_of::<T>()).ok()?;
-        bytemuck::cast_slice_mut(&mut aligned).copy_from_slice(data);
-        Some((aligned.into(), layout))
+        Some((fallible::aligned(data).ok()?, layout))
     }
 
     /// A constant's elements in row-major order. `T` has the size of an element.
@@ -128,18 +123,8 @@ impl Values {
 
     /// The bytes of a constant's elements in row-major order.
     pub fn bytes(&self, x: &Tensor) -> Option<Bytes> {
-        let ((data, layout), size) = (self.constant(x)?, x.ty.size());
-        fn owned<T: Pod + Send>(elements: Cow<[T]>) -> Option<Bytes> {
-            fallible::owned(elements).map(fallible::into_bytes).ok()
-        }
-        match size {
-            _ if x.is_dense() => Some(data.slice(layout.offset * size..(layout.offset + layout.count()) * size)),
-            1 => self.elements::<u8>(x).and_then(owned),
-            2 => self.elements::<u16>(x).and_then(owned),
-            4 => self.elements::<u32>(x).and_then(owned),
-            8 => self.elements::<u64>(x).and_then(owned),
-            _ => self.elements::<[u64; 2]>(x).and_then(owned),
-        }
+        let (data, layout) = self.constant(x)?;
+        layout.in_row_major_order(data, x.ty.size()).ok()
     }
 
     /// The elements of a constant of numbers, booleans or string handles.

@@ -1,8 +1,8 @@
 //! The arguments that name a model and say how to compile it.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
@@ -108,6 +108,7 @@ impl ModelArguments {
         generator = options.dim.iter().fold(generator, |generator, (name, size)| generator.dim(name, *size));
         generator =
             options.shape.iter().fold(generator, |generator, (name, shape)| generator.shape(name, shape.clone()));
+        generator = generator.verify_ir(env::var_os("SOFIE_VERIFY_IR").is_some_and(|value| !value.is_empty()));
         generator = options.feed.iter().fold(generator, Generator::feed);
         Ok(generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact))
     }

@@ -69,7 +69,7 @@ impl Builder {
     pub fn predates(&self, dim: &Dim, epoch: Epoch) -> bool {
         let (mut pending, mut seen) = (vec![dim.clone()], HashSet::new());
         while let Some(dim) = pending.pop() {
-            for atom in dim.terms().0.iter().flat_map(|term| &term.factors).filter(|atom| seen.insert(atom.to_dim())) {
+            for atom in dim.atoms().filter(|atom| seen.insert(atom.to_dim())) {
                 if self.births.get(&atom.to_dim()).is_some_and(|&birth| birth > epoch.0) {
                     return false;
                 }

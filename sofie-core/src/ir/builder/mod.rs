@@ -19,9 +19,11 @@ use std::sync::Arc;
 pub use blocks::{Epoch, OpenBlock};
 use bytemuck::Pod;
 pub(crate) use finiteness::Finiteness;
+pub(crate) use fold::{FREE_WORK, WORK_PER_ELEMENT};
 use indexmap::IndexSet;
 use sofie_base::{Element, ElementType, MAX_RANK};
 
+use crate::ir::evaluate::{handle_of, text_of};
 use crate::ir::expr::Scalar;
 use crate::ir::{Node, Primitive, Tensor, ValueId, Values, inverse};
 use crate::{Dim, Error, InitializedTensor, Result};
@@ -156,15 +158,13 @@ impl Builder {
 
     /// A constant of strings, with one axis.
     pub fn texts(&mut self, texts: &[impl AsRef<str>]) -> Tensor {
-        let mut handle =
-            |text: &str| if text.is_empty() { 0 } else { self.strings.insert_full(text.into()).0 as u32 + 1 };
-        let handles: Vec<u32> = texts.iter().map(|text| handle(text.as_ref())).collect();
+        let handles: Vec<u32> = texts.iter().map(|text| handle_of(&mut self.strings, text.as_ref())).collect();
         self.values.add_vec(ElementType::String, handles)
     }
 
     /// The text of an element of a constant of strings.
     pub fn text(&self, handle: Scalar) -> &str {
-        self.strings.get_index((handle.to_i128() as usize).wrapping_sub(1)).map_or("", String::as_str)
+        text_of(&self.strings, handle.to_i128() as u32)
     }
 
     /// A constant of the model's.

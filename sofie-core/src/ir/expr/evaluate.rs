@@ -1,4 +1,4 @@
-//! Expressions evaluated at generation time, on numbers and on sizes.
+//! What each operation of an expression gives for single numbers, and for sizes.
 
 use sofie_base::ElementType::{self, Bool, I32, I64};
 use sofie_base::element::{Integer, Number, Real};
@@ -8,15 +8,6 @@ use crate::Dim;
 use crate::ir::Category;
 
 impl Expr {
-    /// The result for the inputs that `input` gives. `None` if it fails. `results` is memory to work in.
-    pub fn evaluate(&self, input: impl Fn(usize) -> Scalar, results: &mut Vec<Scalar>) -> Option<Scalar> {
-        results.clear();
-        for &(op, ty) in self.ops() {
-            results.push(if let Op::Input(i) = op { input(i) } else { apply(op, ty, |at| Some(results[at]))? });
-        }
-        results.pop()
-    }
-
     /// The result as a formula, if all that it does can be said of sizes.
     pub fn evaluate_sizes(&self, input: impl Fn(usize) -> Option<Dim>) -> Option<Dim> {
         let mut results: Vec<Dim> = Vec::new();
@@ -64,7 +55,7 @@ fn on_sizes(op: Binary, ty: ElementType, a: &Dim, b: &Dim) -> Option<Dim> {
 }
 
 /// The result of `op`, if `operand` knows each of its operands and it does not fail.
-pub(super) fn apply(op: Op, ty: ElementType, operand: impl Fn(usize) -> Option<Scalar>) -> Option<Scalar> {
+pub(crate) fn apply(op: Op, ty: ElementType, operand: impl Fn(usize) -> Option<Scalar>) -> Option<Scalar> {
     let exact = match op {
         Op::Input(_) => return None,
         Op::Const(value) => value,
@@ -126,7 +117,7 @@ fn on_reals(op: Binary, a: f64, b: f64) -> Option<Scalar> {
     }))
 }
 
-fn real_unary(op: Unary, x: f64) -> f64 {
+pub(crate) fn real_unary(op: Unary, x: f64) -> f64 {
     macro_rules! functions {
         ($($variant:ident $function:ident)*) => {
             match op {

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 pub(crate) use elem::Writer;
 pub use elem::{Elem, Operand};
+pub(crate) use evaluate::{apply, real_unary};
 pub use scalar::Scalar;
 use sofie_base::ElementType;
 
@@ -164,6 +165,12 @@ impl Expr {
         Self(vec![(op, ty)])
     }
 
+    /// An expression that may break any rule.
+    #[cfg(test)]
+    pub(crate) fn unchecked(ops: Vec<(Op, ElementType)>) -> Self {
+        Self(ops)
+    }
+
     /// What the operation at `root` needs, with constants folded and nothing computed twice.
     pub fn simplified(&self, root: usize) -> Self {
         let (mut simple, mut places, mut seen) = (Self::default(), Vec::new(), HashMap::with_capacity(root + 1));
@@ -190,7 +197,7 @@ impl Expr {
     fn reduced(&self, op: Op, ty: ElementType) -> Op {
         let constant = |at: usize| if let Op::Const(value) = self.op(at) { Some(value) } else { None };
         let is = |at: usize, number: f64| self.constant(at) == Some(number);
-        if let Some(value) = evaluate::apply(op, ty, constant) {
+        if let Some(value) = apply(op, ty, constant) {
             return Op::Const(value);
         }
         match op {

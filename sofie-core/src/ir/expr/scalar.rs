@@ -30,6 +30,17 @@ macro_rules! byte_floats {
     };
 }
 
+/// The nearest float of 16 bits. The conversion from `f64` ignores the last bits that an `f32` has, which break ties,
+/// and only its `const` form is the same on every host.
+macro_rules! nearest_half {
+    ($type:ident, $value:expr) => {
+        match $value {
+            value if f64::from(value as f32) == value => $type::from_f32_const(value as f32),
+            value => $type::from_f64_const(value),
+        }
+    };
+}
+
 impl Scalar {
     pub fn to_f64(self) -> f64 {
         match self {
@@ -68,8 +79,8 @@ impl Scalar {
         match ty {
             F32 => bytes.extend_from_slice(bytes_of(&single())),
             F64 => bytes.extend_from_slice(bytes_of(&self.to_f64())),
-            F16 => bytes.extend_from_slice(bytes_of(&f16::from_f64(self.to_f64()))),
-            Bf16 => bytes.extend_from_slice(bytes_of(&bf16::from_f64(self.to_f64()))),
+            F16 => bytes.extend_from_slice(bytes_of(&nearest_half!(f16, self.to_f64()))),
+            Bf16 => bytes.extend_from_slice(bytes_of(&nearest_half!(bf16, self.to_f64()))),
             Complex64 => bytes.extend_from_slice(bytes_of(&[single(), 0.0])),
             Complex128 => bytes.extend_from_slice(bytes_of(&[self.to_f64(), 0.0])),
             _ => byte_floats!(
@@ -88,8 +99,8 @@ impl Scalar {
             (Self::Int(value), F32) => (value as f32).into(),
             (_, F32) => (self.to_f64() as f32).into(),
             (_, F64 | Complex64 | Complex128) => self.to_f64().into(),
-            (_, F16) => f16::from_f64(self.to_f64()).to_f32().into(),
-            (_, Bf16) => bf16::from_f64(self.to_f64()).to_f32().into(),
+            (_, F16) => nearest_half!(f16, self.to_f64()).to_f32().into(),
+            (_, Bf16) => nearest_half!(bf16, self.to_f64()).to_f32().into(),
             _ => byte_floats!(ty, T => T::from_f64(self.to_f64(), false).to_f32().into(), {
                 // A float goes through the narrowest of i32, i64 and u64 that holds the type, as it does in C.
                 let (low, high) = match ty { U32 => I64, I64 | U64 => ty, _ => I32 }.range();

@@ -27,7 +27,7 @@ pub use window::*;
 use super::expr::Expr;
 use super::fields::{Fields, Operation};
 use super::{Printer, Tensor};
-use crate::{operations, records};
+use crate::{Dim, operations, records};
 
 operations! {
     /// What a node does.
@@ -85,6 +85,10 @@ impl Fields for Target {
 
     fn visit_mut<'a>(&'a mut self, visit: &mut dyn FnMut(&'a mut Tensor)) {
         self.0.visit_mut(visit);
+    }
+
+    fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
+        self.0.visit_sizes(visit);
     }
 
     fn print(&self, printer: &mut Printer) {

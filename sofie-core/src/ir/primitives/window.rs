@@ -46,6 +46,11 @@ impl Window {
 
 /// Only what differs from [`Window::new`] is printed.
 impl Fields for Window {
+    fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
+        visit(&self.kernel);
+        self.pads.visit_sizes(visit);
+    }
+
     fn print(&self, printer: &mut Printer) {
         let [stride, dilation] = [self.stride, self.dilation].map(|step| (step != 1).then_some(step));
         let pads = self.pads.iter().any(|pad| !pad.is(0)).then(|| self.pads.clone());
