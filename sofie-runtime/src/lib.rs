@@ -38,7 +38,7 @@ pub use host::ffi;
 #[cfg(feature = "sources")]
 pub use host::sources;
 pub use sofie_base::{Complex, Element, ElementType, MAX_RANK};
-pub use sofie_base::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
+pub use sofie_base::{F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 #[cfg(feature = "half")]
 pub use sofie_base::{bf16, f16};
 #[doc(hidden)]

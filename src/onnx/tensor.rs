@@ -39,7 +39,7 @@ pub fn read(mut proto: TensorProto, external: &mut ExternalData) -> Result<Initi
         "tensor {name:?} is {type_text} and needs {needed} bytes, but has {}",
         stored.len()
     );
-    let bytes = match packing::narrow_bits(element_type) {
+    let bytes = match packing::packed_bits(element_type) {
         Some(bits) => packing::unpack(&stored, element_type, bits, count).map_err(within)?.into(),
         None => stored,
     };
@@ -66,6 +66,12 @@ fn typed_field(proto: &mut TensorProto, element_type: ElementType) -> Result<Byt
         I32 => fallible::into_bytes(take(&mut proto.int32_data)),
         U32 => low_bytes(proto.uint64_data.iter().map(|&value| value.into()), element_type)?,
         Bool => low_bytes(proto.int32_data.iter().map(|&value| (value != 0).into()), element_type)?,
+        // Unlike the other types under 8 bits, these have one element in each number.
+        F6E2M3 | F6E3M2 => {
+            let elements = low_bytes(proto.int32_data.iter().map(|&value| value.into()), element_type)?;
+            ensure!(elements.iter().all(|&element| element < 64), "a value does not fit in {element_type}");
+            packing::pack(&elements, 6).into()
+        }
         _ => low_bytes(proto.int32_data.iter().map(|&value| value.into()), element_type)?,
     })
 }
@@ -85,7 +91,7 @@ fn low_bytes(values: impl ExactSizeIterator<Item = i128>, element_type: ElementT
 
 pub fn write(tensor: &InitializedTensor) -> TensorProto {
     let element_type = tensor.element_type();
-    let stored = match packing::narrow_bits(element_type) {
+    let stored = match packing::packed_bits(element_type) {
         Some(bits) => packing::pack(tensor.bytes(), bits).into(),
         None => tensor.bytes().clone(),
     };

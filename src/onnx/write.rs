@@ -88,7 +88,13 @@ fn write_model(model: &RModel) -> Result<ModelProto> {
         }
     }
     // Readers refuse a version of the format that they do not know, so this is the oldest that has the opset's types.
-    let ir_version = 10 + model.opsets.get("").map_or(0, |opset| opset.saturating_sub(22).clamp(0, 3));
+    let ir_version = match model.opsets.get("") {
+        None | Some(..=22) => 10,
+        Some(23) => 11,
+        Some(24) => 12,
+        Some(25..=27) => 13,
+        Some(28..) => 14,
+    };
     Ok(ModelProto {
         ir_version: Some(ir_version),
         producer_name: Some("sofie".to_owned()),

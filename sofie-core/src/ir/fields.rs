@@ -166,7 +166,7 @@ macro_rules! attributes {
     )*};
 }
 
-attributes!(usize, u64, i64, f32, f64, String, &'static str);
+attributes!(usize, u32, u64, i64, f32, f64, String, &'static str);
 
 impl Fields for Dim {
     fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {

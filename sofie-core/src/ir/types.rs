@@ -33,7 +33,7 @@ impl Category for ElementType {
 
     fn widened(self) -> ElementType {
         match self {
-            F16 | Bf16 | F8E4M3Fn | F8E4M3Fnuz | F8E5M2 | F8E5M2Fnuz | F8E8M0 | F4E2M1 => F32,
+            F16 | Bf16 | F8E4M3Fn | F8E4M3Fnuz | F8E5M2 | F8E5M2Fnuz | F8E8M0 | F6E2M3 | F6E3M2 | F4E2M1 => F32,
             I4 | I2 => I8,
             U4 | U2 => U8,
             wide => wide,
@@ -44,6 +44,7 @@ impl Category for ElementType {
         match self {
             I2 | U2 => 2,
             I4 | U4 | F4E2M1 => 4,
+            F6E2M3 | F6E3M2 => 6,
             whole => 8 * whole.size() as u32,
         }
     }

@@ -24,7 +24,7 @@ pub mod toolkit;
 #[doc(inline)]
 pub use element::{Complex, Element, ElementType, MAX_RANK};
 #[doc(inline)]
-pub use element::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
+pub use element::{F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 #[doc(hidden)]
 pub use element::{Fault, Strided};
 #[cfg(feature = "half")]

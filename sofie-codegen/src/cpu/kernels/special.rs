@@ -14,6 +14,7 @@ impl Properties for Special {
             Self::LinearAttention(attention) => (&attention.state.shape[2] + &attention.state.shape[3]) * 8,
             Self::PairwiseCoupling(_) => &outputs[0].shape[1] * &outputs[0].shape[1] * 4,
             Self::Determinant(determinant) => determinant.x.shape.iter().rev().take(2).product::<Dim>() * F64.size(),
+            Self::Inverse(inverse) => inverse.x.shape.iter().rev().take(2).product::<Dim>() * 2 * F64.size(),
             Self::Multinomial(multinomial) => &multinomial.logits.shape[1] * F64.size(),
             _ => Dim::ZERO,
         }

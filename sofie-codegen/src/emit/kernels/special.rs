@@ -163,6 +163,20 @@ impl Body<'_, '_> {
                 let (x, size) = (self.dense(&op.x), self.size(&op.x.shape[op.x.rank() - 1]));
                 quote!(kernels::determinant::determinants(cx, #x, #size, y0)?)
             }
+            Special::Inverse(op) => {
+                let (x, size) = (self.dense(&op.x), width(self));
+                quote!({
+                    let scratch = cx.scratch(reference::inverse::inverses_scratch(y0.len(), #size))?;
+                    reference::inverse::inverses(#x, #size, y0, scratch)
+                })
+            }
+            Special::MurmurHash(op) => {
+                let (x, seed) = (self.dense(&op.x), Literal::u32_unsuffixed(op.seed));
+                match op.x.ty {
+                    ElementType::String => quote!(reference::hash::strings(cx.strings(), #x, #seed, y0)),
+                    _ => quote!(reference::hash::numbers(#x, #seed, y0)),
+                }
+            }
             Special::Random(op) => {
                 let (function, seed) = (if op.normal { quote!(normal) } else { quote!(uniform) }, seed(op.seed));
                 quote!(reference::random::#function(#seed, y0))

@@ -17,7 +17,7 @@ pub enum Scalar {
 
 macro_rules! byte_floats {
     ($ty:expr, $name:ident => $narrow:expr, $other:expr) => {
-        byte_floats!(@ $ty, $name, $narrow, $other, F8E4M3Fn F8E4M3Fnuz F8E5M2 F8E5M2Fnuz F8E8M0 F4E2M1)
+        byte_floats!(@ $ty, $name, $narrow, $other, F8E4M3Fn F8E4M3Fnuz F8E5M2 F8E5M2Fnuz F8E8M0 F6E2M3 F6E3M2 F4E2M1)
     };
     (@ $ty:expr, $name:ident, $narrow:expr, $other:expr, $($variant:ident)*) => {
         match $ty {

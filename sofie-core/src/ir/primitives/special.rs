@@ -31,7 +31,7 @@ special! {
     OneHot, BestScore, Probit, SquaredDistances, PairwiseWins, PairwiseCoupling, CountNgrams,
     // Strings.
     JoinStrings, ChangeCase, KeepStrings, ParseNumbers, PrintNumbers, FullMatch, CountTokens, Tokenize,
-    Determinant, Random, Multinomial, Custom,
+    Determinant, Inverse, MurmurHash, Random, Multinomial, Custom,
 }
 
 impl Special {
@@ -249,6 +249,17 @@ records! {
     /// The determinant of each matrix.
     pub struct Determinant {
         x: Tensor,
+    }
+
+    /// The inverse of each matrix.
+    pub struct Inverse {
+        x: Tensor,
+    }
+
+    /// The MurmurHash3, as `u32`, of the bytes of each number or string.
+    pub struct MurmurHash {
+        x: Tensor,
+        seed: u32,
     }
 
     /// Floats from the standard normal distribution, or uniform ones in `[0, 1)`.

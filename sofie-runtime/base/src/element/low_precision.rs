@@ -1,4 +1,4 @@
-//! Low-precision types: floats of 8 and 4 bits and integers of 4 and 2 bits. Each element takes one byte.
+//! Low-precision types: floats of 8, 6 and 4 bits and integers of 4 and 2 bits. Each element takes one byte.
 
 macro_rules! byte {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {
@@ -149,6 +149,10 @@ floats! {
     F8E5M2(5, 2, 15, Ieee);
     /// An 8-bit float with 5 exponent bits, no infinity and no negative zero.
     F8E5M2Fnuz(5, 2, 16, NegativeZero);
+    /// A 6-bit float with 2 exponent bits, no infinity and no NaN.
+    F6E2M3(2, 3, 1, None);
+    /// A 6-bit float with 3 exponent bits, no infinity and no NaN.
+    F6E3M2(3, 2, 3, None);
     /// A 4-bit float with 2 exponent bits, no infinity and no NaN.
     F4E2M1(2, 1, 1, None);
 }
@@ -187,6 +191,7 @@ mod tests {
         assert_eq!(F8E5M2::from_f64(1e9, false).to_f32(), f32::INFINITY);
         assert!(F8E5M2Fnuz::from_f64(1e9, false).to_f32().is_nan());
         assert_eq!(F4E2M1::from_f64(7.0, false).to_f32(), 6.0);
+        assert_eq!((F6E2M3::from_f64(9.0, false).to_f32(), F6E3M2::from_f64(99.0, false).to_f32()), (7.5, 28.0));
         assert_eq!(F8E4M3Fn(1).to_f32(), 1.0 / 512.0);
         assert_eq!(F8E8M0::from_f64(3.0, true).to_f32(), 4.0);
         assert_eq!((I4::wrapping(9).get(), U2::wrapping(7).get()), (-7, 3));

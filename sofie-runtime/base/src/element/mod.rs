@@ -22,7 +22,7 @@ pub use fallible::{room_for, text, texts, zeros};
 pub use fault::Fault;
 pub use int::Int;
 pub use lengths::{element_count, holds, product, unravel};
-pub use low_precision::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
+pub use low_precision::{F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 pub use scalar::{Integer, Number, Real};
 pub use strided::{Strided, locate};
 pub use types::{Complex, Data, Element, ElementType};

@@ -4,7 +4,7 @@ use core::fmt;
 
 use bytemuck::{checked, try_cast_slice};
 
-use super::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
+use super::{F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 
 macro_rules! element_types {
     ($($variant:ident = $code:literal, $name:literal, $size:literal;)*) => {
@@ -70,6 +70,8 @@ element_types! {
     F8E8M0 = 24, "f8e8m0", 1;
     U2 = 25, "u2", 1;
     I2 = 26, "i2", 1;
+    F6E2M3 = 27, "f6e2m3", 1;
+    F6E3M2 = 28, "f6e3m2", 1;
 }
 
 impl fmt::Display for ElementType {
@@ -131,7 +133,8 @@ macro_rules! plain_elements {
 plain_elements!(checked::try_cast_slice; bool = Bool);
 plain_elements!(try_cast_slice; f32 = F32, f64 = F64, Complex<f32> = Complex64, Complex<f64> = Complex128);
 plain_elements!(try_cast_slice; i8 = I8, i16 = I16, i32 = I32, i64 = I64, u8 = U8, u16 = U16, u32 = U32, u64 = U64);
-plain_elements!(try_cast_slice; I4 = I4, U4 = U4, I2 = I2, U2 = U2, F4E2M1 = F4E2M1, F8E8M0 = F8E8M0);
+plain_elements!(try_cast_slice; I4 = I4, U4 = U4, I2 = I2, U2 = U2);
+plain_elements!(try_cast_slice; F4E2M1 = F4E2M1, F6E2M3 = F6E2M3, F6E3M2 = F6E3M2, F8E8M0 = F8E8M0);
 plain_elements!(try_cast_slice; F8E4M3Fn = F8E4M3Fn, F8E4M3Fnuz = F8E4M3Fnuz, F8E5M2 = F8E5M2, F8E5M2Fnuz = F8E5M2Fnuz);
 #[cfg(feature = "half")]
 plain_elements!(try_cast_slice; half::f16 = F16, half::bf16 = Bf16);

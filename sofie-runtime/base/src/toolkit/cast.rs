@@ -3,7 +3,7 @@
 use crate::element::room_for;
 use crate::tensor::{Cause, Exact, Layout};
 use crate::{Element, Error, Tensor, View};
-use crate::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
+use crate::{F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 
 /// A real number or a `bool`, which [`View::cast`] converts. It cannot be implemented outside this crate.
 pub trait Cast: Element + Copy {
@@ -57,7 +57,7 @@ casts! {
     I4, U4, I2, U2: |x| Exact::Signed(x.get().into()), |value| Self::wrapping(value.integer().unwrap_or(0) as _);
     bool: |x| Exact::Unsigned(x.into()), |value| value.float() != 0.0;
     f32, f64: |x| Exact::Float(x as _), |value| value.float() as _;
-    F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, F4E2M1:
+    F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, F6E2M3, F6E3M2, F4E2M1:
         |x| Exact::Float(x.to_f32().into()), |value| Self::from_f64(value.float(), false);
 }
 #[cfg(feature = "half")]
@@ -67,11 +67,12 @@ casts! {
 
 #[inline]
 fn converted<U: Cast>(value: Exact) -> Option<U> {
-    /// `F4E2M1` has no infinity to overflow to. From here on the next value up would be the nearest.
-    const PAST_FOUR_BITS: f64 = 7.0;
     let element = U::near(value);
     let fits = match (value, element.exact()) {
-        (Exact::Float(before), _) if U::TYPE == F4E2M1::TYPE => before.abs() < PAST_FOUR_BITS,
+        // These have no infinity to overflow to. From each bound on, the next value up would be the nearest.
+        (Exact::Float(before), _) if U::TYPE == F4E2M1::TYPE => before.abs() < 7.0,
+        (Exact::Float(before), _) if U::TYPE == F6E2M3::TYPE => before.abs() < 7.75,
+        (Exact::Float(before), _) if U::TYPE == F6E3M2::TYPE => before.abs() < 30.0,
         (Exact::Float(before), Exact::Float(after)) if before.is_finite() => after.is_finite(),
         (Exact::Float(before), Exact::Float(after)) => before == after || before.is_nan() && after.is_nan(),
         (_, after) => value.integer().is_some() && value.integer() == after.integer(),

@@ -8,7 +8,7 @@ use sofie_base::element::element_count;
 
 use super::Result;
 use crate::{AnyTensor, AnyView, Complex, Element, ElementType, bf16, f16};
-use crate::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
+use crate::{F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 
 /// One element, exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +51,7 @@ pub fn at<'a>(tensor: &AnyView<'a>, index: usize) -> Option<Scalar<'a>> {
         i64, i32, i16, i8, u64, u32, u16, u8 => |x| Scalar::Int(i128::from(*x));
         String => |x| Scalar::String(x);
         I4, U4, I2, U2 => |x| Scalar::Int(x.get().into());
-        F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, F4E2M1 => |x| Scalar::Float(x.to_f32().into());
+        F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, F6E2M3, F6E3M2, F4E2M1 => |x| Scalar::Float(x.to_f32().into());
         Complex<f32>, Complex<f64> => |x| Scalar::Complex(Into::into(x.re), Into::into(x.im));
     }
     None
@@ -96,7 +96,7 @@ pub fn collect<'a>(
     build! {
         f32, f64 => |x| float(x) as Target;
         f16, bf16 => |x| Target::from_f64(float(x));
-        F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, F4E2M1 => |x| Target::from_f64(float(x), false);
+        F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, F6E2M3, F6E3M2, F4E2M1 => |x| Target::from_f64(float(x), false);
         i64, i32, i16, i8, u64, u32, u16, u8 => |x| int(x) as Target;
         I4, U4, I2, U2 => |x| Target::wrapping(int(x) as _);
         bool => |x| int(x) != 0;

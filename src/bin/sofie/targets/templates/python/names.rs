@@ -41,6 +41,8 @@ fn names(element_type: ElementType) -> (&'static str, &'static str, &'static str
         F8E5M2 => ("ml_dtypes", "float8_e5m2", "float8e5m2"),
         F8E5M2Fnuz => ("ml_dtypes", "float8_e5m2fnuz", "float8e5m2fnuz"),
         F8E8M0 => ("ml_dtypes", "float8_e8m0fnu", "float8e8m0"),
+        F6E2M3 => ("ml_dtypes", "float6_e2m3fn", "float6e2m3"),
+        F6E3M2 => ("ml_dtypes", "float6_e3m2fn", "float6e3m2"),
         F4E2M1 => ("ml_dtypes", "float4_e2m1fn", "float4e2m1"),
         other => same("ml_dtypes", other.name()),
     }
