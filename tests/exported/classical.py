@@ -8,6 +8,7 @@ import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import cluster, decomposition, ensemble, impute, linear_model, naive_bayes, neighbors, svm, tree
 from sklearn import preprocessing as pre
+from sklearn.feature_extraction import FeatureHasher
 from sklearn.pipeline import make_pipeline
 
 RANDOM = np.random.default_rng(0)
@@ -53,7 +54,21 @@ def feeds(x):
     return [{"X": x[200:]}, {"X": x[-1:]}]
 
 
+def with_options():
+    """What the converter writes only when it is asked to."""
+    for name, learner, options in (
+        ("leaves", tree.DecisionTreeClassifier(max_depth=4, random_state=0), {"decision_leaf": True, "zipmap": False}),
+        ("forest_leaves", ensemble.RandomForestClassifier(**FEW), {"decision_leaf": True, "zipmap": False}),
+        ("distances", neighbors.KNeighborsRegressor(), {"optim": "cdist"}),
+    ):
+        yield f"scikit_{name}", skl2onnx.to_onnx(learner.fit(X[:200], CLASS[:200]), X[:1], options=options), feeds(X)
+    words = WORD.astype(object).reshape(-1, 2)
+    hasher = FeatureHasher(16, input_type="string", dtype=np.float32).fit(words)
+    yield "scikit_hasher", skl2onnx.to_onnx(hasher, words[:1]), [{"X": words[:9]}]
+
+
 def cases():
+    yield from with_options()
     for name, (learner, x, y) in SCIKIT.items():
         learner.fit(x[:200], None if y is None else y[:200])
         yield f"scikit_{name}", skl2onnx.to_onnx(learner, x[:1]), feeds(x)

@@ -58,7 +58,7 @@ def loops():
         "(float[n, 2] x) => (y, totals)",
         """
         always = Constant<value = bool {1}>()
-        y, totals = Loop("", always, x)<body = turn (int64 i, bool go, float[k, 2] old) => (bool on, new, float total) {
+        y, totals = Loop("", always, x)<body = step (int64 i, bool go, float[k, 2] old) => (bool on, new, float total) {
             new = Concat<axis = 0>(old, old)
             size = Size(new)
             limit = Constant<value = int64 {40}>()
@@ -88,7 +88,7 @@ def loops():
         "(float[n, 2] x) => (y)",
         """
         count = Constant<value = int64 {3}>()
-        y = Loop(count, "", x)<body = turn (int64 i, bool go, old) => (bool on, new) {
+        y = Loop(count, "", x)<body = step (int64 i, bool go, old) => (bool on, new) {
             on = Identity(go)
             first = Constant<value = int64[1] {0}>()
             new = Unsqueeze(old, first)

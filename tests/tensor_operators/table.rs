@@ -37,7 +37,7 @@ impl Table {
     /// One model of all the nodes, and what it is fed.
     pub fn model(&self, known: Known) -> (RModel, Vec<AnyTensor>) {
         let (mut model, mut fed) = (RModel::default(), Vec::new());
-        model.opsets.extend([(String::new(), self.opset), ("com.microsoft".into(), 1)]);
+        model.opsets.extend([(String::new(), self.opset), ("ai.onnx.ml".into(), 3), ("com.microsoft".into(), 1)]);
         for (row, (node, inputs, outputs)) in self.rows.iter().enumerate() {
             let (mut node, graph) = (node.clone(), &mut model.graph);
             node.inputs = (0..inputs.len()).map(|at| format!("{}_{row}_in_{at}", node.op_type)).collect();

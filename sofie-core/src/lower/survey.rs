@@ -12,6 +12,9 @@ pub const MOST_NODES: usize = 1_000_000;
 /// The survey goes on past the limit on nesting, because too many nodes or a cycle is the more telling fault.
 const DEEPEST_VISIT: usize = 4 * MOST_NESTING;
 
+/// The domains that only ONNX Runtime's highest level of optimisation writes.
+const LAYOUT_DOMAINS: [&str; 2] = ["com.microsoft.nchwc.", "com.ms.internal.nhwc."];
+
 /// The operators of a model.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -42,10 +45,14 @@ impl Survey {
             _ => format!("{} ({count} nodes, first {first:?})", name.escape_debug()),
         };
         let list = self.unsupported.iter().map(describe).collect::<Vec<_>>().join(", ");
-        let error = |message| {
-            Err(Error::unsupported(message)
-                .with_help("supply an operator of your own with --custom-op or Generator::custom_op"))
+        let is_laid_out = |found: &Unsupported| LAYOUT_DOMAINS.iter().any(|domain| found.name.starts_with(domain));
+        let help = if self.unsupported.iter().any(is_laid_out) {
+            "ONNX Runtime has laid this model out for one processor: save the original again at a lower level of \
+             optimisation, ORT_ENABLE_EXTENDED or below"
+        } else {
+            "supply an operator of your own with --custom-op or Generator::custom_op"
         };
+        let error = |message| Err(Error::unsupported(message).with_help(help));
         match self.unsupported.len() {
             0 => Ok(()),
             1 => error(format!("1 operator is not supported: {list}")),

@@ -34,11 +34,11 @@ impl Axes {
 
     /// 1 if `axis` is among them, and else 0.
     pub(super) fn has(&self, axis: usize) -> Dim {
-        self.pick(axis, &vec![Dim::ONE; self.len()], 0)
+        self.value_for(axis, &vec![Dim::ONE; self.len()], 0)
     }
 
     /// Of `values`, which has one for each of these axes, that for `axis`.
-    pub(super) fn pick(&self, axis: usize, values: &[Dim], otherwise: impl Into<Dim>) -> Dim {
+    pub(super) fn value_for(&self, axis: usize, values: &[Dim], otherwise: impl Into<Dim>) -> Dim {
         self.0
             .iter()
             .zip(values)

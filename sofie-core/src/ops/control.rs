@@ -55,7 +55,7 @@ fn general_loop(op: &mut Lowering) -> Result<Vec<Item>> {
     )
 }
 
-/// Each tensor as one row of a scan output.
+/// Each tensor as one slice of a scan output.
 fn stacked(items: &[Item]) -> Result<Vec<Tensor>> {
     items.iter().map(|item| Ok(item.tensor()?.unsqueezed(0))).collect()
 }
@@ -77,7 +77,7 @@ fn scan(op: &mut Lowering) -> Result<Vec<Tensor>> {
     }
     let count = given - states.len();
     let (axes, directions) = (list(op, "scan_output_axes", count)?, list(op, "scan_output_directions", count)?);
-    let (mut finals, outputs) = scan_rows(op, body, states, &inputs)?;
+    let (mut finals, outputs) = scan_first_axis(op, body, states, &inputs)?;
     for (y, (axis, direction)) in outputs.into_iter().zip(axes.into_iter().zip(directions)) {
         let axis = checked_axis(axis, y.rank())?;
         finals.push(in_direction(y, direction)?.moved(0, axis));
@@ -98,7 +98,7 @@ fn in_direction(x: Tensor, direction: i64) -> Result<Tensor> {
 }
 
 /// The last states and the outputs of a scan along the first axis.
-fn scan_rows<'m>(
+fn scan_first_axis<'m>(
     op: &mut Lowering<'_, 'm>,
     body: &'m Graph,
     states: Vec<Tensor>,
@@ -106,8 +106,8 @@ fn scan_rows<'m>(
 ) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
     let (length, carried) = (common_size(op, inputs, 0)?, states.len());
     let end = op.counted_loop(length, states.into_iter().map(Item::from).collect(), |op, iteration, states| {
-        let rows = inputs.iter().map(|x| x.indexed(0, iteration).into());
-        let mut outputs = op.inline(body, states.into_iter().chain(rows).collect())?;
+        let slices = inputs.iter().map(|x| x.indexed(0, iteration).into());
+        let mut outputs = op.inline(body, states.into_iter().chain(slices).collect())?;
         let scan_outputs = stacked(&outputs.split_off(carried))?;
         Ok(Iteration::new(outputs, scan_outputs))
     })?;
@@ -135,12 +135,13 @@ fn batched_scan<'m>(
         let length = lengths.as_ref().map_or_else(|| Ok(longest.clone()), |all| op.int(&all.indexed(0, at)))?;
         let fits = length.less(0).not().and(length.at_most(&longest));
         op.require(fits, "a length is {}, but the inputs have {} steps", &[&length, &longest])?;
-        let rows = inputs
+        let slices = inputs
             .iter()
             .zip(&directions)
             .map(|(x, &way)| in_direction(x.indexed(0, at).sliced(0, 0, length.max(0)), way));
-        let rows = rows.collect::<Result<Vec<_>>>()?;
-        let (mut results, outputs) = scan_rows(op, body, states.iter().map(|x| x.indexed(0, at)).collect(), &rows)?;
+        let slices = slices.collect::<Result<Vec<_>>>()?;
+        let (mut results, outputs) =
+            scan_first_axis(op, body, states.iter().map(|x| x.indexed(0, at)).collect(), &slices)?;
         for y in outputs {
             let rest = op.filled(y.ty, &y.sliced(0, 0, &longest - &y.shape[0]).shape, 0);
             results.push(op.concat(&[y, rest], 0)?);

@@ -1,8 +1,9 @@
 //! Convolutions of floats.
 
+use super::activation::{activate, by_name, hard_swish};
 use super::prelude::*;
 use super::windows;
-use crate::ir::{ConvGeometry, Window};
+use crate::ir::{Activation, ConvGeometry, Window};
 
 operators! {
     "CausalConvWithState" => causal_conv_with_state,
@@ -48,13 +49,11 @@ fn fused_conv(op: &mut Lowering) -> Result<Tensor> {
     let parameters: Vec<f32> = op.get_or("activation_params", vec![])?;
     match (op.get_or("activation", "")?, &parameters[..]) {
         ("", _) => Ok(y),
-        ("Relu", _) => op.map([&y], |[y]| y.max(0.0)),
-        ("Sigmoid", _) => op.map([&y], |[y]| y.sigmoid()),
-        ("Tanh", _) => op.map([&y], |[y]| y.tanh()),
-        ("LeakyRelu", &[alpha]) => op.map([&y], |[y]| y.lt(0.0).select(y * alpha, y)),
+        (name @ ("Relu" | "Sigmoid" | "Tanh"), _) => by_name(op, name, "", &y),
+        ("LeakyRelu", &[alpha]) => op.map([&y], |[y]| activate(Activation::LeakyRelu(alpha), y)),
         ("Clip", &[low, high]) => op.map([&y], |[y]| y.clamp(low, high)),
-        ("HardSigmoid", &[alpha, beta]) => op.map([&y], |[y]| (y * alpha + beta).clamp(0.0, 1.0)),
-        ("HardSwish", _) => op.map([&y], |[y]| y * (y / 6.0 + 0.5).clamp(0.0, 1.0)),
+        ("HardSigmoid", &[alpha, beta]) => op.map([&y], |[y]| activate(Activation::HardSigmoid(alpha, beta), y)),
+        ("HardSwish", _) => op.map([&y], |[y]| hard_swish(y)),
         (name, _) => bail!("the activation {name:?} is unknown, or does not take the parameters {parameters:?}"),
     }
 }

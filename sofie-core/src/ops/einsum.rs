@@ -1,4 +1,4 @@
-//! Einstein summation, as products of two operands at a time.
+//! Einstein summation, as contractions of two operands at a time.
 
 use std::collections::BTreeMap;
 
@@ -69,7 +69,7 @@ fn contract_all(op: &mut Lowering, equation: &str, inputs: &[Tensor]) -> Result<
             .iter()
             .filter(|label| b.labels.contains(label))
             .for_each(|label| *users.entry(*label).or_default() -= 1);
-        terms.push(product(op, &a, &b, &users, &sizes, &output)?);
+        terms.push(contract(op, &a, &b, &users, &sizes, &output)?);
     }
     op.cast(&terms[0].arranged(&output), inputs[0].ty)
 }
@@ -122,8 +122,8 @@ fn cheapest_pair(terms: &[Term]) -> Option<(usize, usize)> {
     (0..terms.len()).flat_map(|second| (0..second).map(move |first| (first, second))).min_by_key(cost)
 }
 
-/// The product of two terms, summed over the labels that only the product has in `users`.
-fn product(
+/// Multiplies two terms, and sums over their common labels that no other term and no output has.
+fn contract(
     op: &mut Lowering,
     a: &Term,
     b: &Term,
@@ -136,9 +136,10 @@ fn product(
     };
     let (rows, columns) = (only(a, b), only(b, a));
     // The output's order then needs no copy.
-    let place = |labels: &[Label]| labels.last().and_then(|last| output.iter().position(|label| label == last));
-    if place(&columns).is_some() && place(&rows) > place(&columns) {
-        return product(op, b, a, users, sizes, output);
+    let output_position =
+        |labels: &[Label]| labels.last().and_then(|last| output.iter().position(|label| label == last));
+    if output_position(&columns).is_some() && output_position(&rows) > output_position(&columns) {
+        return contract(op, b, a, users, sizes, output);
     }
     let (inner, batch): (Vec<Label>, _) =
         a.labels.iter().filter(|label| b.labels.contains(label)).partition(|label| users[label] == 1);

@@ -55,18 +55,18 @@ fn elements(op: &mut Lowering, x: &Tensor, axis: usize, indices: &Tensor) -> Res
 /// `indices` as an index of slices of `x`, and the shape of all the slices that it names.
 pub(super) fn slice_index(op: &mut Lowering, x: &Tensor, batch: usize, indices: &Tensor) -> Result<(Index, Vec<Dim>)> {
     ensure!(batch < x.rank().min(indices.rank()), "{x} and {indices} must have more than {batch} axes");
-    let (picks, depth) = indices.shape.split_at(indices.rank() - 1);
+    let (index_shape, depth) = indices.shape.split_at(indices.rank() - 1);
     let Some(depth) = depth[0].to_usize() else {
         let facts = format!("the last size of the indices {indices} settles a rank, so it must be known");
         return Err(Error::unsupported(facts).with_help("fix it with --dim NAME=VALUE"));
     };
     let most = x.rank() - batch;
     ensure!((1..=most).contains(&depth), "an index into {x} must have 1 to {most} parts, but has {depth}");
-    for (size, wanted) in x.shape.iter().zip(picks).take(batch) {
+    for (size, wanted) in x.shape.iter().zip(index_shape).take(batch) {
         op.same(size, wanted, "the data has a batch size of {}, but the indices have {}")?;
     }
     let index = Index { indices: indices.clone(), mode: IndexMode::Slices { batch } };
-    Ok((index, [picks, &x.shape[batch + depth..]].concat()))
+    Ok((index, [index_shape, &x.shape[batch + depth..]].concat()))
 }
 
 fn gather_nd(op: &mut Lowering) -> Result<Tensor> {

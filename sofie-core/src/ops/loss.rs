@@ -39,10 +39,11 @@ fn loss(op: &mut Lowering, logs: &Tensor) -> Result<Tensor> {
     // Looking a target up among the classes checks it, and counts a negative one from the end.
     let targets = op.iota(classes).and_then(|all| op.gather(&all, 0, &targets))?;
     let (samples, classes) = (op.iota(targets.count())?.unflattened(0, &shape), op.size(I64, classes)?);
-    let places = op.map([&samples, &classes, &targets], |[sample, classes, target]| sample * classes + target)?;
+    let positions = op.map([&samples, &classes, &targets], |[sample, classes, target]| sample * classes + target)?;
     let flat = op.flatten(&logs.moved(1, logs.rank() - 1), 0..logs.rank())?;
-    let picked = op.gather(&flat, 0, &places)?;
-    let losses = op.map([&skips, &picked, &weights], |[skip, log, weight]| skip.select(log.like(0), -log * weight))?;
+    let gathered = op.gather(&flat, 0, &positions)?;
+    let losses =
+        op.map([&skips, &gathered, &weights], |[skip, log, weight]| skip.select(log.like(0), -log * weight))?;
 
     let Some(is_mean) = op.choice("reduction", &[("mean", Some(true)), ("sum", Some(false)), ("none", None)])? else {
         return Ok(losses);

@@ -13,6 +13,8 @@ operators! {
     "Sqrt" => |op| unary(op, Unary::Sqrt),
     "Exp" => |op| unary(op, Unary::Exp),
     "Log" => |op| unary(op, Unary::Ln),
+    "Expm1" => |op| unary(op, Unary::Expm1),
+    "Log1p" => |op| unary(op, Unary::Ln1p),
     "Erf" => erf,
     "Sigmoid" => |op| unary(op, Unary::Sigmoid),
     "Sin" => |op| unary(op, Unary::Sin),

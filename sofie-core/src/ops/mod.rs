@@ -11,9 +11,11 @@ mod constant;
 mod control;
 mod convolution;
 mod cumulative;
-mod determinant;
 mod einsum;
 mod gather;
+mod gguf;
+mod hash;
+mod linalg;
 mod linear;
 mod loss;
 mod math;
@@ -21,10 +23,12 @@ mod ml;
 mod ngrams;
 mod normalization;
 mod optional;
+mod packing;
 mod pad;
 mod pooling;
 mod quantize_linear;
 mod quantized_layers;
+mod quantized_lstm;
 mod quantized_matmul;
 mod random;
 mod recurrent;
@@ -40,6 +44,7 @@ mod skip_norm;
 mod slice;
 mod softmax;
 mod strings;
+mod weight_only;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -61,9 +66,11 @@ const FAMILIES: &[&[Entry]] = &[
     control::OPERATORS,
     convolution::OPERATORS,
     cumulative::OPERATORS,
-    determinant::OPERATORS,
     einsum::OPERATORS,
     gather::OPERATORS,
+    gguf::OPERATORS,
+    hash::OPERATORS,
+    linalg::OPERATORS,
     linear::OPERATORS,
     loss::OPERATORS,
     math::OPERATORS,
@@ -71,10 +78,12 @@ const FAMILIES: &[&[Entry]] = &[
     ngrams::OPERATORS,
     normalization::OPERATORS,
     optional::OPERATORS,
+    packing::OPERATORS,
     pad::OPERATORS,
     pooling::OPERATORS,
     quantize_linear::OPERATORS,
     quantized_layers::OPERATORS,
+    quantized_lstm::OPERATORS,
     quantized_matmul::OPERATORS,
     random::OPERATORS,
     recurrent::OPERATORS,
@@ -90,11 +99,12 @@ const FAMILIES: &[&[Entry]] = &[
     slice::OPERATORS,
     softmax::OPERATORS,
     strings::OPERATORS,
+    weight_only::OPERATORS,
 ];
 
 /// Each domain, with the oldest and the newest version that sofie knows.
 pub const DOMAINS: [(&str, i64, i64); 4] =
-    [("", 1, 28), ("ai.onnx.ml", 1, 5), ("ai.onnx.preview", 1, 1), ("com.microsoft", 1, 1)];
+    [("", 1, 29), ("ai.onnx.ml", 1, 5), ("ai.onnx.preview", 1, 1), ("com.microsoft", 1, 1)];
 
 /// An operator that sofie compiles.
 pub struct Entry {

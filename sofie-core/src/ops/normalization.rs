@@ -5,6 +5,7 @@ use super::prelude::*;
 operators! {
     "BatchNormalization" => batch,
     "GroupNormalization" => group,
+    "ImageScaler" => image_scaler,
     "InstanceNormalization" => instance,
     "LRN" => local_response,
     "LayerNormalization" => |op| layer(op, true),
@@ -77,13 +78,13 @@ fn layer(op: &mut Lowering, centred: bool) -> Result<Vec<Tensor>> {
         affine.push(op.broadcast_to(&operand, &x.shape)?);
     }
     let (outer, inner): (Vec<usize>, Vec<usize>) = (0..x.rank()).partition(|&other| other < axis);
-    let rows = op.flatten(&x, axis..x.rank())?;
+    let flat = op.flatten(&x, axis..x.rank())?;
     let y = if affine.iter().all(|operand| operand.permuted(&outer).is_uniform()) {
-        let flat = affine.iter().map(|operand| op.flatten(&operand.permuted(&inner), 0..inner.len()));
-        let flat: Vec<Tensor> = flat.collect::<Result<_>>()?;
-        op.norm(&rows, epsilon, centred, flat.first(), flat.get(1))?.unflattened(axis, &x.shape[axis..])
+        let parameters = affine.iter().map(|operand| op.flatten(&operand.permuted(&inner), 0..inner.len()));
+        let parameters: Vec<Tensor> = parameters.collect::<Result<_>>()?;
+        op.norm(&flat, epsilon, centred, parameters.first(), parameters.get(1))?.unflattened(axis, &x.shape[axis..])
     } else {
-        affine.insert(0, op.norm(&rows, epsilon, centred, None, None)?.unflattened(axis, &x.shape[axis..]));
+        affine.insert(0, op.norm(&flat, epsilon, centred, None, None)?.unflattened(axis, &x.shape[axis..]));
         op.map_all(&affine, |all| all.get(2).map_or(all[0] * all[1], |&bias| all[0] * all[1] + bias))?
     };
     let mut outputs = vec![op.cast(&y, ty)?];
@@ -114,8 +115,8 @@ fn instance(op: &mut Lowering) -> Result<Tensor> {
     op.ignore(&["consumed_inputs"]);
     let (x, ty) = (op.ranked(0, 2..)?, op.input_of(0, Class::Float)?.ty);
     let (x, epsilon) = (op.widen(&x)?, op.get_or("epsilon", 1e-5f32)?);
-    let rows = op.flatten(&x, 2..x.rank())?;
-    let y = op.norm(&rows, epsilon, true, None, None)?.unflattened(2, &x.shape[2..]);
+    let flat = op.flatten(&x, 2..x.rank())?;
+    let y = op.norm(&flat, epsilon, true, None, None)?.unflattened(2, &x.shape[2..]);
     let y = scaled_and_shifted(op, &y)?;
     op.cast(&y, ty)
 }
@@ -128,8 +129,8 @@ fn group(op: &mut Lowering) -> Result<Tensor> {
     let channels = &x.shape[1];
     op.require(channels.modulo(&groups).not(), "{} channels do not divide into {} groups", &[channels, &groups])?;
     let grouped = x.unflattened(1, &[groups.clone(), channels.div_floor(&groups)]);
-    let rows = op.flatten(&grouped, 2..grouped.rank())?;
-    let mut y = op.norm(&rows, epsilon, true, None, None)?;
+    let flat = op.flatten(&grouped, 2..grouped.rank())?;
+    let mut y = op.norm(&flat, epsilon, true, None, None)?;
     if op.opset < 21 {
         y = scaled_and_shifted(op, &y)?;
     }
@@ -163,18 +164,36 @@ fn lp(op: &mut Lowering) -> Result<Tensor> {
     op.map([&x, &length], |[x, length]| (x / length).cast(given.ty))
 }
 
-/// `(x - mean) / (√variance + 10⁻⁹)`
+/// `(x - mean) / (√variance + epsilon)`
 fn mean_variance(op: &mut Lowering) -> Result<Tensor> {
     let given = op.input_of(0, Class::Float)?;
-    let axes = op.get_or("axes", vec![0i64, 2, 3])?;
+    // Before opset 9 the operator was experimental, and had flags in place of axes.
+    let is_across_channels = op.opset < 9 && op.get_or("across_channels", false)?;
+    let divides = op.opset >= 9 || op.get_or("normalize_variance", true)?;
+    let epsilon = if op.opset >= 29 { op.get_or("epsilon", 1e-9f32)? } else { 1e-9 };
+    let axes = op.get_or("axes", if is_across_channels { vec![0i64, 1, 2, 3] } else { vec![0, 2, 3] })?;
     let mut axes: Vec<usize> = axes.into_iter().map(|axis| checked_axis(axis, given.rank())).collect::<Result<_>>()?;
     if axes.is_empty() {
         axes.extend(0..given.rank());
     }
     let x = op.widen(&given)?;
     let [mean, variance] = op.moments(&x, &axes)?;
-    let deviation = op.map([&variance], |[variance]| variance.sqrt() + 1e-9)?;
+    let deviation =
+        op.map([&variance], |[variance]| if divides { variance.sqrt() + epsilon } else { variance.like(1) })?;
     op.map([&x, &mean, &deviation], |[x, mean, deviation]| ((x - mean) / deviation).cast(given.ty))
+}
+
+/// `x · scale + bias`, with a bias for each channel. It was an experimental operator of the first opsets.
+fn image_scaler(op: &mut Lowering) -> Result<Tensor> {
+    let x = op.ranked(0, 2..).and_then(|_| op.input_of(0, Class::Float))?;
+    let (scale, bias) = (op.get_or("scale", 1.0f32)?, op.get_or("bias", Vec::<f32>::new())?);
+    let bias = if bias.is_empty() {
+        op.scalar(x.ty.widened(), 0)
+    } else {
+        op.same(&x.shape[1], &bias.len().into(), "the input has {} channels, but the bias has {} numbers")?;
+        op.numbers(x.ty.widened(), bias).along(1, x.rank())
+    };
+    op.map([&x, &bias], |[x, bias]| (x.widened() * scale + bias).cast(x.ty()))
 }
 
 /// `x / (bias + alpha / size · Σ x²)^beta`, where the sum is over a window of channels.

@@ -44,7 +44,7 @@ fn pad(op: &mut Lowering) -> Result<Tensor> {
     let (before, after) = pads.split_at(axes.len());
     let mut y = x.clone();
     for axis in x.likely_order().into_iter().rev() {
-        y = padded(op, &y, axis, [before, after].map(|side| axes.pick(axis, side, 0)), &border)?;
+        y = padded(op, &y, axis, [before, after].map(|side| axes.value_for(axis, side, 0)), &border)?;
     }
     Ok(y)
 }
@@ -56,7 +56,7 @@ fn center_crop_pad(op: &mut Lowering) -> Result<Tensor> {
     ensure!(sizes.len() == axes.len(), "{} sizes are given for {} axes", sizes.len(), axes.len());
     let border = Fill::Value(op.scalar(y.ty, 0));
     for axis in 0..y.rank() {
-        let size = axes.pick(axis, &sizes, &y.shape[axis]);
+        let size = axes.value_for(axis, &sizes, &y.shape[axis]);
         let growth = &size - &y.shape[axis];
         let before = growth.less(0).select(growth.div_ceil(2), growth.div_floor(2));
         y = padded(op, &y, axis, [before.clone(), growth - before], &border)?;

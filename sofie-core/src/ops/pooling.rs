@@ -13,7 +13,7 @@ operators! {
 }
 
 /// `x` pooled as the node's attributes say, and the windows.
-fn pooled(op: &mut Lowering, x: &Tensor, pooling: Pooling) -> Result<(Tensor, Vec<Window>)> {
+pub(super) fn pooled(op: &mut Lowering, x: &Tensor, pooling: Pooling) -> Result<(Tensor, Vec<Window>)> {
     let kernel = windows::kernel_shape(op, x)?;
     let (windows, overhang) = (windows::over(op, x, &kernel)?, op.get_or("ceil_mode", false)?);
     Ok((op.pool(x, windows.clone(), pooling, overhang)?, windows))
@@ -21,13 +21,8 @@ fn pooled(op: &mut Lowering, x: &Tensor, pooling: Pooling) -> Result<(Tensor, Ve
 
 fn average_pool(op: &mut Lowering) -> Result<Tensor> {
     let x = image(op, Class::Float)?;
-    averaged(op, &x)
-}
-
-/// The means of `x` as the attributes of `AveragePool` define them.
-pub(super) fn averaged(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
     let pooling = if op.get_or("count_include_pad", false)? { Pooling::PaddedMean } else { Pooling::Mean };
-    Ok(pooled(op, x, pooling)?.0)
+    Ok(pooled(op, &x, pooling)?.0)
 }
 
 /// `(Σ |x|ᵖ)^(1/p)`

@@ -1,6 +1,6 @@
 //! Between real numbers and their quantised form, `x = (q - zero) · scale`, as plain maps.
 
-use sofie_base::ElementType::{Bf16, F4E2M1, F16};
+use sofie_base::ElementType::{Bf16, F16};
 
 use super::prelude::*;
 
@@ -11,16 +11,31 @@ operators! {
     "QuantizeLinear" in "com.microsoft" => quantize_linear,
 }
 
+/// Which elements share a scale and a zero point, if not all do.
+#[derive(Clone, Copy)]
+pub(super) struct Granularity {
+    pub axis: i64,
+    /// The length of a block along the axis. With 0, each slice across the axis has its own parameters.
+    pub block: usize,
+}
+
+impl Granularity {
+    fn of(op: &mut Lowering) -> Result<Self> {
+        Ok(Self { axis: op.get_or("axis", 1)?, block: op.get_or("block_size", 0)? })
+    }
+}
+
 fn quantize_linear(op: &mut Lowering) -> Result<Tensor> {
     let (x, scale, zero) = (op.input_of(0, Class::Number)?, op.input_of(1, Class::Number)?, op.optional(2)?);
     let ty = type_or_zero(op, "output_dtype")?.or(zero.as_ref().map(|zero| zero.ty)).unwrap_or(U8);
     ensure!(Class::Number.has(ty), "cannot quantise to {ty}");
     let precision = type_or_zero(op, "precision")?.unwrap_or(scale.ty);
     let precision = if matches!(precision, F16 | Bf16 | F64) { precision } else { F32 };
-    // Four bits have no infinity to overflow to.
-    let saturates = op.get_or("saturate", true)? || ty == F4E2M1;
+    // Floats of fewer than 8 bits have no infinity to overflow to.
+    let saturates = op.get_or("saturate", true)? || ty.bits() < 8;
     let wide = if ty.bits() > 16 { F64 } else { precision.widened() };
-    with_parameters(op, &x, &scale, zero, ty, |x, scale, zero| {
+    let granularity = Granularity::of(op)?;
+    with_parameters(op, &x, &scale, zero, granularity, ty, |x, scale, zero| {
         let steps = (x.cast(precision) / scale.cast(precision)).cast(wide);
         let steps = if ty.is_integer() { steps.round() } else { steps };
         let steps = zero.map_or(steps, |zero| steps + zero.cast(wide));
@@ -36,8 +51,21 @@ fn dequantize_linear(op: &mut Lowering) -> Result<Tensor> {
     let (x, scale, zero) = (op.input_of(0, Class::Number)?, op.input_of(1, Class::Float)?, op.optional(2)?);
     let ty = type_or_zero(op, "output_dtype")?.unwrap_or(scale.ty);
     ensure!(ty.is_float(), "cannot dequantise to {ty}");
+    let granularity = Granularity::of(op)?;
+    dequantize(op, &x, &scale, zero, granularity, ty)
+}
+
+/// `(x - zero) · scale`, as `ty`.
+pub(super) fn dequantize(
+    op: &mut Lowering,
+    x: &Tensor,
+    scale: &Tensor,
+    zero: Option<Tensor>,
+    granularity: Granularity,
+    ty: ElementType,
+) -> Result<Tensor> {
     let wide = ty.widened();
-    with_parameters(op, &x, &scale, zero, x.ty, |x, scale, zero| {
+    with_parameters(op, x, scale, zero, granularity, x.ty, |x, scale, zero| {
         (zero.map_or(x.cast(wide), |zero| x.cast(wide) - zero.cast(wide)) * scale.cast(wide)).cast(ty)
     })
 }
@@ -53,13 +81,13 @@ fn with_parameters(
     x: &Tensor,
     scale: &Tensor,
     zero: Option<Tensor>,
+    Granularity { axis, block }: Granularity,
     quantised: ElementType,
     write: impl for<'a> FnOnce(Elem<'a>, Elem<'a>, Option<Elem<'a>>) -> Elem<'a>,
 ) -> Result<Tensor> {
     if let Some(zero) = &zero {
         ensure!(zero.ty == quantised, "the zero point is {}, but the quantised type is {quantised}", zero.ty);
     }
-    let (axis, block) = (op.get_or("axis", 1)?, op.get_or("block_size", 0usize)?);
     let mut operands: Vec<Tensor> = [x.clone(), scale.clone()].into_iter().chain(zero).collect();
     let mut split = None;
     for (parameter, what) in operands[1..].iter_mut().zip(["the scale", "the zero point"]) {
@@ -77,9 +105,9 @@ fn with_parameters(
                 split = Some((axis, [shape[axis].clone(), block.into()]));
                 blocks.unsqueezed(axis + 1)
             } else {
-                let places = op.iota(&x.shape[axis])?;
-                let owners = op.map([&places], |[place]| place / block as i64)?;
-                op.gather(&blocks, axis, &owners)?
+                let positions = op.iota(&x.shape[axis])?;
+                let block_indices = op.map([&positions], |[position]| position / block as i64)?;
+                op.gather(&blocks, axis, &block_indices)?
             }
         };
     }

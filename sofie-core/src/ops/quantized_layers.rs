@@ -1,21 +1,24 @@
 //! Int8 convolution, and the operators that ONNX Runtime's quantiser puts between such convolutions.
 
+use super::activation::activate;
 use super::convolution::{image, layer};
-use super::pooling::averaged;
+use super::pooling::pooled;
 use super::prelude::*;
+use crate::ir::{Activation, Pooling};
 
 operators! {
     "ConvInteger" => conv_integer,
     "QLinearConv" => qlinear_conv,
+    "NhwcMaxPool" in "com.microsoft" => nhwc_max_pool,
     "QLinearAdd" in "com.microsoft" => |op| binary(op, Binary::Add),
-    "QLinearAveragePool" in "com.microsoft" => |op| pool(op, averaged),
+    "QLinearAveragePool" in "com.microsoft" => |op| pool(op, average_pool),
     "QLinearConcat" in "com.microsoft" => concat,
     "QLinearConv" in "com.microsoft" => qlinear_conv,
-    "QLinearGlobalAveragePool" in "com.microsoft" => |op| pool(op, global_mean),
+    "QLinearGlobalAveragePool" in "com.microsoft" => |op| pool(op, global_average_pool),
     "QLinearLeakyRelu" in "com.microsoft" => leaky_relu,
     "QLinearMul" in "com.microsoft" => |op| binary(op, Binary::Mul),
     "QLinearSigmoid" in "com.microsoft" => |op| unary(op, |op, x| op.map([x], |[x]| x.sigmoid())),
-    "QLinearSoftmax" in "com.microsoft" => |op| unary(op, softmax),
+    "QLinearSoftmax" in "com.microsoft" => softmax,
     "QLinearWhere" in "com.microsoft" => select,
 }
 
@@ -83,9 +86,14 @@ fn with_channels_second(
 /// The floats that input `at` stands for. Its scale and its zero point follow it.
 fn dequantized(op: &mut Lowering, at: usize) -> Result<Tensor> {
     let x = op.input(at)?;
-    let (scale, zero) = (scale(op, at + 1)?, zero_point(op, at + 2, x.ty)?);
+    dequantize(op, &x, at + 1, at + 2)
+}
+
+/// The floats that `x` stands for. The arguments say which inputs its scale and its zero point are.
+pub(super) fn dequantize(op: &mut Lowering, x: &Tensor, scale_at: usize, zero_at: usize) -> Result<Tensor> {
+    let (scale, zero) = (scale(op, scale_at)?, zero_point(op, zero_at, x.ty)?);
     ensure!(zero.ty == x.ty, "the zero point of {x} must have that type, but is {}", zero.ty);
-    op.map([&x, &scale, &zero], |[x, scale, zero]| (x.cast(F32) - zero.cast(F32)) * scale)
+    op.map([x, &scale, &zero], |[x, scale, zero]| (x.cast(F32) - zero.cast(F32)) * scale)
 }
 
 /// `y` quantised with the scale that is input `at`. Its zero point follows, and is by default of the type of input `like`.
@@ -95,7 +103,7 @@ fn quantized(op: &mut Lowering, y: &Tensor, at: usize, like: usize) -> Result<Te
     quantize(op, y, &scale, &zero)
 }
 
-fn quantize(op: &mut Lowering, y: &Tensor, scale: &Tensor, zero: &Tensor) -> Result<Tensor> {
+pub(super) fn quantize(op: &mut Lowering, y: &Tensor, scale: &Tensor, zero: &Tensor) -> Result<Tensor> {
     let (ty, (low, high)) = (zero.ty, zero.ty.range());
     op.map([y, scale, zero], |[y, scale, zero]| ((y / scale).round() + zero.cast(F32)).clamp(low, high).cast(ty))
 }
@@ -112,30 +120,101 @@ fn binary(op: &mut Lowering, operation: Binary) -> Result<Tensor> {
     quantized(op, &y, 6, 0)
 }
 
-fn pool(op: &mut Lowering, apply: fn(&mut Lowering, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    image(op, Class::Integer)?;
-    unary(op, |op, x| with_channels_second(op, x, apply))
+fn nhwc_max_pool(op: &mut Lowering) -> Result<Tensor> {
+    let x = image(op, Class::Integer)?;
+    let last = x.rank() - 1;
+    Ok(pooled(op, &x.moved(last, 1), Pooling::Max)?.0.moved(1, last))
 }
 
-fn global_mean(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
-    op.mean_where(x, &(0..x.rank()).map(|axis| i64::from(axis >= 2).into()).collect::<Vec<_>>())
+fn pool(op: &mut Lowering, apply: fn(&mut Lowering, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let x = image(op, Class::Integer)?;
+    with_channels_second(op, &x, apply)
+}
+
+/// Means of integers often lie halfway between two, so the bytes depend on the order of operations. It is ONNX Runtime's.
+fn average_pool(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
+    let floats = dequantize(op, x, 1, 2)?;
+    let (sums, windows) = pooled(op, &floats, Pooling::Sum)?;
+    let counts = if op.get_or("count_include_pad", false)? {
+        // Unlike in `AveragePool`, what overhangs the padding counts too.
+        op.size(F32, windows.iter().map(|window| &window.kernel).product::<Dim>())?
+    } else {
+        let ones = op.filled(F32, &[&[Dim::ONE, Dim::ONE], &x.shape[2..]].concat(), 1);
+        pooled(op, &ones, Pooling::Sum)?.0
+    };
+    let (scale, zero) = (scale(op, 3)?, zero_point(op, 4, x.ty)?);
+    let (ty, (low, high)) = (zero.ty, zero.ty.range());
+    let y = op.map([&sums, &counts, &scale, &zero], |[sum, count, scale, zero]| {
+        (sum / count / scale + zero.cast(F32)).round().clamp(low, high).cast(ty)
+    })?;
+
+    // One window over the whole image is a global pool, which rounds in its own way.
+    let is_global = windows.iter().zip(&x.shape[2..]).fold(Dim::ONE, |so_far, (window, size)| {
+        so_far.and(window.kernel.equals(size)).and(window.padded(size).equals(size))
+    });
+    let (is_global, global) = (op.size(Bool, is_global)?, global_average_pool(op, x)?);
+    op.map([&is_global, &global, &y], |[is_global, global, y]| is_global.select(global, y))
+}
+
+/// As in ONNX Runtime, the integers are summed and then scaled once.
+fn global_average_pool(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
+    let (zero, pixels) = (zero_point(op, 2, x.ty)?, x.shape[2..].iter().product::<Dim>());
+    // `f32` has the faster kernels, and is exact up to this many terms of 8 bits.
+    let ty = if pixels.is_at_most(1 << 16) { F32 } else { I64 };
+    let steps = op.map([x, &zero], |[x, zero]| x.cast(ty) - zero.cast(ty))?;
+    let sums = op.reduce(&steps, Reduction::Sum, &(2..x.rank()).collect::<Vec<_>>())?;
+    let (x_scale, y_scale, pixels) = (scale(op, 1)?, scale(op, 3)?, op.size(F32, pixels)?);
+    let factor = op.map([&x_scale, &y_scale, &pixels], |[x_scale, y_scale, pixels]| x_scale / (y_scale * pixels))?;
+    let steps = op.map([&sums, &factor], |[sum, factor]| sum.cast(F32) * factor)?;
+    let (one, zero) = (op.scalar(F32, 1.0), zero_point(op, 4, x.ty)?);
+    quantize(op, &steps, &one, &zero)
 }
 
 fn leaky_relu(op: &mut Lowering) -> Result<Tensor> {
     let alpha = op.get_or("alpha", 0.01f32)?;
-    unary(op, |op, x| op.map([x], |[x]| x.lt(0.0).select(x * alpha, x)))
+    unary(op, |op, x| op.map([x], |[x]| activate(Activation::LeakyRelu(alpha), x)))
 }
 
 /// The attribute `opset` says which `Softmax` this stands for. Before 13 that spans all the axes from `axis` on.
-fn softmax(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
-    let axis = op.axis(-1, x.rank())?;
-    let end = if op.need::<i64>("opset")? < 13 { x.rank() } else { axis + 1 };
-    let rows = op.flatten(x, axis..end)?;
-    let y = op.softmax(&rows, axis, false)?;
-    op.reshape(&y, &x.shape)
+///
+/// The bytes are ONNX Runtime's: it sums tabulated exponentials in order, and rounds `1 / scale` down to an integer.
+fn softmax(op: &mut Lowering) -> Result<Tensor> {
+    let given = op.input(0)?;
+    ensure!(matches!(given.ty, U8 | I8), "the input must be u8 or i8, but is {given}");
+    let axis = op.axis(-1, given.rank())?;
+    let end = if op.need::<i64>("opset")? < 13 { given.rank() } else { axis + 1 };
+    let x = op.flatten(&given, axis..end)?;
+    // The input's zero point cancels out.
+    zero_point(op, 2, x.ty)?;
+
+    let (length, floats) = (&x.shape[axis], op.cast(&x, F32)?);
+    let peaks = op.reduce(&floats, Reduction::Max, &[axis])?;
+    let gaps = op.map([&floats, &peaks], |[x, peak]| (peak - x).cast(I64))?;
+    let powers = exponentials(op, length).and_then(|table| op.gather(&table, 0, &gaps))?;
+    let running =
+        ir::Cumulative { x: powers.clone(), axis, reduction: Reduction::Sum, exclusive: false, reverse: false };
+    let totals = op.add(running, F32, &x.shape)?.sliced(axis, (length - 1).max(0), length.min(1));
+
+    let (scale, zero) = (scale(op, 3)?, zero_point(op, 4, x.ty)?);
+    let (ty, (low, high)) = (zero.ty, zero.ty.range());
+    let levels = op.map([&scale], |[scale]| (1.0 / scale).floor().cast(F64))?;
+    let y = op.map([&powers, &totals.broadcast(&x.shape), &levels, &zero], |[power, total, levels, zero]| {
+        ((power.cast(F64) * levels / total.cast(F64)).round() + zero.cast(F64)).clamp(low, high).cast(ty)
+    })?;
+    op.reshape(&y, &given.shape)
 }
 
-/// The result's grid comes first, and then each part with its own.
+/// `exp(-gap · scale)` for each gap between two bytes, times a factor that leaves `f32` just room to sum `length` of them.
+fn exponentials(op: &mut Lowering, length: &Dim) -> Result<Tensor> {
+    let (gaps, length, scale) = (op.iota(256)?, op.size(F32, length.max(1))?, scale(op, 1)?);
+    op.map([&gaps, &length, &scale], |[gap, length, scale]| {
+        let headroom = (length.like(f32::MAX) / length).cast(F64).ln().cast(F32).cast(F64) - 5.0;
+        let scale = scale.cast(F64);
+        ((headroom / scale - gap.cast(F64)) * scale).exp().cast(F32)
+    })
+}
+
+/// The result's quantisation parameters come first, and then each part with its own.
 fn concat(op: &mut Lowering) -> Result<Tensor> {
     let count = op.input_count().max(3);
     let part = |at| dequantized(op, at).and_then(|part| quantized(op, &part, 0, 2));

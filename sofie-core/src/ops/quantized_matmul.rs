@@ -1,6 +1,4 @@
-//! Matmuls of quantised operands.
-
-use sofie_base::ElementType::U4;
+//! Matmuls of two quantised operands.
 
 use super::prelude::*;
 
@@ -10,8 +8,8 @@ operators! {
     "QLinearMatMul" => qlinear_matmul,
     "DynamicQuantizeMatMul" in "com.microsoft" => dynamic_quantize_matmul,
     "MatMulIntegerToFloat" in "com.microsoft" => matmul_integer_to_float,
-    "MatMulNBits" in "com.microsoft" => matmul_n_bits,
     "QGemm" in "com.microsoft" => qgemm,
+    "QLinearMatMul" in "com.microsoft" => qlinear_matmul,
 }
 
 /// Which operand of a matmul a scale or a zero point belongs to.
@@ -44,7 +42,7 @@ fn scale(op: &mut Lowering, at: usize, side: Side) -> Result<Tensor> {
     op.cast(&aligned(&scale, side), F32)
 }
 
-/// The product of the operands less their zero points: of bytes as `i32`, and of 8-bit floats as `f32`.
+/// The matmul of the operands less their zero points: of bytes as `i32`, and of 8-bit floats as `f32`.
 fn sums(op: &mut Lowering, a: &[Tensor; 2], b: &[Tensor; 2]) -> Result<Tensor> {
     if !(a[0].ty.is_float() || b[0].ty.is_float()) {
         return op.int8_matmul(a.each_ref(), b.each_ref());
@@ -55,7 +53,7 @@ fn sums(op: &mut Lowering, a: &[Tensor; 2], b: &[Tensor; 2]) -> Result<Tensor> {
 }
 
 /// `sums × scale + bias` in `f32`.
-fn scaled(op: &mut Lowering, sums: &Tensor, scale: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+pub(super) fn scaled(op: &mut Lowering, sums: &Tensor, scale: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
     let (floats, scale) = (op.cast(sums, F32)?, op.broadcast_to(scale, &sums.shape)?);
     let y = op.map([&floats, &scale], |[sums, scale]| sums * scale)?;
     let Some(bias) = bias else { return Ok(y) };
@@ -78,7 +76,7 @@ fn requantized(op: &mut Lowering, steps: &Tensor, zero: &Tensor) -> Result<Tenso
 }
 
 /// `x` as `u8`, and the scale and the zero point that span its values and 0.
-fn quantize_dynamically(op: &mut Lowering, x: &Tensor) -> Result<[Tensor; 3]> {
+pub(super) fn quantize_dynamically(op: &mut Lowering, x: &Tensor) -> Result<[Tensor; 3]> {
     let outputs = [op.fresh(U8, &x.shape)?, op.fresh(F32, &[])?, op.fresh(U8, &[])?];
     op.add_into(ir::QuantizeDynamically { x: x.clone() }, outputs.to_vec());
     Ok(outputs)
@@ -115,14 +113,25 @@ fn dynamic_quantize_matmul(op: &mut Lowering) -> Result<Tensor> {
 }
 
 fn matmul_integer_to_float(op: &mut Lowering) -> Result<Tensor> {
-    let [a, b, typed] = op.inputs()?;
-    let (a, b) = (with_zero(op, a, 4, Side::Left)?, with_zero(op, b, 5, Side::Right)?);
-    let sums = op.int8_matmul(a.each_ref(), b.each_ref())?;
-    // This operator defines a vector in either place as a scale for each column.
-    let scales = [scale(op, 2, Side::Right)?, scale(op, 3, Side::Right)?];
-    let (factor, bias) = (op.map(scales.each_ref(), |[a, b]| a * b)?, op.optional(6)?);
-    let y = scaled(op, &sums, &factor, bias)?;
+    let ([a, b, typed], bias) = (op.inputs()?, op.optional(6)?);
+    let y = dequantized_matmul(op, [a, b], [2, 3], [4, 5], bias)?;
     op.cast(&y, typed.ty)
+}
+
+/// `a × b + bias` in `f32`, for operands of 8 bits. `scales` and `zeros` say which inputs their parameters are.
+pub(super) fn dequantized_matmul(
+    op: &mut Lowering,
+    [a, b]: [Tensor; 2],
+    scales: [usize; 2],
+    zeros: [usize; 2],
+    bias: Option<Tensor>,
+) -> Result<Tensor> {
+    let (a, b) = (with_zero(op, a, zeros[0], Side::Left)?, with_zero(op, b, zeros[1], Side::Right)?);
+    let sums = op.int8_matmul(a.each_ref(), b.each_ref())?;
+    // ONNX Runtime takes a vector for either operand as a scale for each column.
+    let scales = [scale(op, scales[0], Side::Right)?, scale(op, scales[1], Side::Right)?];
+    let factor = op.map(scales.each_ref(), |[a, b]| a * b)?;
+    scaled(op, &sums, &factor, bias)
 }
 
 /// `alpha · (A × B + C)`, where `C` counts in the units of the sums.
@@ -143,92 +152,4 @@ fn qgemm(op: &mut Lowering) -> Result<Tensor> {
     }
     let zero = op.input(8)?;
     requantized(op, &y, &zero)
-}
-
-/// `A × (values - zeros) · scales + bias`. The values of a column are packed along `K`, in blocks that share a scale.
-fn matmul_n_bits(op: &mut Lowering) -> Result<Tensor> {
-    // It permits a coarser result, and never asks for one.
-    op.ignore(&["accuracy_level"]);
-    let [k, n, block]: [usize; 3] = [op.need("K")?, op.need("N")?, op.need("block_size")?];
-    let bits: usize = op.get_or("bits", 4)?;
-    ensure!(matches!(bits, 2 | 4 | 8), "attribute \"bits\" is {bits}, but must be 2, 4 or 8");
-    ensure!(block >= 16 && block.is_power_of_two(), "the block size is {block}, but must be a power of 2 from 16 on");
-    ensure!(!op.get_or("weight_prepacked", false)?, "the weights are packed for a GPU: quantise them without that");
-    let (a, packed) = (op.ranked(0, 1..)?, op.input_of(1, U8)?);
-    ensure!(a.ty.is_float() && a.ty.widened() == F32, "input 0 must be f32, f16 or bf16, but is {a}");
-    let (scales, zeros, groups) = (op.input_of(2, Class::Float)?, op.optional(3)?, op.optional(4)?);
-    let y = if packed.is_empty() {
-        op.filled(F32, &[&a.shape[..a.rank() - 1], &[n.into()]].concat(), 0.0)
-    } else {
-        let blocks = [Dim::from(n), k.div_ceil(block).into()];
-        let values = unpacked(op, &packed, bits, [blocks[0].clone(), &blocks[1] * block])?.sliced(1, 0, k);
-        let zeros = match zeros {
-            Some(zeros) if zeros.ty == U8 => unpacked(op, &zeros, bits, blocks.clone())?,
-            Some(zeros) => op.reshape(&zeros, &blocks)?,
-            None => op.filled(F32, &blocks, 1i64 << (bits - 1)),
-        };
-        let scales = op.reshape(&scales, &blocks)?;
-        let (scales, zeros) = (constant_floats(op, &scales)?, constant_floats(op, &zeros)?);
-        blockwise_matmul(op, &a, block, [values, scales, zeros], groups)?
-    };
-    let one = op.scalar(F32, 1.0);
-    let bias = op.optional(5)?;
-    let y = scaled(op, &y, &one, bias)?;
-    op.cast(&y, a.ty)
-}
-
-/// `x` as `f32`, and still a constant if it is one.
-fn constant_floats(op: &mut Lowering, x: &Tensor) -> Result<Tensor> {
-    let floats = op.cast(x, F32)?;
-    op.make_constant(&floats);
-    Ok(floats)
-}
-
-/// The matrix of this shape whose rows are packed into whole bytes, the first value in the lowest bits.
-fn unpacked(op: &mut Lowering, packed: &Tensor, bits: usize, [rows, columns]: [Dim; 2]) -> Result<Tensor> {
-    let (per_byte, mask) = (8 / bits, u8::MAX >> (8 - bits));
-    let bytes = op.reshape(packed, &[rows.clone(), columns.div_ceil(per_byte)])?;
-    let shape = [rows, &bytes.shape[1] * per_byte];
-    let values = if bits == 8 {
-        bytes
-    } else if let Some(data) = op.values.bytes(&bytes) {
-        let mut values = crate::fallible::zeros(data.len() * per_byte)?;
-        for place in 0..per_byte {
-            let pairs = values.iter_mut().skip(place).step_by(per_byte).zip(&data);
-            pairs.for_each(|(value, byte)| *value = byte >> (place * bits) & mask);
-        }
-        op.values.add_vec(U4, values).unflattened(0, &shape)
-    } else {
-        let shifts = op.numbers(U8, (0..8i64).step_by(bits));
-        let values = op.map([&bytes.unsqueezed(2), &shifts], |[byte, shift]| (byte >> shift) & i64::from(mask))?;
-        op.reshape(&values, &shape)?
-    };
-    Ok(values.sliced(1, 0, columns))
-}
-
-/// `a` times the transpose of `(values - zeros) · scales`. `groups` names the block of each step, if they are not in order.
-fn blockwise_matmul(
-    op: &mut Lowering,
-    a: &Tensor,
-    block: usize,
-    weights: [Tensor; 3],
-    groups: Option<Tensor>,
-) -> Result<Tensor> {
-    let in_order = |groups: Vec<i64>| groups.iter().enumerate().all(|(step, &group)| group == (step / block) as i64);
-    let groups = groups.filter(|groups| !op.constant_ints(groups).is_some_and(in_order));
-    if groups.is_none() && weights.iter().all(|x| op.values.is_constant(x)) {
-        return op.weight_only_matmul(a, block, weights.map(|x| x.transposed()));
-    }
-    let [values, scales, zeros] = weights;
-    let groups = match groups {
-        Some(groups) => op.reshape(&groups, &values.shape[1..])?,
-        None => {
-            let steps = op.iota(&values.shape[1])?;
-            op.map([&steps], |[step]| step / block as i64)?
-        }
-    };
-    let (scales, zeros) = (op.gather(&scales, 1, &groups)?, op.gather(&zeros, 1, &groups)?);
-    let b = op.map([&values, &scales, &zeros], |[value, scale, zero]| (value.cast(F32) - zero) * scale)?;
-    let a = op.widen(a)?;
-    op.matmul(&a, &b.transposed())
 }

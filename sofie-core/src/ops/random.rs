@@ -12,9 +12,9 @@ operators! {
 }
 
 fn bernoulli(op: &mut Lowering) -> Result<Tensor> {
-    let chance = op.input_of(0, Class::Float)?;
-    let (ty, drawn) = (op.get_or("dtype", chance.ty)?, unit(op, chance.ty, &chance.shape)?);
-    op.map([&drawn, &chance], |[drawn, chance]| drawn.lt(chance.widened()).cast(ty))
+    let probability = op.input_of(0, Class::Float)?;
+    let (ty, drawn) = (op.get_or("dtype", probability.ty)?, unit(op, probability.ty, &probability.shape)?);
+    op.map([&drawn, &probability], |[drawn, probability]| drawn.lt(probability.widened()).cast(ty))
 }
 
 fn multinomial(op: &mut Lowering) -> Result<Tensor> {

@@ -91,8 +91,14 @@ fn recurrent(op: &mut Lowering, cell: Cell) -> Result<Vec<Tensor>> {
         op.add_into(layer, outputs);
     }
 
+    let outputs = join_directions(op, &results[..if is_lstm { 3 } else { 2 }], batch_first)?;
+    outputs.iter().map(|y| op.cast(y, ty)).collect()
+}
+
+/// The operator's outputs. `results` has the hidden states of all steps and then the last states, each by direction.
+pub(super) fn join_directions(op: &mut Lowering, results: &[Vec<Tensor>], batch_first: bool) -> Result<Vec<Tensor>> {
     let mut outputs = Vec::new();
-    for (at, parts) in results.iter().enumerate().take(if is_lstm { 3 } else { 2 }) {
+    for (at, parts) in results.iter().enumerate() {
         // The directions are side by side, which is how the next layer reads them.
         let y = op.stack(parts, parts[0].rank() - 1)?;
         let order: &[usize] = match (at, batch_first) {
@@ -101,13 +107,13 @@ fn recurrent(op: &mut Lowering, cell: Cell) -> Result<Vec<Tensor>> {
             (_, false) => &[1, 0, 2],
             (_, true) => &[0, 1, 2],
         };
-        outputs.push(op.cast(&y.permuted(order), ty)?);
+        outputs.push(y.permuted(order));
     }
     Ok(outputs)
 }
 
 /// What the attributes say of each direction.
-fn directions(op: &mut Lowering, cell: Cell) -> Result<Vec<Recurrence>> {
+pub(super) fn directions(op: &mut Lowering, cell: Cell) -> Result<Vec<Recurrence>> {
     let choices = [("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let (reversed, clip) = (op.choice("direction", &choices)?, op.get::<f32>("clip")?);
     ensure!(

@@ -1,6 +1,7 @@
 //! Reductions over axes, global pooling, and the positions of extremes.
 
 use super::prelude::*;
+use super::reshape::without_axes;
 
 operators! {
     "ArgMax" => |op| arg_extreme(op, true),
@@ -29,7 +30,15 @@ fn reduce(op: &mut Lowering, statistic: fn(&mut Lowering, &Tensor, &[Dim]) -> Re
     let wide = op.widen(&x)?;
     let y = statistic(op, &wide, &flags)?;
     let y = op.cast(&y, x.ty)?;
-    if keeps_rank { Ok(y) } else { squeezed(op, &y, &flags, axes.len()) }
+    if keeps_rank {
+        return Ok(y);
+    }
+    // The rank of the result must be known, so axes that arrive at run time may not repeat.
+    let distinct: Dim = flags.iter().sum();
+    let count = distinct.to_usize().unwrap_or(axes.len());
+    ensure!(count <= y.rank(), "it has {count} axes to drop, but the rank is {}", y.rank());
+    op.require(distinct.equals(count), "the {} axes to drop must differ, but only {} do", &[&count.into(), &distinct])?;
+    Ok(without_axes(&y, &flags, count))
 }
 
 /// For each axis of `rank`, 1 if it is among `axes`, and else 0.
@@ -44,24 +53,6 @@ fn flags(op: &mut Lowering, axes: &[Dim], rank: usize) -> Result<Vec<Dim>> {
         }
     }
     Ok(flags)
-}
-
-/// `y` without its flagged axes. If they are settled at run time, there must be `count` of them.
-fn squeezed(op: &mut Lowering, y: &Tensor, flags: &[Dim], count: usize) -> Result<Tensor> {
-    if flags.iter().all(|flag| flag.fixed().is_some()) {
-        return Ok(y.permuted(&(0..y.rank()).filter(|&axis| flags[axis].is(0)).collect::<Vec<_>>()));
-    }
-    let distinct: Dim = flags.iter().sum();
-    ensure!(count <= y.rank(), "it has {count} axes to drop, but the rank is {}", y.rank());
-    op.require(distinct.equals(count), "the {} axes to drop must differ, but only {} do", &[&count.into(), &distinct])?;
-    let (mut shape, mut position) = (vec![Dim::ONE; y.rank() - count], Dim::ZERO);
-    for (size, flag) in y.shape.iter().zip(flags) {
-        for (at, kept) in shape.iter_mut().enumerate() {
-            *kept = flag.not().and(position.equals(at)).select(size, &*kept);
-        }
-        position = position + flag.not();
-    }
-    op.reshape(y, &shape)
 }
 
 fn sum(op: &mut Lowering, x: &Tensor, flags: &[Dim]) -> Result<Tensor> {
@@ -146,8 +137,11 @@ fn global_lp_pool(op: &mut Lowering) -> Result<Tensor> {
 
 fn arg_extreme(op: &mut Lowering, largest: bool) -> Result<Tensor> {
     let x = op.input_of(0, Class::Number)?;
+    // ONNX Runtime takes a scalar for a list of one element, and gives a scalar.
+    let keeps_axis = op.get_or("keepdims", true)? && x.rank() > 0;
+    let x = if x.rank() == 0 { x.unsqueezed(0) } else { x };
     let (axis, last) = (op.axis(0, x.rank())?, op.get_or("select_last_index", false)?);
     let y = op.arg_extreme(&x, axis, largest, last)?;
     op.require(x.shape[axis].or(y.count().not()), &format!("axis {axis} is empty, so it has no extreme"), &[])?;
-    Ok(if op.get_or("keepdims", true)? { y } else { y.indexed(axis, 0) })
+    Ok(if keeps_axis { y } else { y.indexed(axis, 0) })
 }

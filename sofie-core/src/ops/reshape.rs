@@ -127,11 +127,11 @@ fn squeeze_all(op: &mut Lowering, x: &Tensor) -> Result<Vec<Item>> {
 }
 
 /// `x` without the `count` axes whose flag is 1. The flags may be known only at run time.
-fn without_axes(x: &Tensor, is_dropped: &[Dim], count: usize) -> Tensor {
+pub(super) fn without_axes(x: &Tensor, is_dropped: &[Dim], count: usize) -> Tensor {
     let mut y = x.permuted(&(0..x.rank() - count).collect::<Vec<_>>());
     let mut dropped_before = Dim::ZERO;
     for (axis, flag) in is_dropped.iter().enumerate() {
-        // An axis moves left by as many places as axes before it are dropped.
+        // An axis moves left by as many positions as axes before it are dropped.
         for shift in (1..=count.min(axis)).filter(|shift| axis - shift < x.rank() - count) {
             copy_axis_if(&flag.select(0, dropped_before.equals(shift)), (x, axis), (&mut y, axis - shift));
         }
@@ -146,11 +146,11 @@ fn unsqueeze(op: &mut Lowering) -> Result<Tensor> {
     let mut y = x.permuted(&[]).broadcast(&vec![Dim::ONE; x.rank() + given.len()]);
     Builder::check_limits(y.ty, &y.shape)?;
     let (axes, mut taken) = (Axes::new(op, &given, y.rank())?, Dim::ZERO);
-    for place in 0..y.rank() {
+    for position in 0..y.rank() {
         for axis in 0..x.rank() {
-            copy_axis_if(&axes.has(place).select(0, taken.equals(axis)), (&x, axis), (&mut y, place));
+            copy_axis_if(&axes.has(position).select(0, taken.equals(axis)), (&x, axis), (&mut y, position));
         }
-        taken = taken + axes.has(place).not();
+        taken = taken + axes.has(position).not();
     }
     Ok(y)
 }
@@ -189,7 +189,7 @@ fn old_repeats(op: &mut Lowering, rank: usize) -> Result<Vec<Dim>> {
     let mut number = |at| op.input(at).and_then(|x| op.cast(&x, I64)).and_then(|x| op.int(&x));
     let (count, axis) = (number(1)?, number(2)?);
     let (count, axes) = ([natural(op, &count)?], Axes::new(op, &[axis], rank)?);
-    Ok((0..rank).map(|axis| axes.pick(axis, &count, 1)).collect())
+    Ok((0..rank).map(|axis| axes.value_for(axis, &count, 1)).collect())
 }
 
 /// The side of a block, and whether the position in it is the slower part of a channel's index.

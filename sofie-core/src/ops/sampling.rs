@@ -68,9 +68,9 @@ fn affine_grid(op: &mut Lowering) -> Result<Tensor> {
     let mut operands = vec![column(axes)];
     for (axis, size) in size[2..].iter().enumerate() {
         op.require(Dim::ZERO.at_most(size), "a size is {}, but must not be negative", &[size])?;
-        let (places, count) = (op.iota(size.max(0))?, op.size(F64, size)?);
-        let centres = op.map([&places, &count], |[place, count]| {
-            let twice = place.cast(F64) * 2.0;
+        let (indices, count) = (op.iota(size.max(0))?, op.size(F64, size)?);
+        let centres = op.map([&indices, &count], |[index, count]| {
+            let twice = index.cast(F64) * 2.0;
             (if aligned { twice / (count - 1.0).max(1.0) } else { (twice + 1.0) / count } - 1.0)
                 .cast(theta.ty.widened())
         })?;

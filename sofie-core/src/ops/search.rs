@@ -24,7 +24,7 @@ fn non_zero(op: &mut Lowering) -> Result<Tensor> {
 }
 
 /// The indices of the flags that are set, with a row for each axis.
-fn coordinates(op: &mut Lowering, flags: &Tensor) -> Result<Tensor> {
+pub(super) fn coordinates(op: &mut Lowering, flags: &Tensor) -> Result<Tensor> {
     let flags = op.dense(flags)?;
     let count = match op.values.uniform(&flags) {
         Some(flag) => flags.count() * i64::from(flag.to_i128() != 0),
@@ -61,10 +61,10 @@ fn top_k(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let k = if op.opset < 10 { op.need::<i64>("k")?.into() } else { op.input(1).and_then(|k| op.int(&k))? };
     let size = &x.shape[axis];
     op.require(k.less(0).not().and(k.at_most(size)), "k is {}, but the axis has {} elements", &[&k, size])?;
-    let (k, rows) = (natural(op, &k)?, op.widen(&x)?.moved(axis, last));
-    let shape = rows.sliced(last, 0, &k).shape;
-    let (values, indices) = (op.fresh(rows.ty, &shape)?, op.fresh(I64, &shape)?);
-    op.add_into(ir::TopK { x: rows, largest }, vec![values.clone(), indices.clone()]);
+    let (k, wide) = (natural(op, &k)?, op.widen(&x)?.moved(axis, last));
+    let shape = wide.sliced(last, 0, &k).shape;
+    let (values, indices) = (op.fresh(wide.ty, &shape)?, op.fresh(I64, &shape)?);
+    op.add_into(ir::TopK { x: wide, largest }, vec![values.clone(), indices.clone()]);
     Ok([op.cast(&values, x.ty)?.moved(last, axis), indices.moved(last, axis)])
 }
 
@@ -75,10 +75,10 @@ fn unique(op: &mut Lowering) -> Result<[Tensor; 4]> {
 
 /// The distinct parts of `x` along `axis`, where each first occurs, which one each part of `x` is, and their counts.
 pub(super) fn unique_along(op: &mut Lowering, x: &Tensor, axis: usize, sorted: bool) -> Result<[Tensor; 4]> {
-    let (rows, size) = (op.widen(x)?.moved(axis, 0), &x.shape[axis..=axis]);
+    let (wide, size) = (op.widen(x)?.moved(axis, 0), &x.shape[axis..=axis]);
     let mut list = || op.fresh(I64, size);
     let (firsts, inverse, counts, found) = (list()?, list()?, list()?, op.fresh(I64, &[])?);
-    op.add_into(ir::Unique { x: rows, sorted }, vec![firsts.clone(), inverse.clone(), counts.clone(), found.clone()]);
+    op.add_into(ir::Unique { x: wide, sorted }, vec![firsts.clone(), inverse.clone(), counts.clone(), found.clone()]);
     let found = op.count(&found)?;
     let [firsts, counts] = [firsts, counts].map(|list| list.sliced(0, 0, &found));
     Ok([op.gather(x, axis, &firsts)?, firsts, inverse, counts])

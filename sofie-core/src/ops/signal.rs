@@ -8,7 +8,7 @@ use super::prelude::*;
 operators! {
     "BlackmanWindow" => |op| cosine_window(op, [0.42, 0.5, 0.08]),
     "DFT" => dft,
-    "HammingWindow" => |op| cosine_window(op, [25.0 / 46.0, 21.0 / 46.0, 0.0]),
+    "HammingWindow" => hamming_window,
     "HannWindow" => |op| cosine_window(op, [0.5, 0.5, 0.0]),
     "MelWeightMatrix" => mel_weight_matrix,
     "STFT" => stft,
@@ -97,13 +97,21 @@ fn stft(op: &mut Lowering) -> Result<Tensor> {
     op.cast(&y, signal.ty)
 }
 
-/// `a - b cos θ + c cos 2θ` over one turn.
+fn hamming_window(op: &mut Lowering) -> Result<Tensor> {
+    let (alpha, beta) = match op.opset {
+        ..29 => (25.0 / 46.0, 21.0 / 46.0),
+        _ => (op.get_or("alpha", 0.54f32)?.into(), op.get_or("beta", 0.46f32)?.into()),
+    };
+    cosine_window(op, [alpha, beta, 0.0])
+}
+
+/// `a - b cos θ + c cos 2θ` over one period.
 fn cosine_window(op: &mut Lowering, [a, b, c]: [f64; 3]) -> Result<Tensor> {
     let (size, ty) = (at_least(op, 0, 0, "the size")?, op.get_or("output_datatype", F32)?);
     let period = if op.get_or("periodic", true)? { size.clone() } else { &size - 1 };
-    let (places, period) = (op.iota(size)?, op.size(F64, period)?);
-    op.map([&places, &period], |[place, period]| {
-        let angle = place.cast(F64) * TAU / period;
+    let (indices, period) = (op.iota(size)?, op.size(F64, period)?);
+    op.map([&indices, &period], |[index, period]| {
+        let angle = index.cast(F64) * TAU / period;
         (a - b * angle.cos() + c * (angle * 2.0).cos()).cast(ty)
     })
 }
@@ -114,12 +122,12 @@ fn mel_weight_matrix(op: &mut Lowering) -> Result<Tensor> {
     let (rate, ty) = (at_least(op, 2, 1, "sample_rate")?, op.get_or("output_datatype", F32)?);
     let mut hertz = |at| op.input_of(at, Class::Float).and_then(|edge| op.single(&edge));
     let (low, high) = (hertz(3)?, hertz(4)?);
-    let (places, sizes) = (op.iota(&bands + 2)?, op.sizes(&[&bands + 2, &length + 1, rate])?);
+    let (indices, sizes) = (op.iota(&bands + 2)?, op.sizes(&[&bands + 2, &length + 1, rate])?);
     let [count, samples, rate] = [0, 1, 2].map(|at| sizes.indexed(0, at));
-    let edges = op.map([&places, &count, &samples, &rate, &low, &high], |all| {
-        let [place, count, samples, rate, low, high] = all.map(|number| number.cast(F64));
+    let edges = op.map([&indices, &count, &samples, &rate, &low, &high], |all| {
+        let [index, count, samples, rate, low, high] = all.map(|number| number.cast(F64));
         let [low, high] = [low, high].map(|hertz| (hertz / 700.0).ln1p());
-        (samples * ((low + place * (high - low) / count).expm1() * 700.0) / rate).floor()
+        (samples * ((low + index * (high - low) / count).expm1() * 700.0) / rate).floor()
     })?;
     let bins = op.iota(length.div_floor(2) + 1)?.unsqueezed(1);
     let [start, peak, end] = [0, 1, 2].map(|first| edges.sliced(0, first, &bands));

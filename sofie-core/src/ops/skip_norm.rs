@@ -2,9 +2,11 @@
 
 use super::normalization::statistics;
 use super::prelude::*;
+use super::quantized_layers::dequantize;
 
 operators! {
     "EmbedLayerNormalization" in "com.microsoft" => embed,
+    "QEmbedLayerNormalization" in "com.microsoft" => quantized_embed,
     "SkipLayerNormalization" in "com.microsoft" => |op| skip(op, true),
     "SkipSimplifiedLayerNormalization" in "com.microsoft" => |op| skip(op, false),
 }
@@ -16,7 +18,7 @@ fn skip(op: &mut Lowering, centred: bool) -> Result<Vec<Tensor>> {
     let (ty, x) = (op.input_of(0, Class::Float)?.ty, op.ranked(0, 2..=3)?);
     let (scale, shift) = (op.input(2)?, if centred { op.optional(3)? } else { None });
     let mut sum = op.widen(&x)?;
-    // The bias comes first, so that the product before it can take in both terms.
+    // The bias comes first, so that the matmul before it can take in both terms.
     for term in [op.optional(if centred { 4 } else { 3 })?, Some(op.input(1)?)].into_iter().flatten() {
         let term = op.widen(&term)?;
         let term = op.broadcast_to(&term, &x.shape)?;
@@ -34,11 +36,28 @@ fn skip(op: &mut Lowering, centred: bool) -> Result<Vec<Tensor>> {
     Ok(outputs)
 }
 
-/// The norm of the embeddings of words, positions and segments, the length of each sequence, and the embeddings' sum.
 fn embed(op: &mut Lowering) -> Result<[Tensor; 3]> {
     op.ignore(&["mask_index_type"]);
-    let (words, ty) = (op.ranked(0, 2..=2)?, op.input_of(2, Class::Float)?.ty);
-    let positions = match op.optional(8)? {
+    let (ty, positions) = (op.input_of(2, Class::Float)?.ty, op.optional(8)?);
+    let [y, lengths, sum] = embedded(op, positions, |op, x, _| op.widen(x))?;
+    Ok([op.cast(&y, ty)?, lengths, op.cast(&sum, ty)?])
+}
+
+/// The scales of the inputs 2 to 6 are the inputs from 8 on, and their zero points those from 13 on.
+fn quantized_embed(op: &mut Lowering) -> Result<[Tensor; 2]> {
+    let [y, lengths, _] = embedded(op, None, |op, x, at| dequantize(op, x, at + 6, at + 11))?;
+    Ok([y, lengths])
+}
+
+/// The norm of the embeddings of words, positions and segments, the length of each sequence, and the embeddings' sum.
+/// `floats` converts values that come from the input with the given number.
+fn embedded(
+    op: &mut Lowering,
+    positions: Option<Tensor>,
+    floats: fn(&mut Lowering, &Tensor, usize) -> Result<Tensor>,
+) -> Result<[Tensor; 3]> {
+    let words = op.ranked(0, 2..=2)?;
+    let positions = match positions {
         Some(positions) => positions,
         None => op.iota(&words.shape[1])?,
     };
@@ -50,11 +69,12 @@ fn embed(op: &mut Lowering) -> Result<[Tensor; 3]> {
     let mut terms = Vec::new();
     for (at, indices) in lookups {
         let table = op.ranked(at, 2..=2)?;
-        let rows = op.gather(&table, 0, &indices)?;
-        terms.push(op.broadcast_to(&rows, &shape)?);
+        let embeddings = op.gather(&table, 0, &indices).and_then(|embeddings| floats(op, &embeddings, at))?;
+        terms.push(op.broadcast_to(&embeddings, &shape)?);
     }
-    let sum = op.map_all(&terms, |all| all[1..].iter().fold(all[0].widened(), |sum, term| sum + term.widened()))?;
-    let (scale, shift, epsilon) = (op.input(5)?, op.input(6)?, op.get_or("epsilon", EPSILON)?);
+    let sum = op.map_all(&terms, |all| all[1..].iter().fold(all[0], |sum, &term| sum + term))?;
+    let mut parameter = |at| op.input(at).and_then(|x| floats(op, &x, at));
+    let (scale, shift, epsilon) = (parameter(5)?, parameter(6)?, op.get_or("epsilon", EPSILON)?);
     let y = op.norm(&sum, epsilon, true, Some(&scale), Some(&shift))?;
     let lengths = match op.optional(7)? {
         Some(mask) => {
@@ -64,5 +84,5 @@ fn embed(op: &mut Lowering) -> Result<[Tensor; 3]> {
         }
         None => op.filled(I32, &words.shape[..1], 0),
     };
-    Ok([op.cast(&y, ty)?, lengths, op.cast(&sum, ty)?])
+    Ok([y, lengths, sum])
 }

@@ -7,6 +7,9 @@ operators! {
     "Slice" => slice,
     "Split" => split,
     "Concat" => concat,
+    // Experimental operators of the first opsets.
+    "Crop" => crop,
+    "DynamicSlice" => slice,
 }
 
 /// No axis is this long, and arithmetic on it does not overflow.
@@ -27,8 +30,9 @@ fn slice(op: &mut Lowering) -> Result<Tensor> {
     }
     for axis in (0..y.rank()).filter(|&axis| !axes.has(axis).is(0)) {
         let size = y.shape[axis].clone();
-        let [start, end] = [axes.pick(axis, &starts, 0), axes.pick(axis, &ends, &size)].map(|at| tamed(&at, &size));
-        let step = axes.pick(axis, &steps, 1);
+        let [start, end] =
+            [axes.value_for(axis, &starts, 0), axes.value_for(axis, &ends, &size)].map(|at| bounded(&at, &size));
+        let step = axes.value_for(axis, &steps, 1);
         let is_short = step.fixed().is_some_and(|step| step.unsigned_abs() < 1 << 16);
         let step = if is_short { step } else { step.clamp(-&size - 1, &size + 1) };
         let forward = span(&size, &start, &end, &step.max(1));
@@ -43,7 +47,7 @@ fn slice(op: &mut Lowering) -> Result<Tensor> {
 }
 
 /// A position with the same meaning on an axis of `size`, but far from the limits of `i64`.
-fn tamed(position: &Dim, size: &Dim) -> Dim {
+fn bounded(position: &Dim, size: &Dim) -> Dim {
     match position.fixed() {
         // Exporters that count in 32 bits say "to the end" with their own limits.
         Some(limit) if limit == i32::MAX.into() && size.fixed().is_none() => FAR.into(),
@@ -69,6 +73,23 @@ fn span(size: &Dim, start: &Dim, end: &Dim, step: &Dim) -> (Dim, Dim) {
     let first = from_end.select((start + size).max(0), start.min(size));
     let length = from_end.select((&end - size - start).min(&end), &end - start);
     (first, length.max(0).div_ceil(step))
+}
+
+/// Takes `border`, which is left, top, right and bottom, off an image. With `scale`, that is the size which stays.
+fn crop(op: &mut Lowering) -> Result<Tensor> {
+    let (mut y, border) = (op.ranked(0, 4..=4)?, op.need::<Vec<usize>>("border")?);
+    let &[left, top, right, bottom] = &border[..] else { bail!("border is {border:?}, but must have 4 numbers") };
+    let sizes = op.get_or("scale", Vec::<usize>::new())?;
+    ensure!(matches!(sizes.len(), 0 | 2), "scale is {sizes:?}, but must be a height and a width");
+    for (axis, before, after) in [(2, top, bottom), (3, left, right)] {
+        let size = y.shape[axis].clone();
+        let kept = sizes.get(axis - 2).map_or_else(|| &size - before - after, |&kept| kept.into());
+        let fits = kept.less(0).not().and((&kept + before).at_most(&size));
+        let message = format!("cannot keep {{}} elements from {before} on, as axis {axis} has {{}}");
+        op.require(fits, &message, &[&kept, &size])?;
+        y = y.sliced(axis, before, kept.max(0));
+    }
+    Ok(y)
 }
 
 fn split(op: &mut Lowering) -> Result<Vec<Tensor>> {

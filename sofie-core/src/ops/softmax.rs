@@ -16,8 +16,8 @@ fn along_axis(op: &mut Lowering, apply: fn(&mut Lowering, &Tensor, usize) -> Res
         return apply(op, &x, axis);
     }
     let axis = op.axis(if x.rank() == 1 { 0 } else { 1 }, x.rank())?;
-    let rows = op.flatten(&x, axis..x.rank())?;
-    Ok(apply(op, &rows, axis)?.unflattened(axis, &x.shape[axis..]))
+    let flat = op.flatten(&x, axis..x.rank())?;
+    Ok(apply(op, &flat, axis)?.unflattened(axis, &x.shape[axis..]))
 }
 
 /// 1 at the first largest element, and 0 elsewhere.

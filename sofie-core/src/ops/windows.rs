@@ -8,7 +8,7 @@ use crate::ir::Window;
 enum Padding {
     Given,
     None,
-    /// As much as keeps the size, with the odd place after the axis or before it.
+    /// As much as keeps the size, with the odd element after the axis or before it.
     Upper,
     Lower,
 }
@@ -60,7 +60,7 @@ pub(super) fn over(op: &mut Lowering, x: &Tensor, kernel: &[Dim]) -> Result<Vec<
     Ok(windows)
 }
 
-/// The windows of which each place of `x` is one position, over a larger output.
+/// The windows of which each element of `x` is one position, over a larger output.
 pub(super) fn under(op: &mut Lowering, x: &Tensor, kernel: &[Dim]) -> Result<Vec<Window>> {
     let ((padding, mut windows), rank) = (as_given(op, kernel)?, kernel.len());
     let extra = listed(op, "output_padding", rank, 0)?;

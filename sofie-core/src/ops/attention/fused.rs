@@ -3,31 +3,50 @@
 use super::heads::{self, Heads};
 use super::mask::Mask;
 use crate::ops::prelude::*;
+use crate::ops::quantized_matmul::dequantized_matmul;
 
 /// Self-attention, with the projections of the queries, keys and values in one matrix.
 pub(super) fn attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
+    let (x, projection, bias) = (op.ranked(0, 3..=3)?, op.ranked(1, 2..=2)?, op.optional(2)?);
+    let projected = op.matmul(&x, &projection).and_then(|projected| with_bias(op, projected, bias.as_ref()))?;
+    let (padding, bias) = (op.optional(3)?, op.optional(5)?);
+    self_attention(op, &projected, padding, bias, 4)
+}
+
+/// The same with a projection of 8 bits. The rest is computed in floats.
+pub(super) fn quantized_attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
+    let (x, projection, bias) = (op.ranked(0, 3..=3)?, op.ranked(1, 2..=2)?, op.input_of(2, Class::Float)?);
+    let projected = dequantized_matmul(op, [x, projection], [3, 4], [6, 7], Some(bias.clone()))?;
+    let (projected, padding) = (op.cast(&projected, bias.ty)?, op.optional(5)?);
+    self_attention(op, &projected, padding, None, 8)
+}
+
+/// `projected` has the queries, keys and values side by side. Input `past_at` may have earlier keys and values.
+fn self_attention(
+    op: &mut Lowering,
+    projected: &Tensor,
+    padding: Option<Tensor>,
+    bias: Option<Tensor>,
+    past_at: usize,
+) -> Result<Vec<Tensor>> {
     refuse_flag(op, "past_present_share_buffer")?;
     refuse_flag(op, "do_rotary")?;
     op.ignore(&["rotary_embedding_dim"]);
-    let (x, projection, count) = (op.ranked(0, 3..=3)?, op.ranked(1, 2..=2)?, op.need::<usize>("num_heads")?);
-    let total = &projection.shape[1];
+    let (total, count) = (&projected.shape[2], op.need::<usize>("num_heads")?);
     let widths: Vec<Dim> = match op.get::<Vec<usize>>("qkv_hidden_sizes")?.filter(|widths| !widths.is_empty()) {
         Some(widths) => widths.into_iter().map(Dim::from).collect(),
         None => vec![total.div_floor(3); 3],
     };
     ensure!(widths.len() == 3, "qkv_hidden_sizes is {widths:?}, but must have 3 numbers");
     op.same(total, &widths.iter().sum(), "the weights have {} columns, but the queries, keys and values take {}")?;
-    let (product, bias) = (op.matmul(&x, &projection)?, op.optional(2)?);
-    let packed = with_bias(op, product, bias.as_ref())?;
     let mut part =
-        |at: usize| heads::split(op, &packed.sliced(2, widths[..at].iter().sum::<Dim>(), &widths[at]), count);
+        |at: usize| heads::split(op, &projected.sliced(2, widths[..at].iter().sum::<Dim>(), &widths[at]), count);
     let (q, mut k, mut v) = (part(0)?, part(1)?, part(2)?);
-    if op.optional(4)?.is_some() {
-        let past = op.ranked(4, 5..=5)?;
+    if op.optional(past_at)?.is_some() {
+        let past = op.ranked(past_at, 5..=5)?;
         op.same(&past.shape[0], &2.into(), "the past has {} parts, but keys and values are {}")?;
         (k, v) = (heads::after(op, Some(&past.indexed(0, 0)), k)?, heads::after(op, Some(&past.indexed(0, 1)), v)?);
     }
-    let (padding, bias) = (op.optional(3)?, op.optional(5)?);
     let first = &k.shape[2] - &q.shape[2];
     let (y, _) = attend(op, [&q, &k, &v], padding, bias, &first)?;
     Ok(if op.wants(1) { vec![y, op.stack(&[k, v], 0)?] } else { vec![y] })
@@ -99,19 +118,21 @@ fn attend(
     bias.iter().try_for_each(|bias| mask.add(op, bias))?;
     let scores = heads::nonzero_scale(op).and_then(|scale| heads.scores(op, scale))?;
     let scores = heads.biased(op, &scores, mask.sum.as_ref())?;
-    let y = heads::weights(op, &scores).and_then(|weights| heads.mixed(op, &weights))?;
+    let y = heads::weights(op, &scores).and_then(|weights| heads.weighted_values(op, &weights))?;
     let y = op.cast(&y, q.ty)?;
     Ok((heads::join(op, &y)?, heads.ungrouped(op, &scores)?))
 }
 
-/// Takes the end of each row's keys, perhaps followed by their starts, or else a flag for each key.
+/// Takes a flag for each key, or else the end of each sequence's keys. After the ends may come the starts, or
+/// `2 × batch + 2` offsets that only kernels for GPUs read.
 fn hide_padding(op: &mut Lowering, mask: &mut Mask, heads: &Heads, padding: &Tensor, penalty: f64) -> Result<()> {
     ensure!(padding.ty.is_integer(), "the mask must be integers, but is {padding}");
     let flags = match padding.rank() {
         1 => {
             let (batch, len) = (&heads.shape[0], &padding.shape[0]);
             let has_starts = len.equals(batch * 2);
-            op.require(len.equals(batch).or(&has_starts), "the mask has {} numbers for a batch of {}", &[len, batch])?;
+            let fits = len.equals(batch).or(&has_starts).or(len.equals(batch * 3 + 2));
+            op.require(fits, "the mask has {} numbers for a batch of {}", &[len, batch])?;
             let (last, has_starts) = (padding.sliced(0, len - batch, batch), op.size(padding.ty, has_starts)?);
             let starts = op.map([&last, &has_starts], |[last, has_starts]| last * has_starts)?;
             return mask.span(op, penalty, Some(&starts), &padding.sliced(0, 0, batch));

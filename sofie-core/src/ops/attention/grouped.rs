@@ -17,6 +17,13 @@ pub(super) fn group_query_attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let [q, k, v] = operands(op)?;
     let (mut q, mut k) = (normalised(op, q, 14, "q_norm_epsilon")?, normalised(op, k, 15, "k_norm_epsilon")?);
     let (batch, steps) = (q.shape[0].clone(), q.shape[2].clone());
+    // A layer that reads the cache of another brings no keys of its own.
+    let fits = k.shape[2].equals(&steps).or(k.shape[2].not());
+    op.require(
+        fits,
+        "there are {} new keys, but there must be none or one for each of {} queries",
+        &[&k.shape[2], &steps],
+    )?;
     let total = op.input(6).and_then(|total| op.int(&total))?;
     op.require(steps.at_most(&total), "it has {} new steps, but {} in all", &[&steps, &total])?;
     let total = total.max(0);
@@ -29,9 +36,13 @@ pub(super) fn group_query_attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let interleaved = op.get_or("rotary_interleaved", false)?;
     if op.get_or("do_rotary", false)? {
         let (Some(cos), Some(sin)) = (cos, sin) else { bail!("do_rotary needs cos_cache and sin_cache") };
-        let ids = ids.map_or_else(|| rotary::counted_from(op, &starts, &steps), Ok)?;
-        let turns = rotary::looked_up(op, [cos, sin], &ids)?;
-        (q, k) = (rotary::rotated(op, &q, &turns, interleaved)?, rotary::rotated(op, &k, &turns, interleaved)?);
+        let ids = match ids {
+            Some(ids) => given_positions(op, &ids, &is_prompt, &steps)?,
+            None => rotary::counted_from(op, &starts, &steps)?,
+        };
+        let cos_sin = rotary::looked_up(op, [cos, sin], &ids)?;
+        q = rotary::rotated(op, &q, &cos_sin, interleaved)?;
+        k = rotary::rotated(op, &k, &cos_sin.map(|table| table.sliced(1, 0, &k.shape[2])), interleaved)?;
     }
     let [past_keys, past_values] = heads::past(op, 3)?;
     let (k, v) = (cached(op, past_keys, &k, &starts, &total)?, cached(op, past_values, &v, &starts, &total)?);
@@ -46,10 +57,10 @@ pub(super) fn group_query_attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let scores = heads::nonzero_scale(op).and_then(|scale| heads.scores(op, scale))?;
     let scores = heads::capped(op, &scores).and_then(|scores| heads.biased(op, &scores, mask.sum.as_ref()))?;
     let weights = weights_with_sink(op, &heads, &scores)?;
-    let mut y = heads.mixed(op, &weights)?;
+    let mut y = heads.weighted_values(op, &weights)?;
     // Padding may lie so far past the last key that its window has none.
-    if let Some(blind) = before.map(|_| mask.blind_queries(op)).transpose()?.flatten() {
-        y = op.map([&blind, &y], |[blind, y]| blind.select(y.like(0), y))?;
+    if let Some(fully_masked) = before.map(|_| mask.fully_masked_queries(op)).transpose()?.flatten() {
+        y = op.map([&fully_masked, &y], |[fully_masked, y]| fully_masked.select(y.like(0), y))?;
     }
     let y = op.cast(&y, q.ty)?;
     refuse_flag(op, "qk_output")?;
@@ -68,13 +79,21 @@ fn operands(op: &mut Lowering) -> Result<[Tensor; 3]> {
     Ok([all.sliced(1, 0, &heads), all.sliced(1, &heads, &shared), all.sliced(1, heads + &shared, shared)])
 }
 
+/// The positions that `position_ids` gives. On the first prompt they count on from its first element.
+fn given_positions(op: &mut Lowering, ids: &Tensor, is_prompt: &Tensor, steps: &Dim) -> Result<Tensor> {
+    ensure!(ids.ty == I64 && ids.rank() == 2, "position_ids must be i64 with two axes, but is {ids}");
+    op.require(steps.at_most(&ids.shape[1]), "position_ids has {} steps, but needs {}", &[&ids.shape[1], steps])?;
+    let counted = rotary::counted_from(op, &ids.permuted(&[]), steps)?;
+    op.map([is_prompt, &counted, &ids.sliced(1, 0, steps)], |[is_prompt, counted, id]| is_prompt.select(counted, id))
+}
+
 /// Each head of `x` over its root mean square, if input `at` has weights for that.
 fn normalised(op: &mut Lowering, x: Tensor, at: usize, epsilon: &str) -> Result<Tensor> {
     let epsilon = op.get_or("qk_norm_epsilon", 1e-6).and_then(|common| op.get_or(epsilon, common))?;
     op.optional(at)?.map_or(Ok(x.clone()), |weights| op.norm(&x, epsilon, false, Some(&weights), None))
 }
 
-/// The past, with room for `total` steps, and with `new` written from each row's start on.
+/// The past, with room for `total` steps, and with `new` written from each sequence's start on.
 fn cached(op: &mut Lowering, past: Option<Tensor>, new: &Tensor, starts: &Tensor, total: &Dim) -> Result<Tensor> {
     let with_steps = |steps: &Dim| new.sliced(2, 0, steps).shape;
     let held = past.as_ref().and_then(|past| past.shape.get(2)).map_or(Dim::ZERO, Dim::clone);
@@ -84,6 +103,9 @@ fn cached(op: &mut Lowering, past: Option<Tensor>, new: &Tensor, starts: &Tensor
     op.require(before.at_most(&held), "{} steps come before the new ones, but the past has {}", &[&before, &held])?;
     let zeros = op.filled(new.ty, &with_steps(&(&room - held).max(0)), 0);
     let grown = heads::after(op, past.as_ref(), zeros)?;
+    if new.is_empty() {
+        return Ok(grown);
+    }
     op.add(ir::WriteCache { cache: grown.clone(), new: new.clone(), starts: starts.clone() }, new.ty, &grown.shape)
 }
 

@@ -1,4 +1,4 @@
-//! The products of attention, over operands of shape `[batch, heads, steps, width]`.
+//! The matmuls of attention, over operands of shape `[batch, heads, steps, width]`.
 
 use crate::ops::prelude::*;
 
@@ -86,8 +86,8 @@ impl Heads {
 
     /// `scale · Q Kᵀ`
     pub fn scores(&self, op: &mut Lowering, scale: Option<f64>) -> Result<Tensor> {
-        let product = op.matmul(&self.q, &self.k.transposed())?;
-        scaled(op, &product, scale, &self.q.shape[self.q.rank() - 1])
+        let dots = op.matmul(&self.q, &self.k.transposed())?;
+        scaled(op, &dots, scale, &self.q.shape[self.q.rank() - 1])
     }
 
     /// `scores + bias`, where the bias broadcasts to [`Heads::shape`].
@@ -98,7 +98,7 @@ impl Heads {
     }
 
     /// The sums of the values with these weights, as `[batch, heads, queries, width]`.
-    pub fn mixed(&self, op: &mut Lowering, weights: &Tensor) -> Result<Tensor> {
+    pub fn weighted_values(&self, op: &mut Lowering, weights: &Tensor) -> Result<Tensor> {
         let v = op.cast(&self.v, weights.ty)?;
         op.matmul(weights, &v).and_then(|y| self.ungrouped(op, &y))
     }

@@ -40,16 +40,16 @@ impl Mask {
     }
 
     /// Lets query `i` see the keys from `first + i - before` to `first + i + after`. `first` is one `i64`, or one for
-    /// each row of the batch.
+    /// each sequence of the batch.
     pub fn band(&mut self, op: &mut Lowering, first: &Tensor, before: Option<i64>, after: Option<i64>) -> Result<()> {
         if before.is_none() && after.is_none() {
             return Ok(());
         }
         let (queries, keys) = (op.iota(&self.queries)?.unsqueezed(1), op.iota(&self.keys)?);
-        let places = op.map([&queries, &first.along(0, 4)], |[query, first]| query + first)?;
-        self.allow(op, f64::NEG_INFINITY, [&places, &keys], |[place, key]| {
-            let sides = [before.map(|most| (place - key).le(most)), after.map(|most| (key - place).le(most))];
-            sides.into_iter().flatten().reduce(|a, b| a & b).unwrap_or(place)
+        let positions = op.map([&queries, &first.along(0, 4)], |[query, first]| query + first)?;
+        self.allow(op, f64::NEG_INFINITY, [&positions, &keys], |[position, key]| {
+            let sides = [before.map(|most| (position - key).le(most)), after.map(|most| (key - position).le(most))];
+            sides.into_iter().flatten().reduce(|a, b| a & b).unwrap_or(position)
         })
     }
 
@@ -58,7 +58,7 @@ impl Mask {
         op.size(I64, first).and_then(|first| self.band(op, &first, None, Some(0)))
     }
 
-    /// Lets each row of the batch see the keys from its start, if it has one, to before its end.
+    /// Lets each sequence of the batch see the keys from its start, if it has one, to before its end.
     pub fn span(&mut self, op: &mut Lowering, penalty: f64, starts: Option<&Tensor>, ends: &Tensor) -> Result<()> {
         let (keys, zero) = (op.iota(&self.keys)?, op.scalar(I64, 0));
         let [starts, ends] = [starts.unwrap_or(&zero), ends].map(|bounds| bounds.along(0, 4));
@@ -68,7 +68,7 @@ impl Mask {
     }
 
     /// Whether each query sees no key at all, with a last axis of size 1.
-    pub fn blind_queries(&self, op: &mut Lowering) -> Result<Option<Tensor>> {
+    pub fn fully_masked_queries(&self, op: &mut Lowering) -> Result<Option<Tensor>> {
         let Some(sum) = &self.sum else { return Ok(None) };
         let sum = sum.unbroadcast();
         let best = op.reduce(&sum, Reduction::Max, &Vec::from_iter(sum.rank().checked_sub(1)))?;

@@ -18,5 +18,6 @@ operators! {
     "Attention" in "com.microsoft" => fused::attention,
     "GroupQueryAttention" in "com.microsoft" => grouped::group_query_attention,
     "MultiHeadAttention" in "com.microsoft" => fused::multi_head_attention,
+    "QAttention" in "com.microsoft" => fused::quantized_attention,
     "RotaryEmbedding" in "com.microsoft" => rotary::microsoft_rotary_embedding,
 }

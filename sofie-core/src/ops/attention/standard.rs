@@ -17,7 +17,7 @@ pub(super) fn attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let [past_keys, past_values] = heads::past(op, 4)?;
     let (k, v) = (heads::after(op, past_keys.as_ref(), k)?, heads::after(op, past_values.as_ref(), v)?);
     let heads = Heads::new(op, &q, &k, &v)?;
-    let (mask, blind) = mask(op, &heads, past_keys.map(|past| past.shape[2].clone()))?;
+    let (mask, fully_masked) = mask(op, &heads, past_keys.map(|past| past.shape[2].clone()))?;
 
     let raw = op.get("scale").and_then(|scale| heads.scores(op, scale))?;
     let capped = heads::capped(op, &raw)?;
@@ -25,11 +25,13 @@ pub(super) fn attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let precise = if op.get("softmax_precision")? == Some(F64) { op.cast(&biased, F64)? } else { biased.clone() };
     let weights = heads::weights(op, &precise)?;
     // The weights of a query that sees no key are NaN, and the standard wants zeros.
-    let finished = |op: &mut Lowering, y: &Tensor| match &blind {
-        Some(blind) => op.map([blind, y], |[blind, y]| blind.select(y.like(0), y).cast(q.ty)),
+    let finished = |op: &mut Lowering, y: &Tensor| match &fully_masked {
+        Some(fully_masked) => {
+            op.map([fully_masked, y], |[fully_masked, y]| fully_masked.select(y.like(0), y).cast(q.ty))
+        }
         None => op.cast(y, q.ty),
     };
-    let y = heads.mixed(op, &weights).and_then(|y| finished(op, &y))?;
+    let y = heads.weighted_values(op, &weights).and_then(|y| finished(op, &y))?;
     let mut outputs = vec![if is_packed { heads::join(op, &y)? } else { y }, k, v];
 
     let stage = op.get_or("qk_matmul_output_mode", 0usize)?;
@@ -77,8 +79,9 @@ fn mask(op: &mut Lowering, heads: &Heads, past: Option<Dim>) -> Result<(Mask, Op
     let (before, after) = (window("left_window_size")?, window("right_window_size")?);
     let after = if op.get_or("is_causal", false)? { Some(0) } else { after };
     mask.band(op, &first, before, after)?;
-    let blind = if given.is_some() || lengths.is_some() || before.is_some() { mask.blind_queries(op)? } else { None };
-    Ok((mask, blind))
+    let fully_masked =
+        if given.is_some() || lengths.is_some() || before.is_some() { mask.fully_masked_queries(op)? } else { None };
+    Ok((mask, fully_masked))
 }
 
 pub(super) fn flex_attention(op: &mut Lowering) -> Result<Tensor> {
@@ -88,7 +91,7 @@ pub(super) fn flex_attention(op: &mut Lowering) -> Result<Tensor> {
     let scores = op.get("scale").and_then(|scale| heads.scores(op, scale))?;
     let scores = op.cast(&scores, precision).and_then(|scores| modified(op, &heads, scores, "score_mod"))?;
     let weights = heads::weights(op, &scores).and_then(|weights| modified(op, &heads, weights, "prob_mod"))?;
-    heads.mixed(op, &weights).and_then(|y| op.cast(&y, q.ty))
+    heads.weighted_values(op, &weights).and_then(|y| op.cast(&y, q.ty))
 }
 
 /// `x` after the subgraph of this name, if there is one.

@@ -1,6 +1,6 @@
 //! Selecting, scaling and repairing features.
 
-use super::{floats, needed, rows};
+use super::{floats, needed, samples};
 use crate::ops::prelude::*;
 
 pub fn array_feature_extractor(op: &mut Lowering) -> Result<Tensor> {
@@ -50,9 +50,9 @@ pub fn imputer(op: &mut Lowering) -> Result<Tensor> {
     })
 }
 
-/// Divides each row by its norm, unless that is 0.
+/// Divides each sample by its norm, unless that is 0.
 pub fn normalizer(op: &mut Lowering) -> Result<Tensor> {
-    let x = rows(op, 0)?;
+    let x = samples(op, 0)?;
     let x = op.cast(&x, F32)?;
     let power = op.choice("norm", &[("MAX", 0), ("L1", 1), ("L2", 2)])?;
     let terms = op.map([&x], |[x]| [x, x.abs(), x * x][power])?;

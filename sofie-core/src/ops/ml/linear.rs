@@ -1,7 +1,7 @@
 //! Linear models.
 
 use super::scores::{self, Transform};
-use super::{floats, length, rows};
+use super::{floats, length, samples};
 use crate::ops::prelude::*;
 
 pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
@@ -27,9 +27,9 @@ pub fn regressor(op: &mut Lowering) -> Result<Tensor> {
     Transform::of(op)?.apply(op, &raw)
 }
 
-/// The input as rows of `f32`.
+/// The input as samples of `f32`.
 pub fn features(op: &mut Lowering) -> Result<Tensor> {
-    let x = rows(op, 0)?;
+    let x = samples(op, 0)?;
     op.cast(&x, F32)
 }
 
@@ -46,11 +46,11 @@ pub fn matrix(op: &mut Lowering, name: &str, count: usize, x: &Tensor) -> Result
 /// `x · coefficientsᵀ + intercepts`, with `count` columns. The intercepts may be left out.
 pub fn affine(op: &mut Lowering, x: &Tensor, count: usize, intercepts: Vec<f32>) -> Result<Tensor> {
     let coefficients = matrix(op, "coefficients", count, x)?;
-    let product = op.matmul(x, &coefficients.transposed())?;
+    let dots = op.matmul(x, &coefficients.transposed())?;
     if intercepts.is_empty() {
-        return Ok(product);
+        return Ok(dots);
     }
     ensure!(intercepts.len() == count, "it has {} intercepts for {count} scores", intercepts.len());
     let intercepts = op.vector(intercepts);
-    op.map([&product, &intercepts], |[product, intercept]| product + intercept)
+    op.map([&dots, &intercepts], |[dot, intercept]| dot + intercept)
 }

@@ -43,7 +43,7 @@ pub fn cast_map(op: &mut Lowering) -> Result<Tensor> {
         _ => op.cast(&values, ty)?,
     };
     if !is_sparse {
-        // `unique_along` finds the first place of each key, which is the last one once the entries are reversed.
+        // `unique_along` finds the first position of each key, which is the last one once the entries are reversed.
         let [_, order, ..] = unique_along(op, &keys.flipped(0), 0, true)?;
         return Ok(op.gather(&values.flipped(0), 0, &order)?.unsqueezed(0));
     }

@@ -34,8 +34,8 @@ operators! {
     "ZipMap" in "ai.onnx.ml" => scores::zip_map,
 }
 
-/// An input as `[rows, features]`. One axis is one row.
-fn rows(op: &mut Lowering, at: usize) -> Result<Tensor> {
+/// An input as `[samples, features]`. One axis is one sample.
+fn samples(op: &mut Lowering, at: usize) -> Result<Tensor> {
     op.input_of(at, Class::Number)?;
     let x = op.ranked(at, 1..=2)?;
     Ok(if x.rank() == 1 { x.unsqueezed(0) } else { x })

@@ -28,7 +28,7 @@ impl Transform {
         op.choice("post_transform", &Self::ALL)
     }
 
-    /// Transforms `scores`, which is `[rows, classes]`.
+    /// Transforms `scores`, which is `[samples, classes]`.
     pub fn apply(self, op: &mut Lowering, scores: &Tensor) -> Result<Tensor> {
         match self {
             Self::None => Ok(scores.clone()),
@@ -39,8 +39,10 @@ impl Transform {
                     score.abs().le(1e-7)
                 }
                 let kept = op.map([scores], |[score]| is_zero(score).select(score.like(f32::MIN), score))?;
-                let shares = op.softmax(&kept, 1, false)?;
-                op.map([scores, &shares], |[score, share]| is_zero(score).select(share.like(0), share))
+                let probabilities = op.softmax(&kept, 1, false)?;
+                op.map([scores, &probabilities], |[score, probability]| {
+                    is_zero(score).select(probability.like(0), probability)
+                })
             }
             Self::Probit => {
                 let wide = op.cast(scores, F64)?;
@@ -67,7 +69,7 @@ pub fn labels(op: &mut Lowering, ints: &str) -> Result<Tensor> {
     Ok(labels)
 }
 
-/// The label of the largest score in each row.
+/// The label of the largest score of each sample.
 pub fn best(op: &mut Lowering, labels: &Tensor, scores: &Tensor) -> Result<Tensor> {
     let best = op.add(ir::BestScore { scores: scores.clone() }, I64, &scores.shape[..1])?;
     op.gather(labels, 0, &best)
@@ -81,7 +83,7 @@ pub fn either(op: &mut Lowering, labels: &Tensor, scores: &Tensor, threshold: f6
 
 /// The scores stay a tensor, with a column for each label.
 pub fn zip_map(op: &mut Lowering) -> Result<Tensor> {
-    let (scores, labels) = (super::rows(op, 0)?, labels(op, "classlabels_int64s")?);
+    let (scores, labels) = (super::samples(op, 0)?, labels(op, "classlabels_int64s")?);
     op.same(&scores.shape[1], &labels.count(), "the input has {} columns, but the model has {} labels")?;
     let text = |label: Scalar| match labels.ty {
         ElementType::String => op.text(label).to_owned(),

@@ -40,8 +40,8 @@ pub fn classifier(op: &mut Lowering) -> Result<[Tensor; 2]> {
     let chances = op.map([&decisions, &slopes, &offsets], |[decision, slope, offset]| {
         (-(decision * slope + offset)).sigmoid().clamp(1e-7, 1.0 - 1e-7)
     })?;
-    let shares = op.add(ir::PairwiseCoupling { chances }, F32, &shape)?;
-    Ok([label, transform.apply(op, &shares)?])
+    let probabilities = op.add(ir::PairwiseCoupling { chances }, F32, &shape)?;
+    Ok([label, transform.apply(op, &probabilities)?])
 }
 
 /// A model without support vectors is linear in its features.
@@ -50,7 +50,7 @@ fn without_kernel(op: &mut Lowering, x: Tensor) -> Tensor {
     x
 }
 
-/// The kernel function of each row with each of `count` support vectors.
+/// The kernel function of each sample with each of `count` support vectors.
 fn similarities(op: &mut Lowering, x: &Tensor, count: usize) -> Result<Tensor> {
     #[derive(Clone)]
     enum Kernel {

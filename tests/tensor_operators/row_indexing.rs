@@ -35,10 +35,10 @@ fn rows_of_any_width_are_summed_and_read() {
             let table: Vec<f32> = (0..batch * nodes * width).map(|at| at as f32).collect();
             let rows: Vec<f32> = (0..batch * edges * width).map(|at| (at % 11) as f32).collect();
             let index: Vec<i64> = (0..batch * edges).map(|edge| (edge * edge % nodes) as i64).collect();
-            let place = |at: usize| (at / width / edges * nodes + index[at / width] as usize) * width + at % width;
+            let position = |at: usize| (at / width / edges * nodes + index[at / width] as usize) * width + at % width;
             let mut sums = table.clone();
-            rows.iter().enumerate().for_each(|(at, update)| sums[place(at)] += update);
-            let read: Vec<f32> = (0..rows.len()).map(|at| sums[place(at)]).collect();
+            rows.iter().enumerate().for_each(|(at, update)| sums[position(at)] += update);
+            let read: Vec<f32> = (0..rows.len()).map(|at| sums[position(at)]).collect();
             let (large, small) = ([batch, nodes, width], [batch, edges, width]);
             case.feed(&[tensor(&large, &table), tensor(&small, &rows), tensor(&[batch, edges, 1], &index)]);
             case.expect(&[tensor(&large, &sums), tensor(&small, &read)]);
