@@ -2,10 +2,10 @@
 
 use sofie_base::Complex;
 use sofie_base::ElementType::{self, F32};
-use sofie_base::reference::{determinant, index, lookup, quantize, random, search, sort};
+use sofie_base::reference::{determinant, hash, index, inverse, lookup, quantize, random, search, sort};
 
-use super::Evaluator;
 use super::numbers::{Numbers, each, part_type};
+use super::{Evaluator, text_of};
 use crate::fallible::zeros;
 use crate::ir::*;
 use crate::{Error, Result};
@@ -70,6 +70,8 @@ impl Evaluator<'_> {
             Special::CountTokens(op) => self.count_tokens(op, outputs),
             Special::Tokenize(op) => self.tokenize(op, y),
             Special::Determinant(op) => self.determinant(op, y),
+            Special::Inverse(op) => self.inverse(op, y),
+            Special::MurmurHash(op) => self.murmur_hash(op, y),
             Special::Random(op) if y.ty == F32 => self.random::<f32>(op, y),
             Special::Random(op) => self.random::<f64>(op, y),
             Special::Multinomial(op) => self.multinomial(op, y),
@@ -109,6 +111,23 @@ impl Evaluator<'_> {
         let mut scratch = zeros(determinant::determinants_scratch(results.len(), size))?;
         determinant::determinants(&self.numbers(x)?, size, &mut results, &mut scratch);
         self.write_numbers(y, results)
+    }
+
+    fn inverse(&mut self, Inverse { x }: &Inverse, y: &Tensor) -> Result<()> {
+        let ([size], mut results) = (self.last_sizes(x)?, self.zeros::<f64>(y)?);
+        let mut scratch = zeros(inverse::inverses_scratch(results.len(), size))?;
+        inverse::inverses(&self.numbers(x)?, size, &mut results, &mut scratch);
+        self.write_numbers(y, results)
+    }
+
+    fn murmur_hash(&mut self, MurmurHash { x, seed }: &MurmurHash, y: &Tensor) -> Result<()> {
+        let hashes = if x.ty == ElementType::String {
+            let handles = self.elements::<u32>(x)?;
+            each!(handles, |handle| hash::murmur3(text_of(self.strings, handle).as_bytes(), *seed))
+        } else {
+            self.bytes(x)?.chunks_exact(x.ty.size()).map(|element| hash::murmur3(element, *seed)).collect()
+        };
+        self.write::<u32>(y, hashes)
     }
 
     /// Nodes without a seed draw other numbers than each other, but the same in every evaluation.

@@ -73,6 +73,7 @@ fn long_tail(special: &Special, y: &Tensor) -> f64 {
             volume(&op.tokens.shape) * length.min(op.most_skipped as f64 + 1.0) * length.min(last_size(&op.trie.edges))
         }
         Special::Determinant(op) => volume(&op.x.shape) * last_size(&op.x),
+        Special::Inverse(op) => volume(&op.x.shape) * last_size(&op.x) * 2.0,
         _ => 0.0,
     }
 }

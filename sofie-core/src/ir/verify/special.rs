@@ -116,6 +116,12 @@ pub(super) fn check(special: &Special, all: &[Tensor]) -> Result<()> {
             shaped("x", &op.x, &join(batch, [size.clone(), size]))?;
             typed("x", &op.x, REAL).and(output(all, op.x.ty, batch))
         }
+        Special::Inverse(op) => {
+            let (batch, [size, _]) = stack("x", &op.x)?;
+            shaped("x", &op.x, &join(batch, [size.clone(), size]))?;
+            elementwise(&op.x, REAL, op.x.ty)
+        }
+        Special::MurmurHash(op) => elementwise(&op.x, &[NUMBER, &[TEXT]].concat(), U32),
         Special::Random(_) => typed("the output", y()?, REAL),
         Special::Multinomial(op) => {
             let [rows, _] = sizes("logits", &op.logits)?;

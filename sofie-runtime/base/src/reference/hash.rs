@@ -17,8 +17,9 @@ pub fn strings(strings: &super::strings::Strings, x: &[u32], seed: u32, y: &mut 
     }
 }
 
+/// The hash of these bytes.
 #[inline]
-fn murmur3(bytes: &[u8], seed: u32) -> u32 {
+pub fn murmur3(bytes: &[u8], seed: u32) -> u32 {
     let mut hash = seed;
     for chunk in bytes.chunks(4) {
         let word = chunk.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
