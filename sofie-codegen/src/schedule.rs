@@ -62,11 +62,11 @@ pub enum Work {
 
 impl Work {
     /// The operands whose memory the first output may take, if nothing reads them later.
-    pub fn in_place(&self) -> &[Tensor] {
+    pub fn in_place(&self) -> Vec<&Tensor> {
         match self {
-            Self::Copy(x) => std::slice::from_ref(x),
+            Self::Copy(x) => vec![x],
             Self::Kernel(kernel) => kernel.properties().in_place(),
-            _ => &[],
+            _ => Vec::new(),
         }
     }
 }
@@ -187,7 +187,6 @@ impl Scheduler<'_> {
             Primitive::Map(mut map) if map.expr.is_identity() => {
                 self.run(Work::Copy(map.inputs.remove(0)), outputs, origins)
             }
-            Primitive::Map(map) => self.run(Work::Kernel(Kernel::Map(map)), outputs, origins),
             Primitive::Concat(concat) => self.concat(&concat.parts, concat.axis, &outputs[0], Dim::ZERO, origins),
             Primitive::Sizes(sizes) => self.run(Work::Sizes(sizes.sizes), outputs, origins),
             Primitive::Bind(bind) => self.run(Work::Bind(*bind), outputs, origins),

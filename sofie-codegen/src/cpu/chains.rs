@@ -9,7 +9,7 @@ use sofie_core::ir::expr::Expr;
 use sofie_core::ir::{Concat, Gather, Map, Node, Program, Softmax, Target, Tensor};
 use sofie_core::{Dim, Result, records};
 
-use super::fuse_maps::runs_on_vectors;
+use super::region::runs_on_vectors;
 use super::fused::FusedMatMul;
 use crate::Options;
 

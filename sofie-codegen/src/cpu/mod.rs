@@ -4,17 +4,16 @@ mod chains;
 pub mod conv;
 mod epilogue;
 mod flattening;
-mod fuse_maps;
 mod fused;
 pub mod kernels;
 mod layout;
 mod projections;
 mod rebase;
+pub mod region;
 mod requantize;
 mod select;
 mod widen;
 
-pub use fuse_maps::runs_on_vectors;
 pub use fused::Epilogue;
 use sofie_core::Result;
 use sofie_core::ir::Program;
@@ -49,7 +48,8 @@ pub const FUSION: &[Pass] = &[
     Pass::optional("merge-projections", projections::merge_projections),
     Pass::optional("fuse-requantization", requantize::fuse_requantization),
     Pass::optional("reorder-flattened-weights", flattening::reorder_flattened_weights),
-    Pass::optional("fuse-maps", fuse_maps::fuse_maps),
+    Pass::optional("fuse-maps", region::fuse_maps),
+    Pass::optional("unroll-short-reductions", region::unroll_short_reductions),
     Pass::optional("fuse-pools", conv::fuse_pools),
     // A clamp that followed a pool now follows the convolution.
     Pass::optional("fuse-pooled-epilogues", epilogue::fuse_epilogues),
@@ -62,5 +62,6 @@ pub const FUSION: &[Pass] = &[
 pub const SELECTION: &[Pass] = &[
     Pass::required("select-kernels", select::select_kernels),
     // Selection adds copies for the kernels that read no strides.
-    Pass::optional("fuse-copies", fuse_maps::fuse_maps),
+    Pass::optional("fuse-copies", region::fuse_maps),
+    Pass::required("compile-regions", region::compile_regions),
 ];

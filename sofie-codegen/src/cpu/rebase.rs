@@ -8,7 +8,7 @@ use sofie_core::dim::Formula;
 use sofie_core::ir::{Tensor, merge_axes};
 
 /// The view of `new` that has the elements of `view`, if strides can express it. `view` is of the value that `old` sees
-/// whole, and `new` has the shape and the elements of `old`.
+/// whole, and `new` has the shape of `old`, with any strides.
 pub fn rebased(view: &Tensor, old: &Tensor, new: &Tensor) -> Option<Tensor> {
     if let Some(whole) = new.seen_as(old, view) {
         return Some(whole.reinterpreted(view.ty));
@@ -19,7 +19,7 @@ pub fn rebased(view: &Tensor, old: &Tensor, new: &Tensor) -> Option<Tensor> {
     let [old, new] = both;
 
     let starts = coordinates(&view.offset, &old);
-    let offset = starts.iter().zip(&new.strides).map(|(start, stride)| start * stride).sum();
+    let offset = &new.offset + starts.iter().zip(&new.strides).map(|(start, stride)| start * stride).sum::<Dim>();
     // The least and the greatest index that the view reaches on each axis, where those are known.
     let mut reach: Vec<Option<[Dim; 2]>> = starts.into_iter().map(|start| Some([start.clone(), start])).collect();
     let mut strides = vec![Dim::ZERO; view.rank()];

@@ -16,6 +16,7 @@ use super::names::Namer;
 use super::sizes::Sizes;
 use super::tokens::{array, ident, number};
 use super::{arguments, step};
+use crate::cpu::region::StageKind;
 use crate::plan::Plan;
 use crate::schedule::{Action, Schedule, Step, Work};
 use crate::{Options, StepSummary};
@@ -38,7 +39,8 @@ pub struct Emitter<'p> {
     pub functions: Vec<TokenStream>,
     /// The functions that `forward` is cut into.
     pub parts: Vec<TokenStream>,
-    pub lanes: IndexMap<Expr, Ident>,
+    /// The name of the type for each formula.
+    pub formulas: IndexMap<(StageKind, Expr), Ident>,
     /// The name of the constant for each value's place.
     pub places: IndexMap<ValueId, Ident>,
     /// The steps that run, each with its position in the schedule.
@@ -61,7 +63,7 @@ impl<'p> Emitter<'p> {
             by_body: HashMap::new(),
             functions: Vec::new(),
             parts: Vec::new(),
-            lanes: IndexMap::new(),
+            formulas: IndexMap::new(),
             places: IndexMap::new(),
             steps: Vec::new(),
             features: BTreeSet::from_iter(options.profile.then_some("profile")),
@@ -85,10 +87,10 @@ impl<'p> Emitter<'p> {
         self.has_varying_scratch |= scratch_bytes.fixed().is_none();
     }
 
-    /// The name of the type that applies `expr` to vectors.
-    pub fn lanes(&mut self, expr: &Expr) -> Ident {
-        let name = format_ident!("Formula{}", self.lanes.len() + 1);
-        self.lanes.entry(expr.clone()).or_insert(name).clone()
+    /// The name of the type that applies `expr` to vectors or to single elements.
+    pub fn formula(&mut self, kind: StageKind, expr: &Expr) -> Ident {
+        let name = format_ident!("Formula{}", self.formulas.len() + 1);
+        self.formulas.entry((kind, expr.clone())).or_insert(name).clone()
     }
 
     /// The function `forward`, which ends by storing `extents` in slots of their own.

@@ -23,6 +23,7 @@ use sofie_core::ir::{Port, Program};
 use sofie_core::{Dim, Error, Result};
 use tokens::{array, number, variant};
 
+use crate::cpu::region::StageKind;
 use crate::plan::Plan;
 use crate::schedule::Schedule;
 use crate::{Options, StepSummary};
@@ -80,7 +81,10 @@ impl Module {
         let mut private = vec![quote!(use #runtime as runtime;), imports_and_ports(&mut emitter, program), forward];
         private.append(&mut emitter.parts);
         private.append(&mut emitter.functions);
-        private.extend(emitter.lanes.iter().map(|(expr, name)| lanes::definition(name, expr)));
+        private.extend(emitter.formulas.iter().map(|((kind, expr), name)| match kind {
+            StageKind::Lanes => lanes::definition(name, expr),
+            _ => scalar::definition(name, expr),
+        }));
 
         let is_plain = |port: &Port| api::is_lendable(port) && port.parts[0].fixed_shape().is_some();
         let is_fixed = program.inputs.iter().chain(&program.outputs).all(is_plain)
@@ -151,7 +155,7 @@ fn imports_and_ports(emitter: &mut Emitter, program: &Program) -> TokenStream {
     quote! {
         use runtime::engine::{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view};
         use runtime::engine::{Integer, Number, Real};
-        use runtime::kernels::{self, Lanes};
+        use runtime::kernels::{self, region::{Lanes, Operand, Scalars, Stage}};
         use runtime::{ElementType, Extent, Port, packing, reference, simd::Simd};
         pub const INPUTS: &[Port] = &#inputs;
         pub const OUTPUTS: &[Port] = &#outputs;

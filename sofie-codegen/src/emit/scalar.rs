@@ -77,8 +77,28 @@ fn converted(x: TokenStream, from: ElementType, to: ElementType, saturate: bool)
     }
 }
 
-/// Statements that compute `expr`, and its stored result. `inputs` are the stored elements.
-pub fn statements(expr: &Expr, inputs: &[TokenStream]) -> [TokenStream; 2] {
+/// The type `name` that applies `expr` to single elements. Each input of `expr` is one operation, in their order.
+pub fn definition(name: &Ident, expr: &Expr) -> TokenStream {
+    let (mut types, mut pattern) = (quote!(()), quote!(()));
+    for &(op, ty) in expr.ops().iter().rev() {
+        if let Op::Input(input) = op {
+            let (ty, input) = (stored_type(ty), format_ident!("x{input}"));
+            (types, pattern) = (quote!((#ty, #types)), quote!((#input, #pattern)));
+        }
+    }
+    let (result, body) = (stored_type(expr.ty()), body(expr));
+    quote! {
+        struct #name;
+        impl Scalars for #name {
+            type Operands = #types;
+            type Result = #result;
+            #[inline(always)]
+            fn apply(#pattern: Self::Operands) -> Result<#result, Fault> { #body }
+        }
+    }
+}
+
+fn body(expr: &Expr) -> TokenStream {
     let name = |at: usize| match expr.ops()[at] {
         (Op::Const(value), Bool) => (value.to_i128() != 0).into_token_stream(),
         (Op::Const(value), ty) => literal(value, ty),
@@ -89,8 +109,10 @@ pub fn statements(expr: &Expr, inputs: &[TokenStream]) -> [TokenStream; 2] {
     for (at, &(op, ty)) in expr.ops().iter().enumerate() {
         let value = match op {
             Op::Const(_) => continue,
-            Op::Input(input) if ty == Bool => converted(inputs[input].clone(), U8, Bool, false),
-            Op::Input(input) => inputs[input].clone(),
+            Op::Input(input) => {
+                let stored = format_ident!("x{input}");
+                if ty == Bool { quote!(#stored != 0) } else { quote!(#stored) }
+            }
             Op::Unary(op, a) => unary(op, ty, name(a)),
             Op::Binary(op, a, b) => binary(op, type_of(a), name(a), name(b)),
             Op::Select(test, a, b) => {
@@ -104,7 +126,7 @@ pub fn statements(expr: &Expr, inputs: &[TokenStream]) -> [TokenStream; 2] {
         statements.extend(quote!(let #variable = #value;));
     }
     let result = name(expr.root());
-    [statements, if expr.ty() == Bool { quote!(u8::from(#result)) } else { result }]
+    if expr.ty() == Bool { quote!(#statements Ok(u8::from(#result))) } else { quote!(#statements Ok(#result)) }
 }
 
 /// The runtime names its functions after the operations.
@@ -120,7 +142,18 @@ fn unary(op: Unary, ty: ElementType, a: TokenStream) -> TokenStream {
         Unary::Abs if ty.is_float() => quote!(#a.abs()),
         Unary::Neg => quote!(Number::negated(#a)),
         Unary::Abs => quote!(Number::magnitude(#a)),
-        _ => quote!(Real::#function(#a)),
+        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Erf | Unary::Asinh | Unary::Acosh | Unary::Atanh => {
+            quote!(Real::#function(#a))
+        }
+        _ => in_double(&function, ty, &[a]),
+    }
+}
+
+/// The call of one of the runtime's functions of `f64` that compile to vectors.
+fn in_double(function: &Ident, ty: ElementType, operands: &[TokenStream]) -> TokenStream {
+    match ty {
+        F64 => quote!(kernels::math::double::#function(#(#operands),*)),
+        _ => quote!(kernels::math::double::#function(#(f64::from(#operands)),*) as f32),
     }
 }
 
@@ -133,7 +166,7 @@ fn binary(op: Binary, ty: ElementType, a: TokenStream, b: TokenStream) -> TokenS
         (Binary::Div, true) => quote!(#a / #b),
         (Binary::Rem, true) => quote!(Real::remainder(#a, #b)),
         (Binary::Mod, true) => quote!(Real::modulo(#a, #b)),
-        (Binary::Pow, true) => quote!(Real::power(#a, #b)),
+        (Binary::Pow, true) => in_double(&ident(if ty == F64 { "power" } else { "single_power" }), ty, &[a, b]),
         (Binary::Add, false) => quote!(Number::plus(#a, #b)),
         (Binary::Sub, false) => quote!(Number::minus(#a, #b)),
         (Binary::Mul, false) => quote!(Number::times(#a, #b)),
@@ -141,7 +174,7 @@ fn binary(op: Binary, ty: ElementType, a: TokenStream, b: TokenStream) -> TokenS
         (Binary::Rem, false) => quote!(Integer::remainder(#a, #b)?),
         (Binary::Mod, false) => quote!(Integer::modulo(#a, #b)?),
         (Binary::Pow, false) => quote!(Integer::power(#a, #b)),
-        (Binary::Atan2, _) => quote!(Real::atan2(#a, #b)),
+        (Binary::Atan2, _) => in_double(&ident("atan2"), ty, &[a, b]),
         (Binary::Min, _) => quote!(Number::lesser(#a, #b)),
         (Binary::Max, _) => quote!(Number::greater(#a, #b)),
         (Binary::And, _) => quote!(#a & #b),

@@ -71,7 +71,7 @@ impl<'a> Storages<'a> {
                 && x.ty == y.ty
                 && (x.is_laid_out_like(y) || x.is_dense() && y.is_dense() && x.count() == y.count())
         };
-        let dying = step.work.in_place().iter().find(is_last_use).map(|x| (x.value, self.by_value[&x.value]));
+        let dying = step.work.in_place().into_iter().find(is_last_use).map(|x| (x.value, self.by_value[&x.value]));
         let is_new = !self.by_value.contains_key(&y.value) && !self.outputs.contains_key(&y.value);
         let taken_over = dying.filter(|_| is_new && self.values.is_whole(y));
         self.by_value.extend(taken_over.map(|(_, storage)| (y.value, storage)));

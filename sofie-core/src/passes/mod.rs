@@ -9,6 +9,7 @@ mod conv_scales;
 mod dense_scales;
 mod duplicates;
 mod fold;
+mod half_floats;
 mod normalization;
 mod quantized_conv;
 mod quantized_matmul;
@@ -29,6 +30,7 @@ pub const REQUIRED: &[Pass] = &[Pass { name: "recognize-atan2", run: atan2::reco
 
 /// In the order in which they run.
 pub const PASSES: &[Pass] = &[
+    Pass { name: "widen-half-floats", run: half_floats::widen_half_floats },
     Pass { name: "merge-duplicates", run: duplicates::merge_duplicates },
     // These come before folding, which would dequantise the weights for good.
     Pass { name: "keep-matmuls-quantized", run: quantized_matmul::keep_matmuls_quantized },

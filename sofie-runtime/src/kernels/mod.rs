@@ -19,11 +19,11 @@ pub mod int8;
 #[cfg(test)]
 mod layouts;
 pub mod linear_attention;
-mod map;
 pub mod math;
 pub mod pool;
 pub mod recurrent;
 pub mod reduction;
+pub mod region;
 pub mod sampling;
 pub mod sort;
 pub mod suppression;
@@ -33,8 +33,9 @@ mod walk;
 pub mod weight_only;
 
 pub use copy::copy;
-pub use map::{Lanes, map, map_rows};
+
 pub use pool::Pool;
+pub use region::Lanes;
 pub use sofie_base::Strided;
 pub use sofie_base::packing::conv::Conv;
 pub use sofie_base::reference::window::Axis;

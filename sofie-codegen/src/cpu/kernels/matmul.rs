@@ -149,8 +149,8 @@ matmul_properties! {
         }
 
         /// A deeper product stores partial sums, which would overwrite the residual before it is read.
-        fn in_place(&self) -> &[Tensor] {
-            if self.a.shape[1].is_at_most(gemm::DEPTH) { self.epilogue.residual.as_slice() } else { &[] }
+        fn in_place(&self) -> Vec<&Tensor> {
+            self.epilogue.residual.iter().filter(|_| self.a.shape[1].is_at_most(gemm::DEPTH)).collect()
         }
     }
 

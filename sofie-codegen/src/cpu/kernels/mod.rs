@@ -15,10 +15,12 @@ pub use primitives::*;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
 use sofie_core::ir::{
-    ArgReduce, Cumulative, Dft, Gather, GridSample, Iota, Map, Norm, Pad, Pool, Primitive, Reduce, Resize, Softmax,
+    ArgReduce, Cumulative, Dft, Gather, GridSample, Iota, Norm, Pad, Pool, Primitive, Reduce, Resize, Softmax,
     Special, Target, Tensor, TopK,
 };
 use sofie_core::{Dim, Result, operations};
+
+use super::region::Region;
 
 /// What the schedule, the plan and a summary need to know of a kernel. `outputs` are those of its node.
 pub trait Properties: Operation {
@@ -42,8 +44,8 @@ pub trait Properties: Operation {
     }
 
     /// The operands whose memory the first output may take, if nothing reads them later.
-    fn in_place(&self) -> &[Tensor] {
-        &[]
+    fn in_place(&self) -> Vec<&Tensor> {
+        Vec::new()
     }
 
     /// The operand that the first output must already hold when the kernel starts. It may have any strides.
@@ -68,7 +70,7 @@ macro_rules! kernels {
 }
 
 kernels! {
-    Map,
+    Region,
     Gemm, BatchedGemm, GemmF64, PlainMatMul, Int8Gemm, WeightOnlyGemm, PackPanels, GatherColumns, DenseChain, TinyChain,
     FastConv, PlainConv, Int8Conv, SeparableConv, PackConv, Pool,
     TiledAttention, RecurrentCells, Forest, PanelDistances,

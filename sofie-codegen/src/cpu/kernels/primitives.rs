@@ -1,7 +1,5 @@
 //! The kernels of the primitives other than matmul, convolution and the long tail.
 
-use std::slice;
-
 use sofie_base::ElementType::F32;
 use sofie_base::packing::attention::attention_scratch;
 use sofie_base::reference::recurrent::recurrent_scratch;
@@ -81,17 +79,6 @@ records! {
         indexer: Indexer,
         updates: Tensor,
         reduction: Option<Reduction>,
-    }
-}
-
-/// Its inputs have any strides.
-impl Properties for Map {
-    fn flops(&self, outputs: &[Tensor]) -> Dim {
-        outputs[0].count() * self.expr.ops().iter().filter(|(op, _)| !op.operands().is_empty()).count()
-    }
-
-    fn in_place(&self) -> &[Tensor] {
-        &self.inputs
     }
 }
 
@@ -221,8 +208,8 @@ impl Properties for Softmax {
         self.x.count() * 5
     }
 
-    fn in_place(&self) -> &[Tensor] {
-        slice::from_ref(&self.x)
+    fn in_place(&self) -> Vec<&Tensor> {
+        vec![&self.x]
     }
 }
 
@@ -232,8 +219,8 @@ impl Properties for Norm {
         self.x.count() * 7
     }
 
-    fn in_place(&self) -> &[Tensor] {
-        slice::from_ref(&self.x)
+    fn in_place(&self) -> Vec<&Tensor> {
+        vec![&self.x]
     }
 }
 

@@ -2,8 +2,7 @@
 
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::expr::Binary;
-use sofie_core::ir::{ArgReduce, Norm, Reduce, Reduction, Softmax, Tensor, inverse};
+use sofie_core::ir::{ArgReduce, Norm, Reduce, Softmax, Tensor, inverse};
 
 use super::indexing::write_permuted;
 use crate::cpu::kernels::Kernel;
@@ -11,29 +10,18 @@ use crate::cpu::kernels::Kernel;
 /// An operand with gaps is not copied for a reduction of this few slices: a map combines them where they lie.
 const MOST_SLICES: usize = 8;
 
-pub(super) fn reduce(b: &mut Builder, Reduce { x, reduction }: Reduce, output: &Tensor) -> Result<()> {
-    if let Some(slices) = slices(&x, output).filter(|_| x.memory_order().is_none()) {
-        let combine = match reduction {
-            Reduction::Sum => Binary::Add,
-            Reduction::Product => Binary::Mul,
-            Reduction::Min => Binary::Min,
-            Reduction::Max => Binary::Max,
-        };
-        let y = b.map_all(&slices, |all| all[1..].iter().fold(all[0], |total, &x| total.binary(combine, x)))?;
+pub(super) fn reduce(b: &mut Builder, reduce: Reduce, output: &Tensor) -> Result<()> {
+    let short_axis = reduce.single_axis(output).filter(|(_, count)| (1..=MOST_SLICES).contains(count));
+    let Reduce { x, reduction } = reduce;
+    if let Some((axis, count)) = short_axis.filter(|_| x.memory_order().is_none()) {
+        let slices: Vec<Tensor> = (0..count).map(|at| x.sliced(axis, at, 1)).collect();
+        let y = b.map_all(&slices, |all| all[1..].iter().fold(all[0], |total, &x| total.binary(reduction.into(), x)))?;
         b.assign(output, &y);
         return Ok(());
     }
     let order = x.likely_order();
     let kernel = Reduce { x: b.dense(&x.permuted(&order))?, reduction };
     write_permuted(b, kernel, output, &order)
-}
-
-/// The slices of `x` that make `y`, if one short axis is reduced.
-fn slices(x: &Tensor, y: &Tensor) -> Option<Vec<Tensor>> {
-    let mut reduced = (0..x.rank()).filter(|&axis| x.shape[axis] != y.shape[axis]);
-    let axis = reduced.next().filter(|&axis| y.shape[axis].is(1) && reduced.next().is_none())?;
-    let count = x.shape[axis].to_usize().filter(|count| (1..=MOST_SLICES).contains(count))?;
-    Some((0..count).map(|at| x.sliced(axis, at, 1)).collect())
 }
 
 pub(super) fn arg_reduce(b: &mut Builder, reduce: ArgReduce, output: &Tensor) -> Result<()> {

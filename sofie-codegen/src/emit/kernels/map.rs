@@ -1,17 +1,18 @@
-//! The steps that visit each element once: copies and maps.
+//! The steps that visit each element once: copies and regions.
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use sofie_core::ir::{Map, Tensor, merge_axes};
+use sofie_base::ElementType::F32;
+use sofie_core::ir::expr::Op;
+use sofie_core::ir::{Tensor, merge_axes};
 
-use crate::cpu::runs_on_vectors;
-use crate::emit::scalar;
+use crate::cpu::region::{Region, Stage, StageKind};
 use crate::emit::step::Body;
-use crate::emit::tokens::{array, number, option};
+use crate::emit::tokens::{array, number, option, variant};
 
 /// From about this many elements on, a copy may use threads.
 const LARGE_COPY: i64 = 1 << 16;
-/// From about this many elements on, a map repays being compiled for each instruction set.
+/// From about this many elements on, a loop of single elements repays being compiled for each instruction set.
 const LARGE_MAP: i64 = 2048;
 
 /// The inputs and the output, with as few axes as can be, in the order of the output's memory.
@@ -40,36 +41,37 @@ impl Body<'_, '_> {
         quote!(kernels::copy(cx.cpu, &#shape, #x, y0, #offset, &#strides);)
     }
 
-    pub(super) fn map(&mut self, Map { expr, inputs }: &Map, y: &Tensor) -> TokenStream {
-        let (inputs, y) = simplified(&inputs[..expr.arity()], y);
+    pub(super) fn region(&mut self, Region { inputs, stages }: &Region, y: &Tensor) -> TokenStream {
+        let (inputs, y) = simplified(inputs, y);
+        let is_large = y.count().estimate() >= LARGE_MAP;
+        let stages = array(stages.iter().map(|stage| self.region_stage(stage, is_large)));
         let shape = self.sizes(&y.shape);
-        let operands: Vec<_> = inputs.iter().map(|x| (!self.is_reused(x)).then(|| self.strided(x))).collect();
-        if runs_on_vectors(expr) {
-            let (lanes, arity) = (self.emitter.lanes(expr), number(inputs.len()));
-            let operands = array(operands.into_iter().map(option));
-            return quote!(kernels::map::<#lanes, #arity>(cx.cpu, &#shape, #operands, y0));
-        }
+        let operands = array(inputs.iter().map(|x| {
+            let strided = (!self.is_reused(x)).then(|| self.strided(x));
+            option(strided.map(|x| quote!(Operand::new(#x))))
+        }));
+        quote!(kernels::region::run(cx.cpu, const { &#stages }, &#shape, &#operands, y0)?)
+    }
+
+    fn region_stage(&mut self, Stage { kind, expr, operands }: &Stage, is_large: bool) -> TokenStream {
         expr.ops().iter().for_each(|&(_, ty)| self.emitter.uses_type(ty));
-        let (mut rows, mut elements) = (TokenStream::new(), Vec::new());
-        for (input, operand) in inputs.iter().zip(operands) {
-            let Some(x) = operand else {
-                elements.push(quote!(*y));
-                continue;
-            };
-            let (row, element) = match input.strides.last().map_or(Some(0), |stride| stride.fixed()) {
-                Some(0) => (quote!(row.first(#x)), quote!(#x)),
-                Some(1) => (quote!(row.all(#x)), quote!(#x[i])),
-                _ => (quote!(row.each(#x)), quote!(#x(i))),
-            };
-            rows.extend(quote!(let #x = #row;));
-            elements.push(element);
-        }
-        let [statements, result] = scalar::statements(expr, &elements);
-        let fill =
-            quote!(|row, y| { #rows for (i, y) in y.iter_mut().enumerate() { #statements *y = #result; } Ok(()) });
-        match y.count().estimate() {
-            ..LARGE_MAP => quote!(reference::map::rows(&#shape, y0, #fill)?),
-            _ => quote!(kernels::map_rows(cx.cpu, &#shape, y0, #[inline(always)] #fill)?),
+        let (arity, operands) = (number(operands.len()), array(operands.iter().copied().map(number)));
+        let constructor = if is_large { quote!(scalars) } else { quote!(few_scalars) };
+        match (kind, expr.op(expr.root())) {
+            (StageKind::Library, Op::Unary(function, _)) => {
+                let function = variant(function);
+                quote!(Stage::#constructor::<kernels::math::double::#function>(&#operands))
+            }
+            (StageKind::Library, _) if expr.ty() == F32 => quote!(Stage::f16_to_f32(&#operands)),
+            (StageKind::Library, _) => quote!(Stage::f32_to_f16(&#operands)),
+            (StageKind::Lanes, _) => {
+                let formula = self.emitter.formula(*kind, expr);
+                quote!(Stage::lanes::<#formula, #arity>(&#operands))
+            }
+            (StageKind::Scalars, _) => {
+                let formula = self.emitter.formula(*kind, expr);
+                quote!(Stage::#constructor::<#formula>(&#operands))
+            }
         }
     }
 }

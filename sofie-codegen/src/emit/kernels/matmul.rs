@@ -6,6 +6,7 @@ use sofie_core::ir::Tensor;
 
 use crate::cpu::Epilogue;
 use crate::cpu::kernels::*;
+use crate::cpu::region::StageKind;
 use crate::emit::step::Body;
 use crate::emit::tokens::{array, float32, number};
 
@@ -27,7 +28,7 @@ impl Body<'_, '_> {
     pub(super) fn gemm(&mut self, gemm: &Gemm, y: &Tensor) -> TokenStream {
         let (sizes, a, packed) =
             (self.sizes(matmul_sizes(&gemm.a, y)), self.strided(&gemm.a), self.dense(&gemm.packed));
-        if let [residual] = gemm.in_place() {
+        if let [residual] = gemm.in_place()[..] {
             let rest = self.epilogue(&Epilogue { residual: None, ..gemm.epilogue.clone() });
             let residual = self.unless_reused(residual);
             return quote!(kernels::gemm::gemm_onto(cx, #sizes, #a, #packed, (#rest, #residual), y0)?);
@@ -116,7 +117,7 @@ impl Body<'_, '_> {
     fn chain_constant(&mut self, layers: &[ChainLayer]) -> TokenStream {
         let layers = array(layers.iter().map(|layer| {
             let (inputs, outputs, clamp) = (number(layer.inputs), number(layer.outputs), clamp(layer.clamp));
-            let activation = layer.activation.as_ref().map(|expr| self.emitter.lanes(expr)).into_iter();
+            let activation = layer.activation.as_ref().map(|expr| self.emitter.formula(StageKind::Lanes, expr)).into_iter();
             let skipping = layer.skips_zeros.then(|| quote!(.skipping_zeros()));
             quote!(Layer::new(#inputs, #outputs) #clamp #(.then::<#activation>())* #skipping)
         }));

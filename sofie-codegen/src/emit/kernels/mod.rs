@@ -22,7 +22,7 @@ impl Body<'_, '_> {
     pub fn kernel(&mut self, kernel: &Kernel, outputs: &[Tensor]) -> Result<TokenStream> {
         let y = &outputs[0];
         Ok(match kernel {
-            Kernel::Map(map) => self.map(map, y),
+            Kernel::Region(region) => self.region(region, y),
             Kernel::Gemm(gemm) => self.gemm(gemm, y),
             Kernel::BatchedGemm(gemm) => self.batched_gemm(gemm, y),
             Kernel::GemmF64(gemm) => self.gemm_f64(gemm, y),

@@ -42,6 +42,8 @@ pub struct Builder {
     pub origins: Vec<Arc<str>>,
     /// The class of each column of some tensors, for the outputs that they may become.
     pub(crate) labels: HashMap<Tensor, Vec<String>>,
+    /// The values that a `Cast` of the model has rounded to 16 bits, each with what it has cast.
+    pub(crate) rounded: HashMap<ValueId, Tensor>,
     block: OpenBlock,
     outer: Vec<OpenBlock>,
     /// What is known of the elements of small integer values that are not constant.
@@ -179,6 +181,11 @@ impl Builder {
     /// Gives the value of `x` a name in the generated code, unless it has one.
     pub fn name(&mut self, x: &Tensor, name: &str) {
         self.values[x.value].name.get_or_insert_with(|| name.into());
+    }
+
+    /// Gives the value of `x` the name of that of `other`, unless it has one.
+    pub fn name_like(&mut self, x: &Tensor, other: &Tensor) {
+        self.values[x.value].name = self.values[x.value].name.take().or(self.values[other.value].name.clone());
     }
 
     /// Names a constant that is made from `source`, such as its packed form, after it.

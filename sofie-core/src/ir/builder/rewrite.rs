@@ -169,6 +169,6 @@ impl Builder {
         }
         *self.uses.of(y.value) += take(self.uses.of(output.value));
         self.uses.aliases.insert(output.value, (y.value, y.offset));
-        self.values[y.value].name = self.values[y.value].name.take().or(self.values[output.value].name.clone());
+        self.name_like(&y, output);
     }
 }

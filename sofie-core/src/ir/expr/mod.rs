@@ -61,7 +61,7 @@ impl Binary {
 
 impl Op {
     /// The same operation on other operands.
-    fn renumbered(self, mut new: impl FnMut(usize) -> usize) -> Self {
+    pub fn renumbered(self, mut new: impl FnMut(usize) -> usize) -> Self {
         match self {
             Self::Input(_) | Self::Const(_) => self,
             Self::Unary(op, a) => Self::Unary(op, new(a)),
@@ -154,6 +154,35 @@ impl Expr {
         Self(ops).simplified(places[self.root()])
     }
 
+    /// The part that computes the operation at `root`, and the positions of the operations whose results are its inputs.
+    /// Those are the inputs of this expression, and the other operations for which `is_given` holds.
+    pub fn part(&self, root: usize, is_given: impl Fn(usize) -> bool) -> (Self, Vec<usize>) {
+        let is_input = |at: usize| matches!(self.op(at), Op::Input(_)) || at != root && is_given(at);
+        let mut is_needed = vec![false; root + 1];
+        is_needed[root] = true;
+        for at in (0..=root).rev() {
+            if is_needed[at] && !is_input(at) {
+                self.op(at).operands().into_iter().for_each(|operand| is_needed[operand] = true);
+            }
+        }
+        let (mut ops, mut inputs, mut positions) = (Vec::new(), Vec::new(), vec![0; root + 1]);
+        for at in (0..=root).filter(|&at| is_needed[at]) {
+            let (mut op, ty) = self.0[at];
+            if is_input(at) {
+                op = Op::Input(inputs.len());
+                inputs.push(at);
+            }
+            positions[at] = ops.len();
+            ops.push((op.renumbered(|operand| positions[operand]), ty));
+        }
+        (Self(ops), inputs)
+    }
+
+    /// An expression of these operations, each of which has its operands before it.
+    pub fn of_ops(ops: Vec<(Op, ElementType)>) -> Self {
+        Self(ops)
+    }
+
     /// The same with its inputs numbered from `first` on.
     pub fn with_inputs_from(&self, first: usize) -> Self {
         let shifted = |op: Op| if let Op::Input(input) = op { Op::Input(first + input) } else { op };
@@ -175,11 +204,22 @@ impl Expr {
     pub fn simplified(&self, root: usize) -> Self {
         let (mut simple, mut places, mut seen) = (Self::default(), Vec::new(), HashMap::with_capacity(root + 1));
         for &(op, ty) in &self.0[..=root] {
-            let op = simple.reduced(op.renumbered(|at| places[at]), ty);
-            places.push(*seen.entry((op, ty)).or_insert_with(|| {
-                simple.0.push((op, ty));
-                simple.root()
-            }));
+            let mut add = |simple: &mut Self, op: Op| {
+                *seen.entry((op, ty)).or_insert_with(|| {
+                    simple.0.push((op, ty));
+                    simple.root()
+                })
+            };
+            let mut op = op.renumbered(|at| places[at]);
+            if let Op::Binary(Binary::Pow, base, exponent) = op
+                && simple.constant(base).is_none()
+                && let Some(exponent @ (3.0 | 4.0)) = simple.constant(exponent)
+            {
+                let square = add(&mut simple, Op::Binary(Binary::Mul, base, base));
+                op = Op::Binary(Binary::Mul, square, if exponent == 3.0 { base } else { square });
+            }
+            let op = simple.reduced(op, ty);
+            places.push(add(&mut simple, op));
         }
         let root = places[root];
         let mut needed = vec![false; root + 1];

@@ -1,5 +1,6 @@
 //! Primitives that combine the elements along an axis.
 
+use crate::ir::expr::Binary;
 use crate::ir::{Reduction, Tensor};
 use crate::{Dim, attributes, records};
 
@@ -65,3 +66,23 @@ records! {
 }
 
 attributes!(Reduction);
+
+impl Reduce {
+    /// The axis and its size, if just one is reduced and its size is fixed.
+    pub fn single_axis(&self, output: &Tensor) -> Option<(usize, usize)> {
+        let mut reduced = (0..self.x.rank()).filter(|&axis| self.x.shape[axis] != output.shape[axis]);
+        let axis = reduced.next().filter(|&axis| output.shape[axis].is(1) && reduced.next().is_none())?;
+        Some((axis, self.x.shape[axis].to_usize()?))
+    }
+}
+
+impl From<Reduction> for Binary {
+    fn from(reduction: Reduction) -> Self {
+        match reduction {
+            Reduction::Sum => Self::Add,
+            Reduction::Product => Self::Mul,
+            Reduction::Min => Self::Min,
+            Reduction::Max => Self::Max,
+        }
+    }
+}

@@ -12,6 +12,7 @@ pub struct Fault {
 }
 
 impl Fault {
+    pub const DIVISION_BY_ZERO: Fault = Fault { message: "an integer is divided by zero", facts: [0; 4] };
     const NO_MEMORY: &str = "cannot allocate {} bytes: the tensor is too large for the memory to be had";
     const NO_ROOM: &str = "output {} needs {} bytes, but has {}";
     /// A step asks for memory that the plan does not give it, which code from the generator never does.

@@ -75,7 +75,7 @@ fn with_sign_of<T: Number>(remainder: T, divisor: T) -> T {
 
 #[inline]
 fn nonzero<T: Number>(divisor: T) -> Result<T, Fault> {
-    if divisor == T::ZERO { Err(Fault::new("an integer is divided by zero", &[])) } else { Ok(divisor) }
+    if divisor == T::ZERO { Err(Fault::DIVISION_BY_ZERO) } else { Ok(divisor) }
 }
 
 macro_rules! number {

@@ -16,3 +16,6 @@ pub mod weight_only;
 
 pub use header::{HEADER_BYTES, MAGIC, header};
 pub use place::{MOST_WRITTEN, Place, Size, TABLE_WIDTH};
+
+/// The most inputs and stages that a region has in all.
+pub const MOST_REGION_VALUES: usize = 128;

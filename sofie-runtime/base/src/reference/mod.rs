@@ -20,7 +20,6 @@ pub mod index;
 pub mod inverse;
 pub mod linear_attention;
 pub mod lookup;
-pub mod map;
 pub mod matmul;
 pub mod ngrams;
 pub mod pad;

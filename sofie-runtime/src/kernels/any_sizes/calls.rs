@@ -10,6 +10,7 @@ use sofie_base::reference::reduction::{Norm, Reduction};
 use sofie_base::{Fault, packing};
 
 use super::arguments::Arguments;
+use crate::kernels::region::{self, Stage};
 use crate::kernels::chain::{Chain, Columns, Layer, tiny};
 use crate::kernels::conv::separable::Stage;
 use crate::kernels::conv::tests::Fixed;
@@ -44,7 +45,9 @@ pub fn map(d: &mut Arguments, cx: &mut Context) -> Bytes {
 
     let shape = &d.sizes::<3>()[d.dice.below(4)..];
     let mut y = d.operand(shape);
-    kernels::map::<Sum, 2>(cx.cpu, shape, [Some(d.strided(shape).get()), None], &mut y);
+    let x = d.strided::<f32>(shape);
+    let stages = [Stage::lanes::<Sum, 2>(&[0, 1]), Stage::lanes::<Sum, 2>(&[2, 0])];
+    region::run::<f32>(cx.cpu, &stages[..1 + d.dice.below(2)], shape, &[Some(region::Operand::new(x.get())), None], &mut y)?;
     bytes(&y)
 }
 

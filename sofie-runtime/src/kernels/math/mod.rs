@@ -1,12 +1,16 @@
-//! Transcendental functions on vectors.
+//! Transcendental functions on vectors of `f32`.
 //!
 //! Each bound is the largest error against the exact value, in units in the last place (ulps), on any instruction set.
 //! The coefficients are minimax fits for relative error, highest power first.
 
+mod circular;
+pub mod double;
 #[cfg(test)]
 mod tests;
 
 use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
+
+pub use circular::{cos, sin, tan};
 
 use crate::simd::Simd;
 
@@ -37,6 +41,18 @@ fn clamp<S: Simd>(s: S, x: S::F32, low: f32, high: f32) -> S::F32 {
     s.max(s.splat(low), s.min(s.splat(high), x))
 }
 
+/// `y`, negated in the lanes where `x` has its sign bit set.
+#[inline(always)]
+fn with_sign_of<S: Simd>(s: S, y: S::F32, x: S::F32) -> S::F32 {
+    s.with_bits(s.int_xor(s.bits(y), s.int_and(s.bits(x), s.splat_int(i32::MIN))))
+}
+
+/// `x` where it is so small that a function which starts as `x` equals it, and else `y`.
+#[inline(always)]
+fn unless_tiny<S: Simd>(s: S, x: S::F32, y: S::F32) -> S::F32 {
+    s.select(s.lt(s.abs(x), s.splat(1e-8)), x, y)
+}
+
 /// Writes e^x as `m · 2^n`, with `m` near 1. Returns `m`, and an integer whose low 22 bits are those of `n + bias`.
 #[inline(always)]
 fn split_exp<S: Simd>(s: S, x: S::F32, bias: i32) -> (S::F32, S::I32) {
@@ -61,6 +77,19 @@ pub fn exp<S: Simd>(s: S, x: S::F32) -> S::F32 {
     let (m, exponent) = split_exp(s, clamp(s, x, UNDERFLOW, 89.0), 2 * EXPONENT_BIAS);
     let half = s.shift_right(exponent, 1);
     s.mul(s.mul(m, power_of_two(s, half)), power_of_two(s, s.int_sub(exponent, half)))
+}
+
+/// e^x - 1, within 2.5 ulps.
+#[inline(always)]
+pub fn expm1<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    // Half of it is formed first, because 2^n may be too large for a float where the result is not.
+    let (clamped, rounder) = (clamp(s, x, -20.0, 89.0), s.splat(ROUNDER + (EXPONENT_BIAS - 1) as f32));
+    let rounded = s.mul_add(clamped, s.splat(LOG2_E), rounder);
+    let n = s.sub(rounded, rounder);
+    let r = s.mul_add(n, s.splat(-LN_2_LOW), s.mul_add(n, s.splat(-LN_2_HIGH), clamped));
+    let scale = power_of_two(s, s.bits(rounded));
+    let half = s.mul_add(s.mul_add(s.mul(r, r), polynomial(s, r, EXP), r), scale, s.sub(scale, s.splat(0.5)));
+    unless_tiny(s, x, s.add(half, half))
 }
 
 /// e^x for x ≤ 0, as the weights of a softmax need it: within 3 + |x| ulps, which is the error that rounding x has
@@ -105,6 +134,16 @@ pub fn ln<S: Simd>(s: S, x: S::F32) -> S::F32 {
     s.select(s.eq(x, s.zero()), s.splat(f32::NEG_INFINITY), y)
 }
 
+/// ln(1 + x), within 2.5 ulps.
+#[inline(always)]
+pub fn ln1p<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    let one = s.splat(1.0);
+    let sum = s.add(one, x);
+    // What rounding took from the sum. At -1 and at infinity this is NaN, and there is nothing to correct.
+    let correction = s.div(s.sub(x, s.sub(sum, one)), sum);
+    unless_tiny(s, x, s.add(ln(s, sum), s.select(s.eq(correction, correction), correction, s.zero())))
+}
+
 /// The hyperbolic tangent, within 3 ulps and never beyond ±1.
 #[inline(always)]
 pub fn tanh<S: Simd>(s: S, x: S::F32) -> S::F32 {
@@ -115,8 +154,7 @@ pub fn tanh<S: Simd>(s: S, x: S::F32) -> S::F32 {
     let r = s.mul_add(s.sub(rounded, rounder), s.splat(-LN_2), twice);
     let scale = power_of_two(s, s.bits(rounded));
     let t = s.mul_add(s.mul_add(s.mul(r, r), polynomial(s, r, EXP), r), scale, s.sub(scale, s.splat(1.0)));
-    let magnitude = s.div(t, s.add(t, s.splat(2.0)));
-    s.with_bits(s.int_xor(s.bits(magnitude), s.int_and(s.bits(x), s.splat_int(i32::MIN))))
+    with_sign_of(s, s.div(t, s.add(t, s.splat(2.0))), x)
 }
 
 /// The error function, within 8 ulps and never beyond ±1.

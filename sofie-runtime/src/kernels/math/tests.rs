@@ -4,7 +4,7 @@ use std::vec::Vec;
 
 use sofie_base::Strided;
 
-use crate::kernels::{Lanes, map};
+use crate::kernels::region::{self, Lanes, Operand, Stage};
 use crate::simd::{Cpu, Isa, Simd};
 
 /// The distance of `got` from `exact` in units in the last place. Special values and signs must match.
@@ -23,7 +23,8 @@ fn ulps(got: f32, exact: f64) -> f64 {
 
 fn values<E: Lanes<1>>(isa: Isa, x: &[f32]) -> Vec<f32> {
     let mut y = std::vec![0.0; x.len()];
-    map::<E, 1>(Cpu::new(isa, 1), &[x.len()], [Some(Strided::new(x, 0, &[1]))], &mut y);
+    let inputs = [Some(Operand::new(Strided::new(x, 0, &[1])))];
+    region::run(Cpu::new(isa, 1), &[Stage::lanes::<E, 1>(&[0])], &[x.len()], &inputs, &mut y).unwrap();
     y
 }
 
@@ -33,7 +34,7 @@ fn check<E: Lanes<1>>(exact: fn(f64) -> f64, bound: f64, step: usize) {
     let x: Vec<f32> = (0..=u32::MAX)
         .step_by(step)
         .map(f32::from_bits)
-        .chain((0..10_000).flat_map(|i| [0.000_41, 0.011].map(|spacing| i as f32 * spacing)).flat_map(|x| [x, -x]))
+        .chain((0..10_000).flat_map(|i| [0.000_41, 0.011, core::f32::consts::FRAC_PI_2].map(|spacing| i as f32 * spacing)).flat_map(|x| [x, -x]))
         .chain(special.into_iter().flat_map(|x| [x, -x]))
         .collect();
     for isa in Isa::available() {
@@ -75,6 +76,11 @@ macro_rules! accuracy {
 accuracy! {
     exp: Exp, libm::exp, 1.5;
     ln: Ln, libm::log, 1.5;
+    expm1: Expm1, libm::expm1, 2.5;
+    ln1p: Ln1p, libm::log1p, 2.5;
+    sin: Sin, libm::sin, 2.5;
+    cos: Cos, libm::cos, 2.5;
+    tan: Tan, libm::tan, 4.5;
     tanh: Tanh, libm::tanh, 3.0;
     erf: Erf, libm::erf, 8.0;
     sigmoid: Sigmoid, |x| 1.0 / (1.0 + libm::exp(-x)), 3.0;
