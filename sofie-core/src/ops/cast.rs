@@ -1,6 +1,6 @@
 //! Conversions between element types.
 
-use sofie_base::ElementType::{F4E2M1, F8E8M0, U2, U4};
+use sofie_base::ElementType::{Bf16, F4E2M1, F8E8M0, F16, U2, U4};
 
 use super::prelude::*;
 
@@ -57,10 +57,18 @@ fn convert(op: &mut Lowering, ty: ElementType) -> Result<Tensor> {
         return super::strings::printed(op, &x);
     }
     let x = if x.ty == ElementType::String { super::strings::parsed(op, &x, ty)? } else { x };
-    op.map([&x], |[x]| {
+    // A cast to 16 bits and back is there to round. As one map, it is not taken for the rounding between two operators.
+    let before = op.rounded.get(&x.value).filter(|[_, rounded]| rounded.ty == x.ty);
+    let before = before.and_then(|[source, rounded]| source.seen_as(rounded, &x));
+    let y = op.map([before.as_ref().unwrap_or(&x)], |[source]| {
+        let x = source.cast(x.ty);
         let x = if ty == F8E8M0 { power_of_two(x.cast(F64).abs(), rounding) } else { x };
         if saturates { x.saturate(ty) } else { x.cast(ty) }
-    })
+    })?;
+    if matches!(ty, F16 | Bf16) && op.values.is_whole(&y) {
+        op.rounded.insert(y.value, [x, y.clone()]);
+    }
+    Ok(y)
 }
 
 /// A number that the cast to `f8e8m0`, which goes to the nearest power of two, takes to the wanted one.

@@ -9,7 +9,7 @@ use sofie_base::ElementType::{self, Bf16, F16, F32};
 
 use crate::ir::builder::Builder;
 use crate::ir::expr::{Expr, Op};
-use crate::ir::{Map, Node, Primitive, Program, Tensor, ValueId};
+use crate::ir::{Category, Map, Node, Primitive, Program, Tensor, ValueId};
 use crate::{Dim, Result};
 
 fn is_half(ty: ElementType) -> bool {
@@ -78,7 +78,8 @@ impl Unrounded {
         let is_plain_widening = matches!(map.expr.ops(), [(Op::Input(_), _), (Op::Cast(_), F32)]);
         // What only constants make is stored in 16 bits, as weights are.
         let is_constant = map.inputs.iter().all(|x| b.values.is_constant(x));
-        has_halves && (converts && !is_plain_widening && !is_constant || map.inputs.iter().any(|x| self.of(x).is_some()))
+        // A comparison or a cast to an integer would turn a small difference into a large one.
+        has_halves && map.expr.ty().is_float() && (converts && !is_plain_widening && !is_constant || map.inputs.iter().any(|x| self.of(x).is_some()))
     }
 
     fn map(&mut self, b: &mut Builder, map: &Map, output: &Tensor) -> Result<()> {

@@ -42,8 +42,8 @@ pub struct Builder {
     pub origins: Vec<Arc<str>>,
     /// The class of each column of some tensors, for the outputs that they may become.
     pub(crate) labels: HashMap<Tensor, Vec<String>>,
-    /// The values that a `Cast` of the model has rounded to 16 bits, each with what it has cast.
-    pub(crate) rounded: HashMap<ValueId, Tensor>,
+    /// The values that a `Cast` of the model has rounded to 16 bits, each as that `Cast`'s input and output.
+    pub(crate) rounded: HashMap<ValueId, [Tensor; 2]>,
     block: OpenBlock,
     outer: Vec<OpenBlock>,
     /// What is known of the elements of small integer values that are not constant.

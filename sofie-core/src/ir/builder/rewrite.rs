@@ -168,7 +168,7 @@ impl Builder {
             return self.copy_into(&y, output);
         }
         *self.uses.of(y.value) += take(self.uses.of(output.value));
-        self.uses.aliases.insert(output.value, (y.value, y.offset));
         self.name_like(&y, output);
+        self.uses.aliases.insert(output.value, (y.value, y.offset));
     }
 }

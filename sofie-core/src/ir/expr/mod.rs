@@ -194,12 +194,6 @@ impl Expr {
         Self(vec![(op, ty)])
     }
 
-    /// An expression that may break any rule.
-    #[cfg(test)]
-    pub(crate) fn unchecked(ops: Vec<(Op, ElementType)>) -> Self {
-        Self(ops)
-    }
-
     /// What the operation at `root` needs, with constants folded and nothing computed twice.
     pub fn simplified(&self, root: usize) -> Self {
         let (mut simple, mut places, mut seen) = (Self::default(), Vec::new(), HashMap::with_capacity(root + 1));

@@ -254,7 +254,7 @@ fn expressions_are_well_typed() {
         (Complex64, Op::Saturate(0), F8E5M2),
     ];
     let map = |d: &Draft, from, ops: Vec<(Op, ElementType)>, to| {
-        vec![node(Map { expr: Expr::unchecked(ops), inputs: vec![d.zeros(from, &[])] }, &[d.fresh(to, &[])])]
+        vec![node(Map { expr: Expr::of_ops(ops), inputs: vec![d.zeros(from, &[])] }, &[d.fresh(to, &[])])]
     };
     for (from, op, to) in wrong {
         breaks("at 1 cannot make", |d| map(d, from, vec![(Op::Input(0), from), (op, to)], to));

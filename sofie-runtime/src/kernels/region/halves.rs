@@ -1,7 +1,6 @@
 //! The stages that convert between `f16` and `f32`, by the instructions for that where the CPU has them.
 
-use half::f16;
-use sofie_base::Fault;
+use sofie_base::{Fault, f16};
 
 use super::scalars::{Scalars, plain};
 use super::stage::{Pass, Stage};
