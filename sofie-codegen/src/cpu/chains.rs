@@ -9,8 +9,8 @@ use sofie_core::ir::expr::Expr;
 use sofie_core::ir::{Concat, Gather, Map, Node, Program, Softmax, Target, Tensor};
 use sofie_core::{Dim, Result, records};
 
-use super::region::runs_on_vectors;
 use super::fused::FusedMatMul;
+use super::region::runs_on_vectors;
 use crate::Options;
 
 /// Past these a layer gains more from the cache blocking and the threads of the general matmul.

@@ -32,7 +32,11 @@ pub fn widen_half_floats(program: &mut Program) -> Result<()> {
                 conv.x.values = unrounded.widened(b, &conv.x.values)?;
                 conv.weights.values = unrounded.widened(b, &conv.weights.values)?;
             }
-            Primitive::Concat(_) | Primitive::Gather(_) | Primitive::GatherIndexed(_) | Primitive::Pad(_) | Primitive::Resize(_) => {
+            Primitive::Concat(_)
+            | Primitive::Gather(_)
+            | Primitive::GatherIndexed(_)
+            | Primitive::Pad(_)
+            | Primitive::Resize(_) => {
                 return unrounded.movement(b, node);
             }
             _ => {}
@@ -79,7 +83,9 @@ impl Unrounded {
         // What only constants make is stored in 16 bits, as weights are.
         let is_constant = map.inputs.iter().all(|x| b.values.is_constant(x));
         // A comparison or a cast to an integer would turn a small difference into a large one.
-        has_halves && map.expr.ty().is_float() && (converts && !is_plain_widening && !is_constant || map.inputs.iter().any(|x| self.of(x).is_some()))
+        has_halves
+            && map.expr.ty().is_float()
+            && (converts && !is_plain_widening && !is_constant || map.inputs.iter().any(|x| self.of(x).is_some()))
     }
 
     fn map(&mut self, b: &mut Builder, map: &Map, output: &Tensor) -> Result<()> {

@@ -15,8 +15,8 @@ pub use primitives::*;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
 use sofie_core::ir::{
-    ArgReduce, Cumulative, Dft, Gather, GridSample, Iota, Norm, Pad, Pool, Primitive, Reduce, Resize, Softmax,
-    Special, Target, Tensor, TopK,
+    ArgReduce, Cumulative, Dft, Gather, GridSample, Iota, Norm, Pad, Pool, Primitive, Reduce, Resize, Softmax, Special,
+    Target, Tensor, TopK,
 };
 use sofie_core::{Dim, Result, operations};
 

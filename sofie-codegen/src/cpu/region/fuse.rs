@@ -5,8 +5,8 @@ use sofie_core::ir::builder::Builder;
 use sofie_core::ir::expr::{Expr, Op};
 use sofie_core::ir::{Map, Node, Program, Reduce, Tensor};
 
-use crate::Options;
 use super::runs_on_vectors;
+use crate::Options;
 use crate::cpu::rebase::rebased;
 
 /// Past these an expression spills registers, and compiles slowly.
@@ -46,7 +46,9 @@ fn fused(b: &Builder, outer: &Map, input: usize, output: &Tensor) -> Option<Map>
     }
     // A reader of only a part computes only that part. One that reads an element twice would compute it twice.
     let (written, mut inputs) = (&producer.outputs[0], outer.inputs.clone());
-    if between.unbroadcast().shape != between.shape && between.count() != written.count() || between.count().estimate() > written.count().estimate() {
+    if between.unbroadcast().shape != between.shape && between.count() != written.count()
+        || between.count().estimate() > written.count().estimate()
+    {
         return None;
     }
     for x in &inner.inputs {
@@ -56,7 +58,8 @@ fn fused(b: &Builder, outer: &Map, input: usize, output: &Tensor) -> Option<Map>
     let expr = outer.expr.substituted(|i, ty| if i == input { moved.clone() } else { Expr::leaf(Op::Input(i), ty) });
     let (expr, inputs) = b.simplify_map(&expr, &inputs);
     // A copy's own kernel transposes faster than a region gathers.
-    let transposes = outer.expr.is_identity() && between.likely_order() != output.likely_order() && !runs_on_vectors(&expr);
+    let transposes =
+        outer.expr.is_identity() && between.likely_order() != output.likely_order() && !runs_on_vectors(&expr);
     (!transposes && inputs.len() <= MOST_INPUTS).then_some(Map { expr, inputs })
 }
 
@@ -75,10 +78,14 @@ pub fn unroll_short_reductions(program: &mut Program, _: &Options) -> Result<()>
 fn unrolled(b: &Builder, reduce: &Reduce, output: &Tensor) -> Option<Map> {
     let (producer, (axis, count)) = (b.sole_producer(&reduce.x)?, reduce.single_axis(output)?);
     let map = producer.get::<Map>().filter(|map| map.expr.ty() == reduce.x.ty)?;
-    if !(2..=MOST_UNROLLED).contains(&count) || count * map.inputs.len() > MOST_INPUTS || count * map.expr.ops().len() > MOST_OPS {
+    if !(2..=MOST_UNROLLED).contains(&count)
+        || count * map.inputs.len() > MOST_INPUTS
+        || count * map.expr.ops().len() > MOST_OPS
+    {
         return None;
     }
-    let viewed: Vec<Tensor> = map.inputs.iter().map(|x| x.seen_as(&producer.outputs[0], &reduce.x)).collect::<Option<_>>()?;
+    let viewed: Vec<Tensor> =
+        map.inputs.iter().map(|x| x.seen_as(&producer.outputs[0], &reduce.x)).collect::<Option<_>>()?;
     let inputs: Vec<Tensor> = (0..count).flat_map(|at| viewed.iter().map(move |x| x.sliced(axis, at, 1))).collect();
     let total = Expr::build(&vec![reduce.x.ty; count], |terms| {
         terms[1..].iter().fold(terms[0], |total, &term| total.binary(reduce.reduction.into(), term))

@@ -69,7 +69,8 @@ fn add_region(b: &mut Builder, mut map: Map, output: &Tensor) -> Result<()> {
             let input = |at: usize| if let Op::Input(input) = map.expr.op(at) { &map.inputs[input] } else { &between };
             Map { expr, inputs: positions.into_iter().map(input).cloned().collect() }
         };
-        let (first, rest) = (with_inputs(map.expr.part(cut, |_| false)), with_inputs(map.expr.part(map.expr.root(), |at| at == cut)));
+        let (first, rest) =
+            (with_inputs(map.expr.part(cut, |_| false)), with_inputs(map.expr.part(map.expr.root(), |at| at == cut)));
         add_region(b, first, &between)?;
         map = rest;
     }

@@ -85,7 +85,9 @@ fn required(expr: &Expr, at: usize) -> Option<StageKind> {
         (Op::Unary(Not, _) | Op::Binary(And | Or, ..), Bool) => None,
         (Op::Binary(op, a, _), Bool) if op.compares() && type_of(a) == F32 => None,
         (Op::Cast(a), F32) if type_of(a) == Bool => None,
-        (Op::Unary(Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan, _), F32) => Some(StageKind::Lanes),
+        (Op::Unary(Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan, _), F32) => {
+            Some(StageKind::Lanes)
+        }
         (Op::Unary(Sin | Cos | Tan, _), F64) => Some(StageKind::Library),
         (Op::Cast(a), ty) if matches!((type_of(a), ty), (F16, F32) | (F32, F16)) => Some(StageKind::Library),
         _ => Some(StageKind::Scalars),

@@ -15,7 +15,8 @@ pub(super) fn reduce(b: &mut Builder, reduce: Reduce, output: &Tensor) -> Result
     let Reduce { x, reduction } = reduce;
     if let Some((axis, count)) = short_axis.filter(|_| x.memory_order().is_none()) {
         let slices: Vec<Tensor> = (0..count).map(|at| x.sliced(axis, at, 1)).collect();
-        let y = b.map_all(&slices, |all| all[1..].iter().fold(all[0], |total, &x| total.binary(reduction.into(), x)))?;
+        let y =
+            b.map_all(&slices, |all| all[1..].iter().fold(all[0], |total, &x| total.binary(reduction.into(), x)))?;
         b.assign(output, &y);
         return Ok(());
     }

@@ -117,7 +117,8 @@ impl Body<'_, '_> {
     fn chain_constant(&mut self, layers: &[ChainLayer]) -> TokenStream {
         let layers = array(layers.iter().map(|layer| {
             let (inputs, outputs, clamp) = (number(layer.inputs), number(layer.outputs), clamp(layer.clamp));
-            let activation = layer.activation.as_ref().map(|expr| self.emitter.formula(StageKind::Lanes, expr)).into_iter();
+            let activation =
+                layer.activation.as_ref().map(|expr| self.emitter.formula(StageKind::Lanes, expr)).into_iter();
             let skipping = layer.skips_zeros.then(|| quote!(.skipping_zeros()));
             quote!(Layer::new(#inputs, #outputs) #clamp #(.then::<#activation>())* #skipping)
         }));

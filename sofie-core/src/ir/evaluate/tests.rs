@@ -37,8 +37,7 @@ fn a_custom_operator_is_refused_by_name() {
 fn folded(op: Op, ty: ElementType, operands: &[(ElementType, Vec<Scalar>)]) -> Option<Vec<Scalar>> {
     let b = &mut Builder::default();
     let inputs: Vec<Tensor> = operands.iter().map(|(ty, numbers)| b.numbers(*ty, numbers.iter().copied())).collect();
-    let expr =
-        Expr::of_ops(inputs.iter().enumerate().map(|(at, x)| (Op::Input(at), x.ty)).chain([(op, ty)]).collect());
+    let expr = Expr::of_ops(inputs.iter().enumerate().map(|(at, x)| (Op::Input(at), x.ty)).chain([(op, ty)]).collect());
     let y = b.fresh(ty, &inputs[0].shape).unwrap();
     b.fold(&node(Map { expr, inputs }, std::slice::from_ref(&y))).then(|| b.values.scalars(&y).unwrap())
 }

@@ -10,12 +10,12 @@ use sofie_base::reference::reduction::{Norm, Reduction};
 use sofie_base::{Fault, packing};
 
 use super::arguments::Arguments;
-use crate::kernels::region::{self, Stage};
 use crate::kernels::chain::{Chain, Columns, Layer, tiny};
 use crate::kernels::conv::separable::Stage;
 use crate::kernels::conv::tests::Fixed;
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::int8::{Quantized, Scales};
+use crate::kernels::region::{self, Stage};
 use crate::kernels::weight_only::Format;
 use crate::kernels::{self, Lanes, Pool, conv, reduction};
 use crate::simd::{Context, Simd};
@@ -47,7 +47,13 @@ pub fn map(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let mut y = d.operand(shape);
     let x = d.strided::<f32>(shape);
     let stages = [Stage::lanes::<Sum, 2>(&[0, 1]), Stage::lanes::<Sum, 2>(&[2, 0])];
-    region::run::<f32>(cx.cpu, &stages[..1 + d.dice.below(2)], shape, &[Some(region::Operand::new(x.get())), None], &mut y)?;
+    region::run::<f32>(
+        cx.cpu,
+        &stages[..1 + d.dice.below(2)],
+        shape,
+        &[Some(region::Operand::new(x.get())), None],
+        &mut y,
+    )?;
     bytes(&y)
 }
 

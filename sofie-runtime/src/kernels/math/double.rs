@@ -340,14 +340,20 @@ mod tests {
             return if got.is_nan() == exact.is_nan() { 0.0 } else { f64::INFINITY };
         }
         let is_special = exact.is_infinite() || got.is_infinite() || got.is_sign_negative() != exact.is_sign_negative();
-        if is_special && got.to_bits() != exact.to_bits() { f64::INFINITY } else { got.to_bits().abs_diff(exact.to_bits()) as f64 }
+        if is_special && got.to_bits() != exact.to_bits() {
+            f64::INFINITY
+        } else {
+            got.to_bits().abs_diff(exact.to_bits()) as f64
+        }
     }
 
-    const SPECIAL: [f64; 12] = [0.0, 5e-324, f64::MIN_POSITIVE, 0.5, 1.0, 2.0, 3.0, 709.78, 710.4, f64::MAX, f64::INFINITY, f64::NAN];
+    const SPECIAL: [f64; 12] =
+        [0.0, 5e-324, f64::MIN_POSITIVE, 0.5, 1.0, 2.0, 3.0, 709.78, 710.4, f64::MAX, f64::INFINITY, f64::NAN];
 
     /// The special values, floats of any size, and an even spread over the ranges where the functions bend.
     fn arguments() -> Vec<f64> {
-        let spread = (0..20_000).flat_map(|i| [0.000_050_1, 0.001_37, 0.037_3, 49.7].map(|spacing| f64::from(i) * spacing));
+        let spread =
+            (0..20_000).flat_map(|i| [0.000_050_1, 0.001_37, 0.037_3, 49.7].map(|spacing| f64::from(i) * spacing));
         let any = (0..u64::MAX >> 1).step_by((1 << 48) + 12_345_678_901).map(f64::from_bits);
         spread.chain(any).chain(SPECIAL).flat_map(|x| [x, -x]).collect()
     }

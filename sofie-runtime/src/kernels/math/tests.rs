@@ -34,7 +34,11 @@ fn check<E: Lanes<1>>(exact: fn(f64) -> f64, bound: f64, step: usize) {
     let x: Vec<f32> = (0..=u32::MAX)
         .step_by(step)
         .map(f32::from_bits)
-        .chain((0..10_000).flat_map(|i| [0.000_41, 0.011, core::f32::consts::FRAC_PI_2].map(|spacing| i as f32 * spacing)).flat_map(|x| [x, -x]))
+        .chain(
+            (0..10_000)
+                .flat_map(|i| [0.000_41, 0.011, core::f32::consts::FRAC_PI_2].map(|spacing| i as f32 * spacing))
+                .flat_map(|x| [x, -x]),
+        )
         .chain(special.into_iter().flat_map(|x| [x, -x]))
         .collect();
     for isa in Isa::available() {

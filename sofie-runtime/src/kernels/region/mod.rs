@@ -55,14 +55,22 @@ unsafe impl Sync for Operand<'_> {}
 impl<'a> Operand<'a> {
     #[inline]
     pub fn new<T: Pod>(Strided { data, offset, strides }: Strided<'a, T>) -> Self {
-        Self { data: data.as_ptr().cast(), len: data.len(), size: size_of::<T>(), offset, strides, elements: PhantomData }
+        Self {
+            data: data.as_ptr().cast(),
+            len: data.len(),
+            size: size_of::<T>(),
+            offset,
+            strides,
+            elements: PhantomData,
+        }
     }
 
     /// Its rows from the element at `offset` on, if they have a step of 0 or 1.
     #[inline]
     fn rows(&self, offset: isize) -> Rows {
         let ([row_stride, step], size) = (last_two(self.strides, 0), self.size as isize);
-        let first = self.data.cast_mut().wrapping_offset((self.offset as isize).wrapping_add(offset).wrapping_mul(size));
+        let first =
+            self.data.cast_mut().wrapping_offset((self.offset as isize).wrapping_add(offset).wrapping_mul(size));
         Rows { first, row_stride: row_stride.wrapping_mul(size), is_repeated: step == 0 }
     }
 }
@@ -132,7 +140,8 @@ impl<'a> Plan<'a> {
         assert!(stages.last().is_some_and(|last| last.size == size), "the last stage does not give the output's type");
         let [rows, width] = last_two(shape, 1);
         let joins_rows = width.saturating_mul(size.min(4)) < SHORT_ROW && rows >= 16;
-        let mut plan = Self { stages, inputs, size, gathered: 0, joins_rows, is_transposed: false, bytes_per_element: 0 };
+        let mut plan =
+            Self { stages, inputs, size, gathered: 0, joins_rows, is_transposed: false, bytes_per_element: 0 };
 
         // A bit for each value that is read by a stage which cannot repeat an element.
         let mut needs_columns = 0u128;
@@ -149,7 +158,10 @@ impl<'a> Plan<'a> {
         }
         for (position, input) in inputs.iter().enumerate() {
             let Some(input) = input else { continue };
-            assert!(Strided::<u8>::fits(input.len, input.offset, input.strides, shape), "an operand does not cover the shape");
+            assert!(
+                Strided::<u8>::fits(input.len, input.offset, input.strides, shape),
+                "an operand does not cover the shape"
+            );
             let [row_stride, step] = last_two(input.strides, 0);
             let may_repeat = step == 0 && (needs_columns >> position & 1 == 0 || width == 1 && !joins_rows);
             let is_direct = match joins_rows {
@@ -192,7 +204,9 @@ impl<'a> Plan<'a> {
             let mut workspace = MaybeUninit::<Aligned<[u8; WORKSPACE]>>::uninit();
             // SAFETY: tiles are disjoint parts of the shape, which `run_erased` has checked the output against and
             // `Plan::new` the operands. None has more than `capacity` elements.
-            if !unsafe { self.run_tile(cpu.isa, tile.size, &|strides| tile.offset(strides), out, workspace.as_mut_ptr().cast()) } {
+            if !unsafe {
+                self.run_tile(cpu.isa, tile.size, &|strides| tile.offset(strides), out, workspace.as_mut_ptr().cast())
+            } {
                 has_failed.store(true, Ordering::Relaxed);
             }
         });
@@ -206,7 +220,14 @@ impl<'a> Plan<'a> {
     /// The tile is not empty and lies within the shape. `out` is writable over it, and no other thread uses that part.
     /// `workspace` has room for [`Plan::capacity`] elements of every buffer, and the tile has no more unless no buffer
     /// is needed.
-    unsafe fn run_tile(&self, isa: Isa, size: [usize; 2], offset: &dyn Fn(&[isize]) -> isize, out: Rows, workspace: *mut u8) -> bool {
+    unsafe fn run_tile(
+        &self,
+        isa: Isa,
+        size: [usize; 2],
+        offset: &dyn Fn(&[isize]) -> isize,
+        out: Rows,
+        workspace: *mut u8,
+    ) -> bool {
         let (mut free, capacity) = (workspace, self.capacity());
         let mut buffer = |element: usize| {
             let first = free;
@@ -227,7 +248,16 @@ impl<'a> Plan<'a> {
                         rows.row_stride = 0;
                     }
                     // SAFETY: the operand covers the tile, and the buffer has room for it.
-                    unsafe { gather(isa, input.size, [if is_shared { 1 } else { size[0] }, size[1]], from, strides, rows.first) };
+                    unsafe {
+                        gather(
+                            isa,
+                            input.size,
+                            [if is_shared { 1 } else { size[0] }, size[1]],
+                            from,
+                            strides,
+                            rows.first,
+                        )
+                    };
                     rows
                 }
             });
@@ -255,8 +285,14 @@ impl<'a> Plan<'a> {
 unsafe fn gather(isa: Isa, element: usize, size: [usize; 2], from: *const u8, strides: [isize; 2], to: *mut u8) {
     macro_rules! copy {
         ($word:ty) => {
-            Plane::<$word> { size, from: from.cast(), from_strides: strides, to: to.cast(), to_strides: [size[1] as isize, 1] }
-                .copy(isa)
+            Plane::<$word> {
+                size,
+                from: from.cast(),
+                from_strides: strides,
+                to: to.cast(),
+                to_strides: [size[1] as isize, 1],
+            }
+            .copy(isa)
         };
     }
     // SAFETY: each word has the size of an element, so the plane is the memory that this function is given.

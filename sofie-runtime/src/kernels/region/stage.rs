@@ -50,7 +50,8 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     /// Rows that follow each other in every operand and in the result become one.
     pub fn new(stage: &'a Stage, values: &'a [Rows], result: Rows, [rows, width]: [usize; 2]) -> Self {
-        let runs_on = |rows: &Rows, size: usize| rows.row_stride == if rows.is_repeated { 0 } else { (width * size) as isize };
+        let runs_on =
+            |rows: &Rows, size: usize| rows.row_stride == if rows.is_repeated { 0 } else { (width * size) as isize };
         let mut operands = stage.operands.iter().zip(stage.operand_sizes);
         let is_one_row = rows > 1
             && runs_on(&result, stage.size)
@@ -58,7 +59,12 @@ impl<'a> Pass<'a> {
                 let rows = &values[usize::from(value)];
                 runs_on(rows, size.into()) && (stage.repeats || !rows.is_repeated)
             });
-        Self { values, operands: stage.operands, result, size: if is_one_row { [1, rows * width] } else { [rows, width] } }
+        Self {
+            values,
+            operands: stage.operands,
+            result,
+            size: if is_one_row { [1, rows * width] } else { [rows, width] },
+        }
     }
 
     #[inline(always)]

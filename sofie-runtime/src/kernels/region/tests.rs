@@ -70,16 +70,21 @@ fn check_mixed(random: &mut Random, shape: &[usize]) {
     let [bytes, shorts, pairs, floats, longs] = layouts.each_ref().map(|layout| numbers(layout.len));
     let before = numbers(shape.iter().product());
     let expected = |at: usize| {
-        let [byte, short, pair, float, long] =
-            [&bytes, &shorts, &pairs, &floats, &longs].into_iter().zip(&layouts).map(|(data, layout)| data[layout.position(shape, at)]).collect::<Vec<_>>()[..]
+        let [byte, short, pair, float, long] = [&bytes, &shorts, &pairs, &floats, &longs]
+            .into_iter()
+            .zip(&layouts)
+            .map(|(data, layout)| data[layout.position(shape, at)])
+            .collect::<Vec<_>>()[..]
         else {
             unreachable!()
         };
         (byte * 3 + short + pair - float) * float * 7 + long - before[at]
     };
     let expected: Vec<i64> = (0..before.len()).map(expected).collect();
-    let (bytes, shorts): (Vec<u8>, Vec<i16>) = (bytes.iter().map(|&x| x as u8).collect(), shorts.iter().map(|&x| x as i16).collect());
-    let (pairs, floats): (Vec<[i64; 2]>, Vec<f32>) = (pairs.iter().map(|&x| [-1, x]).collect(), floats.iter().map(|&x| x as f32).collect());
+    let (bytes, shorts): (Vec<u8>, Vec<i16>) =
+        (bytes.iter().map(|&x| x as u8).collect(), shorts.iter().map(|&x| x as i16).collect());
+    let (pairs, floats): (Vec<[i64; 2]>, Vec<f32>) =
+        (pairs.iter().map(|&x| [-1, x]).collect(), floats.iter().map(|&x| x as f32).collect());
     let inputs = [
         Some(Operand::new(layouts[0].over(&bytes))),
         Some(Operand::new(layouts[1].over(&shorts))),
@@ -137,10 +142,12 @@ fn a_division_by_zero_is_a_fault_in_any_tile() {
 fn every_f16_is_converted_both_ways() {
     use half::f16;
     let halves: Vec<f16> = (3..=u16::MAX).map(f16::from_bits).collect();
-    let between: Vec<f32> = halves.iter().flat_map(|x| [1.0, 1.000_244, 1.000_488_3, 1.000_6].map(|by| x.to_f32() * by)).collect();
+    let between: Vec<f32> =
+        halves.iter().flat_map(|x| [1.0, 1.000_244, 1.000_488_3, 1.000_6].map(|by| x.to_f32() * by)).collect();
     for cpu in cpus() {
         let (mut floats, mut rounded) = (std::vec![0f32; halves.len()], std::vec![f16::ZERO; between.len()]);
-        let [halves_in, floats_in] = [Operand::new(Strided::new(&halves, 0, &[1])), Operand::new(Strided::new(&between, 0, &[1]))];
+        let [halves_in, floats_in] =
+            [Operand::new(Strided::new(&halves, 0, &[1])), Operand::new(Strided::new(&between, 0, &[1]))];
         run(cpu, &[Stage::f16_to_f32(&[0])], &[halves.len()], &[Some(halves_in)], &mut floats).unwrap();
         run(cpu, &[Stage::f32_to_f16(&[0])], &[between.len()], &[Some(floats_in)], &mut rounded).unwrap();
         assert!(floats.iter().zip(&halves).all(|(y, x)| y.to_bits() == x.to_f32_const().to_bits()), "{cpu:?}");
