@@ -6,11 +6,10 @@ use sofie_base::ElementType::F32;
 use sofie_base::packing::chain::MOST_PARTS;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::expr::Expr;
-use sofie_core::ir::{Concat, Gather, Map, Node, Program, Softmax, Target, Tensor};
+use sofie_core::ir::{Concat, Gather, Node, Program, Softmax, Target, Tensor};
 use sofie_core::{Dim, Result, records};
 
 use super::fused::FusedMatMul;
-use super::region::runs_on_vectors;
 use crate::Options;
 
 /// Past these a layer gains more from the cache blocking and the threads of the general matmul.
@@ -56,7 +55,7 @@ pub fn chain_dense_layers(program: &mut Program, options: &Options) -> Result<()
             let mut chain = take_chain(b, &x, &layer).unwrap_or_else(|| start_chain(b, &x));
             chain.layers.push(layer);
             b.add_into(Target::new(chain), node.outputs);
-        } else if let Some((x, chain)) = with_activation(b, &node).or_else(|| with_softmax(b, &node)) {
+        } else if let Some((x, chain)) = with_softmax(b, &node) {
             let written = b.take_producer(x).map(|producer| producer.outputs).unwrap_or_default();
             b.add_into(Target::new(chain), vec![Tensor { value: node.outputs[0].value, ..written[0].clone() }]);
         } else {
@@ -77,7 +76,7 @@ fn small_layer(b: &mut Builder, node: &Node) -> Option<(Tensor, DenseLayer)> {
         return None;
     }
     let bias = epilogue.bias.clone().unwrap_or_else(|| b.filled(F32, &[n.into()], 0.0));
-    Some((x, DenseLayer { weights, bias, clamp: epilogue.clamp, activation: None }))
+    Some((x, DenseLayer { weights, bias, clamp: epilogue.clamp, activation: epilogue.activation.clone() }))
 }
 
 /// The chain that writes `x`, if there is room in it for `next`.
@@ -139,15 +138,4 @@ fn with_softmax<'n>(b: &Builder, node: &'n Node) -> Option<(&'n Tensor, FusedCha
     let chain = producer.get::<FusedChain>().filter(|chain| !chain.softmax)?;
     let is_over_rows = x.is_dense() && x.shape.last() == producer.outputs[0].shape.last();
     is_over_rows.then(|| (x, FusedChain { softmax: true, ..chain.clone() }))
-}
-
-/// If `node` is a map: its input, and the chain that writes that, with the map as its last activation.
-fn with_activation<'n>(b: &Builder, node: &'n Node) -> Option<(&'n Tensor, FusedChain)> {
-    let map = node.get::<Map>().filter(|map| runs_on_vectors(&map.expr))?;
-    let [x] = &map.inputs[..] else { return None };
-    let mut chain =
-        b.elementwise_producer(x, &node.outputs[0])?.get::<FusedChain>().filter(|chain| !chain.softmax)?.clone();
-    let last = chain.layers.last_mut().filter(|layer| layer.activation.is_none())?;
-    last.activation = Some(map.expr.clone());
-    Some((x, chain))
 }

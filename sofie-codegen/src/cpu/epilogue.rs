@@ -1,4 +1,4 @@
-//! Moves a bias, a residual and a clamp into the matmul or the convolution before them.
+//! Moves a bias, a residual, a clamp and an activation into the matmul or the convolution before them.
 
 use sofie_base::ElementType::F32;
 use sofie_core::Result;
@@ -7,6 +7,7 @@ use sofie_core::ir::expr::{Binary, Op};
 use sofie_core::ir::{Map, Program, Tensor};
 
 use super::fused::Growing;
+use super::region::{SharedFormulas, runs_on_vectors};
 use crate::Options;
 
 pub fn fuse_epilogues(program: &mut Program, _: &Options) -> Result<()> {
@@ -23,6 +24,27 @@ pub fn fuse_epilogues(program: &mut Program, _: &Options) -> Result<()> {
             }
         }
         b.push(node);
+        Ok(())
+    })
+}
+
+/// An activation is any formula of one float. It comes last in an epilogue, so this runs when the rest is in place.
+pub fn fuse_activations(program: &mut Program, _: &Options) -> Result<()> {
+    let shared = SharedFormulas::of(program);
+    program.rewrite(|b, node| {
+        if let Some(Map { expr, inputs }) = node.get()
+            && let [x @ Tensor { ty: F32, .. }] = &inputs[..]
+            && expr.ty() == F32
+            && runs_on_vectors(expr)
+            && !shared.has(expr)
+            && let Some(mut layer) = Growing::before(b, x, &node.outputs[0])
+            && layer.epilogue().activation.is_none()
+        {
+            layer.epilogue().activation = Some(expr.clone());
+            layer.replace_map(b, x, &node.outputs[0]);
+        } else {
+            b.push(node);
+        }
         Ok(())
     })
 }

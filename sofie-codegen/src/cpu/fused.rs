@@ -1,14 +1,15 @@
-//! Matmuls and convolutions with an epilogue: work that their kernels do on each result while it is in a register.
+//! Matmuls and convolutions with an epilogue: work that their kernels do on each result while it is at hand.
 
 use sofie_base::ElementType::F32;
 use sofie_core::ir::builder::Builder;
+use sofie_core::ir::expr::Expr;
 use sofie_core::ir::{Conv, MatMul, Node, Target, Tensor};
 use sofie_core::{Result, records};
 
 use super::conv::Method;
 
 records! {
-    /// `clamp(sums × scales + bias + residual)`, in which each part may be absent.
+    /// `activation(clamp(sums × scales + bias + residual))`, in which each part may be absent.
     #[derive(Default)]
     pub struct Epilogue {
         /// Turns sums of `i32` into `f32`. It has a value for each column or channel, and so has the bias.
@@ -17,6 +18,8 @@ records! {
         /// It has the shape of the output.
         residual: Option<Tensor>,
         clamp: Option<[f32; 2]>,
+        /// It has one input, and runs on vectors of `f32`.
+        activation: Option<Expr>,
         /// With it, the result is rounded, added to this, and saturated to 8 bits.
         zero_point: Option<Tensor>,
     }
@@ -55,10 +58,11 @@ impl Epilogue {
     pub fn apply(&self, b: &mut Builder, y: &Tensor, axis: usize) -> Result<Tensor> {
         let bias = self.bias.as_ref().map(|bias| bias.along(axis, y.rank()));
         let terms: Vec<Tensor> = [Some(y.clone()), bias, self.residual.clone()].into_iter().flatten().collect();
-        b.map_all(&terms, |terms| {
+        let y = b.map_all(&terms, |terms| {
             let sum = terms[1..].iter().fold(terms[0], |sum, &term| sum + term);
             self.clamp.map_or(sum, |[low, high]| sum.clamp(low, high))
-        })
+        })?;
+        self.activation.as_ref().map_or(Ok(y.clone()), |activation| b.map_expr(activation, &[y]))
     }
 }
 

@@ -1,15 +1,17 @@
 //! Chooses the order in memory of each value's axes.
 //!
-//! Convolutions and pools write channels-last, as their kernels do. What works along any axis follows its operand, so
+//! Convolutions and most pools write channels-last, as their kernels do. What works along any axis follows its operand, so
 //! the layout changes only where a reader needs another. A value that moves leaves a copy in its old layout behind,
 //! which is dropped unless a view of it has no strides in the new one.
 
 use std::collections::HashMap;
 
+use sofie_base::ElementType::F32;
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Block, Node, Primitive, Program, Tensor, ValueId};
+use sofie_core::ir::{Block, Node, Pool, Primitive, Program, Tensor, ValueId};
 
+use super::conv::MOST_AXES;
 use super::fused::FusedConv;
 use super::rebase::rebased;
 use crate::Options;
@@ -17,6 +19,16 @@ use crate::Options;
 /// The order of the axes of `[batch, channels, spatial…]` with the channels innermost.
 pub fn channels_last(rank: usize) -> Vec<usize> {
     [0].into_iter().chain(2..rank).chain([1]).collect()
+}
+
+/// Whether the input of a pool lies channels-first, in lines that are long enough to be pooled as they lie.
+pub fn pools_planes(Pool { x, windows, .. }: &Pool) -> bool {
+    const LEAST_WIDTH: i64 = 16;
+    let has_long_lines = windows.last().is_some_and(|window| {
+        let width = &x.shape[x.rank() - 1];
+        !width.is_at_most(LEAST_WIDTH - 1) && !window.positions(width, true).is_at_most(3)
+    });
+    x.ty == F32 && x.is_dense() && windows.len() <= MOST_AXES && has_long_lines
 }
 
 /// The old and the new output of each node that has moved, by the old value.
@@ -77,7 +89,7 @@ pub fn choose_layouts(program: &mut Program, _: &Options) -> Result<()> {
 fn best_order(b: &Builder, node: &Node, has_moved_operand: bool) -> Option<Vec<usize>> {
     let rank = node.outputs.first()?.rank();
     match &node.primitive {
-        Primitive::Pool(_) => Some(channels_last(rank)),
+        Primitive::Pool(pool) => (!pools_planes(pool)).then(|| channels_last(rank)),
         Primitive::Target(_) => node.get::<FusedConv>().map(|_| channels_last(rank)),
         // A copy is there to give a later view the order that it needs.
         _ if !has_moved_operand || node.copied().is_some() => None,

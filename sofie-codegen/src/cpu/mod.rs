@@ -6,12 +6,14 @@ mod epilogue;
 mod flattening;
 mod fused;
 pub mod kernels;
+mod large_constants;
 mod layout;
 mod projections;
 mod rebase;
 pub mod region;
 mod requantize;
 mod select;
+mod sparse;
 mod widen;
 
 pub use fused::Epilogue;
@@ -49,12 +51,16 @@ pub const FUSION: &[Pass] = &[
     Pass::optional("fuse-requantization", requantize::fuse_requantization),
     Pass::optional("reorder-flattened-weights", flattening::reorder_flattened_weights),
     Pass::optional("fuse-maps", region::fuse_maps),
+    Pass::optional("fold-large-constants", large_constants::fold_large_constants),
+    Pass::optional("tabulate-bytes", region::tabulate_bytes),
     Pass::optional("unroll-short-reductions", region::unroll_short_reductions),
     Pass::optional("fuse-pools", conv::fuse_pools),
     // A clamp that followed a pool now follows the convolution.
     Pass::optional("fuse-pooled-epilogues", epilogue::fuse_epilogues),
+    Pass::optional("fuse-activations", epilogue::fuse_activations),
     Pass::optional("fuse-separable", conv::fuse_separable),
-    Pass::optional("pointwise-to-matmul", conv::pointwise_to_matmul),
+    Pass::optional("convolutions-to-matmuls", conv::convolutions_to_matmuls),
+    Pass::optional("skip-zero-weights", sparse::skip_zero_weights),
     Pass::optional("chain-dense-layers", chains::chain_dense_layers),
 ];
 

@@ -49,8 +49,8 @@ fn int8_layer(b: &Builder, x: &Tensor, output: &Tensor) -> Option<Growing> {
 fn with_scales(b: &mut Builder, map: &Map, input: usize, output: &Tensor) -> Option<Growing> {
     let (expr, x) = (&map.expr, &map.inputs[input]);
     let mut layer = int8_layer(b, x, output)?;
-    let written = layer.written.clone();
-    let (scales, channels) = (&mut layer.epilogue().scales, &written.shape[1..2]);
+    let (written, axis) = (layer.written.clone(), layer.channel_axis());
+    let (scales, channels) = (&mut layer.epilogue().scales, &written.shape[axis..=axis]);
     if let [(Op::Input(_), I32), (Op::Cast(_), F32)] = expr.ops() {
         *scales = Some(b.filled(F32, channels, 1.0));
         return Some(layer);
@@ -60,7 +60,7 @@ fn with_scales(b: &mut Builder, map: &Map, input: usize, output: &Tensor) -> Opt
         return None;
     }
     *scales = Some(match [expr.op(left), expr.op(right)] {
-        [Op::Input(i), Op::Input(j)] if i != j => map.inputs[i + j - input].seen_as(x, &written)?.only_along(1)?,
+        [Op::Input(i), Op::Input(j)] if i != j => map.inputs[i + j - input].seen_as(x, &written)?.only_along(axis)?,
         [Op::Input(_), Op::Const(scale)] | [Op::Const(scale), Op::Input(_)] => b.filled(F32, channels, scale),
         _ => return None,
     });

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 
 use sofie_base::ElementType::{self, Bf16, F16, F32, F64, I32};
+use sofie_base::packing::conv::FEWEST_CHANNELS;
+use sofie_base::packing::conv::int8::EXACT_TERMS;
 use sofie_core::ir::builder::Builder;
+use sofie_core::ir::expr::Op;
 use sofie_core::ir::{
-    Conv, MatMul, Norm, Operand, Primitive, Program, Quantization, Reduction, Softmax, Target, Tensor,
+    Conv, Map, MatMul, Norm, Operand, Primitive, Program, Quantization, Reduction, Softmax, Target, Tensor, ValueId,
 };
 use sofie_core::{Dim, Result};
 
@@ -13,16 +16,23 @@ use super::conv::MOST_AXES;
 use super::fused::{FusedConv, FusedMatMul};
 use crate::Options;
 
-/// Up to this many terms, a sum of products of two differences of bytes is below 2^24, and so exact in `f32`.
-const EXACT_DEPTH: i64 = (1 << 24) / (255 * 255);
+/// With this many rows, a matmul waits for its arithmetic, and not for weights that fit the caches as `f32`.
+const MANY_ROWS: i64 = 16;
+const MOST_CACHED: i64 = 1 << 20;
+/// A matmul of two activations repays the packing of one with this many rows.
+const LEAST_ROWS_TO_PACK: i64 = 4;
 /// Fewer weights than this are faster as `f32`, and their size does not matter.
 const LEAST_KEPT_SMALL: i64 = 1 << 14;
 /// With fewer filters in a group, a convolution is faster in `f32` than in int8.
 const LEAST_INT8_FILTERS: i64 = 4;
 
-pub fn widen_operands(program: &mut Program, _: &Options) -> Result<()> {
-    let mut widener = Widener::default();
+pub fn widen_operands(program: &mut Program, options: &Options) -> Result<()> {
+    let mut widener = Widener { is_compact: options.compact, converted: HashMap::new(), exact_sums: HashMap::new() };
     program.rewrite(|b, node| {
+        if let Some(floats) = node.get().and_then(|map| widener.floats_before(map)) {
+            b.assign(&node.outputs[0], &floats);
+            return Ok(());
+        }
         let y = match &node.primitive {
             Primitive::MatMul(matmul) => widener.matmul(b, matmul, &node.outputs[0])?,
             Primitive::Conv(conv) => widener.conv(b, conv, &node.outputs[0])?,
@@ -33,24 +43,37 @@ pub fn widen_operands(program: &mut Program, _: &Options) -> Result<()> {
                 return Ok(());
             }
         };
-        let y = b.cast(&y, node.outputs[0].ty)?;
-        b.assign(&node.outputs[0], &y);
+        let result = b.cast(&y, node.outputs[0].ty)?;
+        if (y.ty, result.ty) == (F32, I32) && result.is_laid_out_like(&y) {
+            widener.exact_sums.insert(result.value, y.value);
+        }
+        b.assign(&node.outputs[0], &result);
         Ok(())
     })
 }
 
-/// What has been converted so far, so that an operand of several layers is converted once.
-#[derive(Default)]
-struct Widener(HashMap<(Vec<Tensor>, ElementType), Tensor>);
+struct Widener {
+    is_compact: bool,
+    /// What has been converted so far, so that an operand of several layers is converted once.
+    converted: HashMap<(Vec<Tensor>, ElementType), Tensor>,
+    /// For the integers that are cast from exact sums of `f32`, those sums. Both lie alike.
+    exact_sums: HashMap<ValueId, ValueId>,
+}
 
 impl Widener {
+    /// The exact sums that `map` gives back, if it only casts their integers to `f32` again.
+    fn floats_before(&self, map: &Map) -> Option<Tensor> {
+        let ([(Op::Input(0), I32), (Op::Cast(_), F32)], [x]) = (map.expr.ops(), &map.inputs[..]) else { return None };
+        Some(Tensor { value: *self.exact_sums.get(&x.value)?, ty: F32, ..x.clone() })
+    }
+
     fn matmul(&mut self, b: &mut Builder, matmul: &MatMul, output: &Tensor) -> Result<Tensor> {
         let mut matmul = matmul.clone();
         if !has_int8_matmul(b, &matmul) {
             let depth = &matmul.a.values.shape[output.rank() - 1];
             matmul.accumulator = exact_accumulator(&matmul.a, matmul.accumulator, depth);
             matmul.a = self.widened(b, &matmul.a, matmul.accumulator)?;
-            if !has_weight_only_matmul(b, &matmul) {
+            if !has_weight_only_matmul(b, &matmul, self.is_compact) {
                 matmul.b = self.widened(b, &matmul.b, matmul.accumulator)?;
             }
         }
@@ -80,7 +103,7 @@ impl Widener {
         }
         let key = (tensors.clone(), ty);
         // What an earlier block has computed is out of reach.
-        if let Some(wide) = self.0.get(&key).filter(|wide| b.values.is_constant(wide) || b.producer(wide).is_some()) {
+        if let Some(wide) = self.converted.get(&key).filter(|wide| b.values.is_constant(wide) || b.producer(wide).is_some()) {
             return Ok(wide.clone().into());
         }
         if let Some(Quantization { block: Some(block), .. }) = operand.quantization {
@@ -96,7 +119,7 @@ impl Widener {
             all.get(2).map_or(centred, |scale| centred * scale.cast(ty))
         })?;
         b.make_constant(&wide);
-        self.0.insert(key, wide.clone());
+        self.converted.insert(key, wide.clone());
         Ok(wide.into())
     }
 }
@@ -104,7 +127,7 @@ impl Widener {
 /// `f32` for short sums of int8 products, which it holds exactly and has fast kernels for.
 fn exact_accumulator(operand: &Operand, accumulator: ElementType, terms: &Dim) -> ElementType {
     let is_int8 = accumulator == I32 && operand.quantization.is_some();
-    if is_int8 && terms.is_at_most(EXACT_DEPTH) { F32 } else { accumulator }
+    if is_int8 && terms.is_at_most(EXACT_TERMS) { F32 } else { accumulator }
 }
 
 /// Whether the operands are int8 with one zero point for the input, and one for each index of `axis` of the weights,
@@ -120,24 +143,32 @@ fn is_packable_int8(b: &Builder, x: &Operand, weights: &Operand, axis: usize) ->
 }
 
 fn has_int8_matmul(b: &Builder, matmul: &MatMul) -> bool {
+    let (a, is_per_tensor) = (&matmul.a.values, |operand: &Operand| operand.zero().is_some_and(Tensor::is_uniform));
+    let has_rows = !a.shape[a.rank() - 2].is_at_most(LEAST_ROWS_TO_PACK - 1) && !a.is_empty() && !matmul.b.values.is_empty();
+    has_constant_int8_weights(b, matmul) || matmul.accumulator == I32 && has_rows && is_per_tensor(&matmul.a) && is_per_tensor(&matmul.b)
+}
+
+/// Whether the right operand is packed as int8 when generating.
+pub fn has_constant_int8_weights(b: &Builder, matmul: &MatMul) -> bool {
     matmul.accumulator == I32 && matmul.b.values.rank() == 2 && is_packable_int8(b, &matmul.a, &matmul.b, 1)
 }
 
 fn has_int8_conv(b: &Builder, conv: &Conv) -> bool {
     let (weights, geometry) = (&conv.weights.values, &conv.geometry);
     let pays = weights.shape[0].div_floor(geometry.groups).is_at_least(LEAST_INT8_FILTERS)
-        || !weights.around(0)[2].is_at_most(EXACT_DEPTH);
+        || geometry.groups >= FEWEST_CHANNELS && geometry.windows.len() < MOST_AXES && weights.shape[0].is(geometry.groups as i64) && weights.shape[1].is(1)
+        || !weights.around(0)[2].is_at_most(EXACT_TERMS);
     pays && geometry.windows.len() <= MOST_AXES
         && !geometry.transposed
         && is_packable_int8(b, &conv.x, &conv.weights, 0)
 }
 
 /// Whether the weights are worth keeping at 16 bits or fewer, and a kernel can read them so.
-fn has_weight_only_matmul(b: &Builder, matmul: &MatMul) -> bool {
+fn has_weight_only_matmul(b: &Builder, matmul: &MatMul, is_compact: bool) -> bool {
     let weights = &matmul.b.values;
     let has_format = match &matmul.b.quantization {
-        None => matches!(weights.ty, F16 | Bf16),
-        Some(Quantization { zero, scale: Some(scale), block: Some(block) }) => {
+        None => matches!(weights.ty, F16 | Bf16) && (is_compact || !(matmul.a.values.shape[0].is_at_least(MANY_ROWS) && weights.count().is_at_most(MOST_CACHED))),
+        Some(Quantization { zero, scale: Some(scale), block: Some(block), .. }) => {
             (block.is_multiple_of(8) || scale.shape[0].is(1))
                 && b.values.is_constant(zero)
                 && b.values.is_constant(scale)

@@ -2,40 +2,62 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use sofie_base::ElementType::{Bool, F32};
+use sofie_base::ElementType::{self, Bool, F32, I8, U8};
 use sofie_core::ir::expr::{Binary, Expr, Op, Unary};
 
 use super::scalar::{function_name, literal};
-use super::tokens::{ident, number};
+use super::tokens::{array, ident, number};
 
-/// The type `name` for `expr`, which runs on vectors.
+/// The type `name` for `expr`, which runs on vectors. Each input of `expr` is one operation, in their order.
 pub fn definition(name: &Ident, expr: &Expr) -> TokenStream {
     let mut body = TokenStream::new();
     for at in (0..expr.root()).filter(|&at| !expr.op(at).operands().is_empty()) {
         let (variable, value) = (operand(expr, at), value(expr, at));
         body.extend(quote!(let #variable = #value;));
     }
-    body.extend(value(expr, expr.root()));
+    let result = value(expr, expr.root());
+    body.extend(if expr.ty() == Bool { as_number(&result) } else { result });
+    let types: Vec<ElementType> = expr.ops().iter().filter(|(op, _)| matches!(op, Op::Input(_))).map(|&(_, ty)| ty).collect();
+    let has_bytes = types.iter().chain([&expr.ty()]).any(|&ty| ty != F32);
+    let stored_types = has_bytes.then(|| {
+        let (count, operands, result) = (number(types.len()), array(types.iter().copied().map(stored)), stored(expr.ty()));
+        quote!(const OPERANDS: [kernels::region::Stored; #count] = #operands; const RESULT: kernels::region::Stored = #result;)
+    });
     let (arity, inputs) = (number(expr.arity()), (0..expr.arity()).map(|input| format_ident!("x{input}")));
     quote! {
         struct #name;
         impl Lanes<#arity> for #name {
+            #stored_types
             #[inline(always)]
             fn apply<S: Simd>(s: S, [#(#inputs),*]: [S::F32; #arity]) -> S::F32 { #body }
         }
     }
 }
 
-/// How later operations name the result of the one at `at`.
+/// How later operations name the result of the one at `at`. A `bool` is a mask, and a byte is a float.
 fn operand(expr: &Expr, at: usize) -> TokenStream {
-    match expr.op(at) {
+    let number = match expr.op(at) {
         Op::Input(input) => format_ident!("x{input}").into_token_stream(),
         Op::Const(value) => {
             let value = literal(value, F32);
             quote!(s.splat(#value))
         }
-        _ => format_ident!("v{at}").into_token_stream(),
+        _ => return format_ident!("v{at}").into_token_stream(),
+    };
+    if expr.ops()[at].1 == Bool { quote!(s.lt(s.zero(), #number)) } else { number }
+}
+
+fn stored(ty: ElementType) -> TokenStream {
+    match ty {
+        Bool | U8 => quote!(kernels::region::Stored::U8),
+        I8 => quote!(kernels::region::Stored::I8),
+        _ => quote!(kernels::region::Stored::F32),
     }
+}
+
+/// 1 where the mask is set, and else 0.
+fn as_number(mask: &TokenStream) -> TokenStream {
+    quote!(s.select(#mask, s.splat(1.0), s.zero()))
 }
 
 fn value(expr: &Expr, at: usize) -> TokenStream {
@@ -54,7 +76,12 @@ fn value(expr: &Expr, at: usize) -> TokenStream {
         }
         Op::Binary(op, a, b) => binary(expr, at, op, [a, b]),
         Op::Select(..) => quote!(s.select(#(#operands),*)),
-        Op::Cast(_) | Op::Saturate(_) => quote!(s.select(#(#operands)*, s.splat(1.0), s.zero())),
+        Op::Cast(a) | Op::Saturate(a) => match (expr.ops()[a].1, ty) {
+            (Bool, _) => as_number(&operands[0]),
+            (F32, U8) => quote!(kernels::math::to_unsigned(s, #(#operands)*)),
+            (F32, _) => quote!(kernels::math::to_signed(s, #(#operands)*)),
+            _ => operands[0].clone(),
+        },
     }
 }
 

@@ -54,7 +54,7 @@ impl Draft {
         let slices = || Index { indices: x(I64, &[2, 5, 1]), mode: IndexMode::Slices { batch: 1 } };
         let pattern = || Pattern { columns: x(U32, &[257]), starts: x(U32, &[257]), table: x(U32, &[2]) };
         let tokenizer = || Tokenizer { rule: TokenRule::Matching { shortest: 1 }, patterns: vec![pattern()], marked: true };
-        let in_blocks = Quantization { zero: f(&[2, 3]), scale: Some(f(&[2, 3])), block: Some(4) };
+        let in_blocks = Quantization { zero: f(&[2, 3]), scale: Some(f(&[2, 3])), block: Some(4), allows_int8: false };
         let split = Split { feature: 2, test: Test::AtMost(0.5), children: [1, 2], passes_nan: false };
         let leaves = [TreeNode::Leaf(vec![(0, 1.0)]), TreeNode::Leaf(vec![(1, 2.0)])];
         let ensemble = Arc::new(Ensemble { roots: vec![0], nodes: [TreeNode::Split(split)].into_iter().chain(leaves).collect() });

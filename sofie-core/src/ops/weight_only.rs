@@ -26,8 +26,8 @@ fn bits(op: &mut Lowering) -> Result<usize> {
 
 /// `A × (values - zeros) · scales + bias`. The values of a column are packed along `K`, in blocks that share a scale.
 fn matmul_n_bits(op: &mut Lowering) -> Result<Tensor> {
-    // It permits a coarser result, and never asks for one.
-    op.ignore(&["accuracy_level"]);
+    // Level 4 permits activations of 8 bits. Those from 1 to 3 permit floats, of which `f32` is the finest.
+    let allows_int8 = op.get_or("accuracy_level", 0i64)? == 4;
     let [k, n]: [usize; 2] = [op.need("K")?, op.need("N")?];
     let (block, bits) = (checked_block(op.need("block_size")?)?, bits(op)?);
     ensure!(!op.get_or("weight_prepacked", false)?, "the weights are packed for a GPU: quantise them without that");
@@ -47,7 +47,7 @@ fn matmul_n_bits(op: &mut Lowering) -> Result<Tensor> {
         };
         let scales = op.reshape(&scales, &blocks)?;
         let (scales, zeros) = (constant_floats(op, &scales)?, constant_floats(op, &zeros)?);
-        blockwise_matmul(op, &a, block, [values, scales, zeros], groups)?
+        blockwise_matmul(op, &a, block, [values, scales, zeros], groups, allows_int8)?
     };
     let one = op.scalar(F32, 1.0);
     let bias = op.optional(5)?;
@@ -84,11 +84,12 @@ fn blockwise_matmul(
     block: usize,
     weights: [Tensor; 3],
     groups: Option<Tensor>,
+    allows_int8: bool,
 ) -> Result<Tensor> {
     let in_order = |groups: Vec<i64>| groups.iter().enumerate().all(|(step, &group)| group == (step / block) as i64);
     let groups = groups.filter(|groups| !op.constant_ints(groups).is_some_and(in_order));
     if groups.is_none() && weights.iter().all(|x| op.values.is_constant(x)) {
-        return op.weight_only_matmul(a, block, weights.map(|x| x.transposed()));
+        return op.weight_only_matmul(a, block, weights.map(|x| x.transposed()), allows_int8);
     }
     let [values, scales, zeros] = weights;
     let groups = match groups {

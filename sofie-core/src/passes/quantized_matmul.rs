@@ -17,6 +17,10 @@ pub fn keep_matmuls_quantized(program: &mut Program) -> Result<()> {
             && let Some(y) = without_conversion(b, a, weights, &conversion)?
         {
             b.assign(&node.outputs[0], &y);
+        } else if let Some([left, right]) = operands
+            && let Some(y) = of_activations(b, left, right)?
+        {
+            b.assign(&node.outputs[0], &y);
         } else {
             b.push(node);
         }
@@ -55,7 +59,17 @@ fn without_conversion(b: &mut Builder, a: &Tensor, weights: &Tensor, conversion:
     if !b.make_constant(&zeros) {
         return Ok(None);
     }
-    b.weight_only_matmul(a, block, [right.values, right.scale, zeros]).map(Some)
+    b.weight_only_matmul(a, block, [right.values, right.scale, zeros], false).map(Some)
+}
+
+/// `left × right` in integers, if both are dequantised from 8 bits with one scale and one zero point each.
+fn of_activations(b: &mut Builder, left: &Tensor, right: &Tensor) -> Result<Option<Tensor>> {
+    let [left, right] = [left, right].map(|x| Quantized::int8_source(b, x).filter(Quantized::is_per_tensor));
+    let (Some(left), Some(right)) = (left, right) else { return Ok(None) };
+    let sums = b.int8_matmul([&left.values, &left.zero], [&right.values, &right.zero])?;
+    let floats = b.cast(&sums, F32)?;
+    let scale = b.map([&left.scale.permuted(&[]), &right.scale.permuted(&[])], |[left, right]| left * right)?;
+    b.map([&floats, &scale], |[sums, scale]| sums * scale).map(Some)
 }
 
 /// The floats of 16 bits that `node` only casts to `f32`.

@@ -19,6 +19,7 @@ pub mod int8;
 #[cfg(test)]
 mod layouts;
 pub mod linear_attention;
+pub mod lookup;
 pub mod math;
 pub mod pool;
 pub mod recurrent;
@@ -26,6 +27,7 @@ pub mod reduction;
 pub mod region;
 pub mod sampling;
 pub mod sort;
+pub mod sparse;
 pub mod suppression;
 pub mod svm;
 pub mod trees;

@@ -93,7 +93,25 @@ impl Simd for Avx2 {
         unsafe { _mm256_castpd_ps(_mm256_set1_pd(from.cast::<f64>().read_unaligned())) }
     }
 
+    #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, count: usize) -> __m256i {
+        // SAFETY: the contract of `Simd::read_bytes` makes `count` bytes readable at `from`, and no more are read.
+        unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(super::read_word(from, count).cast_signed())) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: __m256i) {
+        // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
+        unsafe { 
+let low = _mm256_shuffle_epi8(x, _mm256_set1_epi32(0x0C08_0400));
+let bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256::<1>(low));
+super::write_word(to, count, _mm_cvtsi128_si64(bytes).cast_unsigned()); }
+    }
+
     intrinsics! {
+        fn int_mul(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
+        fn mul_add_f64(a: __m256, b: __m256, c: __m256) -> __m256 =
+            _mm256_castpd_ps(_mm256_fmadd_pd(_mm256_castps_pd(a), _mm256_castps_pd(b), _mm256_castps_pd(c)));
         fn shuffle(x: [__m256; 2], order: &[u32; MOST_LANES]) -> __m256 = {
             let order = _mm256_loadu_si256(order.as_ptr().cast());
             let is_second = _mm256_castsi256_ps(_mm256_slli_epi32::<28>(order));

@@ -84,7 +84,22 @@ impl Simd for Avx512 {
         std::is_x86_feature_detected!("sse4a")
     }
 
+    #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, count: usize) -> __m512i {
+        // SAFETY: the contract of `Simd::read_bytes` makes `count` bytes readable at `from`, and no more are read.
+        unsafe { _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(count), from.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: __m512i) {
+        // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
+        unsafe { _mm_mask_storeu_epi8(to.cast(), first_lanes(count), _mm512_cvtepi32_epi8(x)) }
+    }
+
     intrinsics! {
+        fn int_mul(a: __m512i, b: __m512i) -> __m512i = _mm512_mullo_epi32(a, b);
+        fn mul_add_f64(a: __m512, b: __m512, c: __m512) -> __m512 =
+            _mm512_castpd_ps(_mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(c)));
         fn shuffle(x: [__m512; 2], order: &[u32; MOST_LANES]) -> __m512 =
             _mm512_permutex2var_ps(x[0], _mm512_loadu_si512(order.as_ptr().cast()), x[1]);
         fn splat(x: f32) -> __m512 = _mm512_set1_ps(x);

@@ -147,6 +147,63 @@ pub trait Simd: Copy + Send + Sync + 'static {
         self.load(&shuffled)
     }
 
+    /// One byte in each of the first `count` lanes, without a sign, and 0 in the others.
+    ///
+    /// # Safety
+    /// `count <= LANES`, and `count` bytes are readable at `from`.
+    #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, count: usize) -> Self::I32 {
+        let mut lanes = [0; MOST_LANES];
+        for (at, lane) in lanes[..count].iter_mut().enumerate() {
+            // SAFETY: `at` is below `count`.
+            *lane = i32::from(unsafe { from.add(at).read() });
+        }
+        self.bits(self.load(bytemuck::cast_slice(&lanes)))
+    }
+
+    /// Writes the low byte of the first `count` lanes.
+    ///
+    /// # Safety
+    /// `count <= LANES`, and `count` bytes are writable at `to`.
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: Self::I32) {
+        let lanes: [i32; MOST_LANES] = bytemuck::cast(self.to_array(self.with_bits(x)));
+        for (at, &lane) in lanes[..count].iter().enumerate() {
+            // SAFETY: `at` is below `count`.
+            unsafe { to.add(at).write(lane as u8) };
+        }
+    }
+
+    /// The low 32 bits of each product.
+    #[inline(always)]
+    fn int_mul(self, a: Self::I32, b: Self::I32) -> Self::I32 {
+        let mut a: [i32; MOST_LANES] = bytemuck::cast(self.to_array(self.with_bits(a)));
+        let b: [i32; MOST_LANES] = bytemuck::cast(self.to_array(self.with_bits(b)));
+        for lane in 0..Self::LANES {
+            a[lane] = a[lane].wrapping_mul(b[lane]);
+        }
+        self.bits(self.load(bytemuck::cast_slice(&a)))
+    }
+
+    /// [`Simd::mul_add`] on vectors in which each pair of lanes holds the bits of one `f64`.
+    #[inline(always)]
+    fn mul_add_f64(self, a: Self::F32, b: Self::F32, c: Self::F32) -> Self::F32 {
+        let [a, b, mut c]: [[f64; MOST_LANES / 2]; 3] =
+            bytemuck::cast([self.to_array(a), self.to_array(b), self.to_array(c)]);
+        for lane in 0..Self::LANES / 2 {
+            c[lane] += a[lane] * b[lane];
+        }
+        self.load(bytemuck::cast_slice(&c))
+    }
+
+    /// The lanes, followed by zeros.
+    #[inline(always)]
+    fn to_array(self, x: Self::F32) -> [f32; MOST_LANES] {
+        let mut lanes = [0.0; MOST_LANES];
+        self.store(&mut lanes, x);
+        lanes
+    }
+
     #[inline(always)]
     fn zero(self) -> Self::F32 {
         self.splat(0.0)
@@ -194,6 +251,40 @@ pub fn truncated(x: f32) -> i32 {
     let integer = unsafe { within.to_int_unchecked() };
     let integer = if x >= LIMIT { i32::MAX } else { integer };
     if x <= -LIMIT { i32::MIN } else { integer }
+}
+
+/// The first `count` bytes at `from` as a word, the first lowest.
+///
+/// # Safety
+/// `count <= 8`, and `count` bytes are readable at `from`.
+#[allow(dead_code, reason = "not every target has vectors of its own")]
+#[inline(always)]
+unsafe fn read_word(from: *const u8, count: usize) -> u64 {
+    // SAFETY: each arm reads `count` bytes.
+    unsafe {
+        match count {
+            8 => u64::from_le(from.cast::<u64>().read_unaligned()),
+            4 => u32::from_le(from.cast::<u32>().read_unaligned()).into(),
+            _ => (0..count).fold(0, |word, at| word | u64::from(from.add(at).read()) << (8 * at)),
+        }
+    }
+}
+
+/// Writes the first `count` bytes of `word`, the lowest first.
+///
+/// # Safety
+/// `count <= 8`, and `count` bytes are writable at `to`.
+#[allow(dead_code, reason = "not every target has vectors of its own")]
+#[inline(always)]
+unsafe fn write_word(to: *mut u8, count: usize, word: u64) {
+    // SAFETY: each arm writes `count` bytes.
+    unsafe {
+        match count {
+            8 => to.cast::<u64>().write_unaligned(word.to_le()),
+            4 => to.cast::<u32>().write_unaligned((word as u32).to_le()),
+            _ => (0..count).for_each(|at| to.add(at).write((word >> (8 * at)) as u8)),
+        }
+    }
 }
 
 /// Defines methods of [`Simd`] whose bodies are intrinsics that touch no memory of the caller's.

@@ -64,7 +64,32 @@ impl Simd for Neon {
         }
     }
 
+    #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, count: usize) -> int32x4_t {
+        // SAFETY: the contract of `Simd::read_bytes` makes `count` bytes readable at `from`, and no more are read.
+        unsafe { vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(super::read_word(from, count)))))) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: int32x4_t) {
+        // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
+        unsafe { let bytes = vmovn_s16(vcombine_s16(vmovn_s32(x), vdup_n_s16(0)));
+super::write_word(to, count, vget_lane_u64::<0>(vreinterpret_u64_s8(bytes))); }
+    }
+
     intrinsics! {
+        fn int_mul(a: int32x4_t, b: int32x4_t) -> int32x4_t = vmulq_s32(a, b);
+        fn mul_add_f64(a: float32x4_t, b: float32x4_t, c: float32x4_t) -> float32x4_t = {
+            let [a, b, c] = [vreinterpretq_f64_f32(a), vreinterpretq_f64_f32(b), vreinterpretq_f64_f32(c)];
+            vreinterpretq_f32_f64(vfmaq_f64(c, a, b))
+        };
+        fn shuffle(x: [float32x4_t; 2], order: &[u32; super::MOST_LANES]) -> float32x4_t = {
+            // The table lookup takes the number of each byte.
+            let lanes = vandq_u32(vld1q_u32(order.as_ptr()), vdupq_n_u32(7));
+            let bytes = vreinterpretq_u8_u32(vmlaq_n_u32(vdupq_n_u32(0x0302_0100), lanes, 0x0404_0404));
+            let table = uint8x16x2_t(vreinterpretq_u8_f32(x[0]), vreinterpretq_u8_f32(x[1]));
+            vreinterpretq_f32_u8(vqtbl2q_u8(table, bytes))
+        };
         fn splat(x: f32) -> float32x4_t = vdupq_n_f32(x);
         fn add(a: float32x4_t, b: float32x4_t) -> float32x4_t = vaddq_f32(a, b);
         fn sub(a: float32x4_t, b: float32x4_t) -> float32x4_t = vsubq_f32(a, b);

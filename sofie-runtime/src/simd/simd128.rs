@@ -66,7 +66,22 @@ impl Simd for Simd128 {
         }
     }
 
+    #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, count: usize) -> v128 {
+        // SAFETY: the contract of `Simd::read_bytes` makes `count` bytes readable at `from`, and no more are read.
+        unsafe { u32x4_extend_low_u16x8(u16x8_extend_low_u8x16(u64x2_splat(super::read_word(from, count)))) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: v128) {
+        // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
+        unsafe { let low = i8x16_shuffle::<0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0>(x, x);
+super::write_word(to, count, u64x2_extract_lane::<0>(low)); }
+    }
+
     intrinsics! {
+        fn int_mul(a: v128, b: v128) -> v128 = i32x4_mul(a, b);
+        fn mul_add_f64(a: v128, b: v128, c: v128) -> v128 = f64x2_add(f64x2_mul(a, b), c);
         fn splat(x: f32) -> v128 = f32x4_splat(x);
         fn add(a: v128, b: v128) -> v128 = f32x4_add(a, b);
         fn sub(a: v128, b: v128) -> v128 = f32x4_sub(a, b);

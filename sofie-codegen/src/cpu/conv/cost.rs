@@ -35,7 +35,7 @@ fn arithmetic(method: Method, conv: &Conv) -> f64 {
     let in_matmul = 0.52 * columns.max(1.4);
     let waste = |size: usize, unit: usize| size.div_ceil(unit) as f64 * unit as f64 / size.max(1) as f64;
     match method {
-        Method::Depthwise => pixels / LANES as f64 * (taps * 0.7 + 2.0),
+        Method::Depthwise => pixels * filters / LANES as f64 * (terms * 0.7 + 2.0),
         Method::Direct => {
             let in_tile = terms * columns * if terms > 512.0 { 0.65 } else { 0.57 } + 4.0 * columns;
             pixels * (in_tile * waste(width.output, 4) + channels / 4.0) + 600.0

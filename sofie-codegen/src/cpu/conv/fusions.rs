@@ -1,14 +1,14 @@
-//! Convolutions that run as one with the nodes around them, or as matmuls.
+//! Convolutions that run as one with the nodes around them.
 
 use sofie_base::ElementType::F32;
 use sofie_base::packing::conv::separable;
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{MatMul, Node, Pool, Pooling, Program, Target, Tensor, Window};
+use sofie_core::ir::{Node, Pool, Pooling, Program, Target, Tensor, Window};
 
 use super::{Chooser, ConvShape, Method, Packer, cost};
 use crate::Options;
-use crate::cpu::fused::{Epilogue, FusedConv, FusedMatMul};
+use crate::cpu::fused::FusedConv;
 use crate::cpu::kernels::{ConvStage, Kernel, SeparableConv};
 use crate::cpu::layout::channels_last;
 
@@ -32,7 +32,7 @@ impl Layer {
     }
 
     fn is_pointwise(&self, b: &Builder) -> bool {
-        is_pointwise(&self.fused) && b.values.is_constant(&self.fused.conv.weights.values)
+        self.fused.conv.geometry.is_pointwise() && !self.fused.pooled && b.values.is_constant(&self.fused.conv.weights.values)
     }
 
     /// Whether it is depthwise, and too large for its input and its output to stay in the cache.
@@ -48,10 +48,6 @@ impl Layer {
         let packed = packer.pack(b, &self.fused.conv.weights.values, &self.shape, method)?;
         Ok(ConvStage { packed, epilogue: self.fused.epilogue.for_conv(b)?, shape: self.shape })
     }
-}
-
-fn is_pointwise(fused: &FusedConv) -> bool {
-    fused.conv.geometry.is_pointwise() && !fused.pooled
 }
 
 /// Moves a max pool of 2 × 2 into the convolution before it, where a method gains by that.
@@ -109,27 +105,5 @@ pub fn fuse_separable(program: &mut Program, options: &Options) -> Result<()> {
             project: project.into_stage(b, &mut packer, Method::Indirect)?,
         };
         Kernel::from(kernel).write_in(b, output, &order)
-    })
-}
-
-/// Makes each pointwise convolution of floats a matmul with a row for each pixel.
-pub fn pointwise_to_matmul(program: &mut Program, _: &Options) -> Result<()> {
-    program.rewrite(|b, node| {
-        let fused = node.get::<FusedConv>().filter(|fused| is_pointwise(fused) && fused.conv.x.quantization.is_none());
-        let Some(FusedConv { conv, epilogue, .. }) = fused else {
-            b.push(node);
-            return Ok(());
-        };
-        let (output, rank) = (&node.outputs[0], node.outputs[0].rank());
-        let y = b.fresh_in(output.ty, &output.shape, &channels_last(rank))?;
-        let mut rows = |x: &Tensor| b.flatten(&x.permuted(&channels_last(rank)), 0..rank - 1);
-        let weights = conv.weights.values.permuted(&if conv.geometry.transposed { [0, 1] } else { [1, 0] });
-        let matmul = MatMul::new(rows(&conv.x.values)?, weights);
-        let epilogue =
-            Epilogue { residual: epilogue.residual.as_ref().map(&mut rows).transpose()?, ..epilogue.clone() };
-        let written = rows(&y)?;
-        b.add_into(Target::new(FusedMatMul { matmul, epilogue }), vec![written]);
-        b.assign(output, &y);
-        Ok(())
     })
 }

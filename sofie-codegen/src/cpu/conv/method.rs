@@ -122,6 +122,11 @@ impl Method {
         }
     }
 
+    /// Whether its kernel applies the activation of an epilogue.
+    pub fn activates(self) -> bool {
+        matches!(self, Self::Depthwise | Self::Indirect)
+    }
+
     /// The name of the method's module in the runtime.
     pub fn name(self) -> &'static str {
         match self {

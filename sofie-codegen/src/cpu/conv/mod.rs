@@ -2,11 +2,13 @@
 
 mod cost;
 mod fusions;
+mod matmuls;
 mod method;
 mod packing;
 mod shape;
 
-pub use fusions::{fuse_pools, fuse_separable, pointwise_to_matmul};
+pub use fusions::{fuse_pools, fuse_separable};
+pub use matmuls::convolutions_to_matmuls;
 pub use method::{Chooser, Method};
 pub use packing::Packer;
 pub use shape::{ConvShape, SlidingAxis};

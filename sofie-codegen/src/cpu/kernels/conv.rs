@@ -50,6 +50,14 @@ records! {
         project: ConvStage,
     }
 
+    /// Adds a window of values to the output for each pixel of `x`, where a transposed convolution would.
+    pub struct OverlapAdd {
+        x: Tensor,
+        /// `[taps, channels]`, by which a depthwise layer multiplies each pixel. Without them, a pixel is its whole window.
+        weights: Option<Tensor>,
+        shape: ConvShape,
+    }
+
     /// Packs weights at run time.
     pub struct PackConv {
         weights: Tensor,
@@ -95,6 +103,12 @@ impl Properties for SeparableConv {
 
     fn flops(&self, _: &[Tensor]) -> Dim {
         self.expand.iter().chain([&self.depthwise, &self.project]).map(|stage| stage.shape.flops()).sum()
+    }
+}
+
+impl Properties for OverlapAdd {
+    fn flops(&self, _: &[Tensor]) -> Dim {
+        if self.weights.is_some() { self.shape.flops() } else { self.x.count() }
     }
 }
 

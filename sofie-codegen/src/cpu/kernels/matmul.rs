@@ -28,10 +28,18 @@ records! {
         epilogue: Epilogue,
     }
 
-    /// Stacks of matrices of `f64`, with any strides.
-    pub struct GemmF64 {
+    /// Stacks of matrices of `f64` or of `i32`, with any strides.
+    pub struct TypedGemm {
         a: Tensor,
         b: Tensor,
+    }
+
+    /// A constant matrix, as compressed sparse rows, times each matrix of `x`.
+    pub struct SparseGemm {
+        starts: Tensor,
+        columns: Tensor,
+        values: Tensor,
+        x: Tensor,
     }
 
     /// Plain loops, which take any type of number, and weights without padding.
@@ -40,7 +48,7 @@ records! {
         b_transposed: Tensor,
     }
 
-    /// A matrix of 8 bits times packed weights of 8 bits. The epilogue settles the type of the output.
+    /// A matrix of 8 bits times a packed one, or a stack of each. The epilogue settles the type of the output.
     pub struct Int8Gemm {
         a: Tensor,
         zero: Tensor,
@@ -53,7 +61,15 @@ records! {
         a: Tensor,
         packed: Tensor,
         format: WeightFormat,
+        /// Whether `a` is quantised to 8 bits first, which needs weights of 4.
+        rounds_to_int8: bool,
         epilogue: Epilogue,
+    }
+
+    /// Packs a stack of matrices of 8 bits, at run time.
+    pub struct PackInt8 {
+        b: Tensor,
+        zero: Tensor,
     }
 
     /// Packs a matrix with any strides into panels, at run time.
@@ -160,22 +176,34 @@ matmul_properties! {
         }
     }
 
-    GemmF64 {}
+    TypedGemm {}
 
     PlainMatMul {}
 
     Int8Gemm {
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-            fixed_or_zero(&self.a.shape[0]).saturating_mul(int8::scratch_per_row(fixed_or_zero(&self.a.shape[1]))).into()
+            let [_, m, k] = self.a.around(self.a.rank() - 2).each_ref().map(fixed_or_zero);
+            m.saturating_mul(int8::scratch_per_row(k)).into()
         }
     }
 
     WeightOnlyGemm {
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-            Dim::from(weight_only::scratch(fixed_or_zero(&self.a.shape[1]))) * F32.size()
+            let [m, k] = [0, 1].map(|axis| fixed_or_zero(&self.a.shape[axis]));
+            let quantized = weight_only::quantized_row_len(self.format.layout(), k).saturating_mul(m);
+            Dim::from(if self.rounds_to_int8 { quantized } else { weight_only::scratch(k) }) * F32.size()
         }
     }
 }
+
+impl Properties for SparseGemm {
+    fn flops(&self, _: &[Tensor]) -> Dim {
+        let [matrices, _, columns] = self.x.around(self.x.rank() - 2);
+        matrices * columns * self.values.count() * 2
+    }
+}
+
+impl Properties for PackInt8 {}
 
 impl Properties for PackPanels {}
 

@@ -12,6 +12,7 @@ pub use conv::*;
 use heck::ToSnakeCase;
 pub use matmul::*;
 pub use primitives::*;
+pub use special::*;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
 use sofie_core::ir::{
@@ -20,7 +21,7 @@ use sofie_core::ir::{
 };
 use sofie_core::{Dim, Result, operations};
 
-use super::region::Region;
+use super::region::{ByteTable, Region};
 
 /// What the schedule, the plan and a summary need to know of a kernel. `outputs` are those of its node.
 pub trait Properties: Operation {
@@ -70,13 +71,14 @@ macro_rules! kernels {
 }
 
 kernels! {
-    Region,
-    Gemm, BatchedGemm, GemmF64, PlainMatMul, Int8Gemm, WeightOnlyGemm, PackPanels, GatherColumns, DenseChain, TinyChain,
-    FastConv, PlainConv, Int8Conv, SeparableConv, PackConv, Pool,
+    Region, ByteTable,
+    Gemm, BatchedGemm, TypedGemm, SparseGemm, PlainMatMul, Int8Gemm, WeightOnlyGemm,
+    PackPanels, PackInt8, GatherColumns, DenseChain, TinyChain,
+    FastConv, PlainConv, Int8Conv, SeparableConv, OverlapAdd, PackConv, Pool,
     TiledAttention, RecurrentCells, Forest, PanelDistances,
     Iota, Gather, IndexedGather, IndexedScatter, Pad, Resize, GridSample,
     Reduce, ArgReduce, Cumulative, TopK, Softmax, Norm, Dft,
-    Special,
+    HashedLookup, HashedNgrams, Special,
 }
 
 impl From<Kernel> for Primitive {

@@ -1,11 +1,33 @@
 //! What the kernels of the long tail need.
 
 use sofie_base::ElementType::{self, F64};
-use sofie_core::Dim;
+use sofie_core::{Dim, records};
 use sofie_core::ir::fields::Operation;
-use sofie_core::ir::{Special, Tensor};
+use sofie_core::ir::{CountNgrams, Lookup, Special, Tensor};
 
 use super::Properties;
+
+records! {
+    /// A lookup with a hash table of its keys.
+    pub struct HashedLookup {
+        lookup: Lookup,
+        slots: Tensor,
+    }
+
+    /// The counting of n-grams with a hash table of the edges of their trie.
+    pub struct HashedNgrams {
+        count: CountNgrams,
+        slots: Tensor,
+    }
+}
+
+impl Properties for HashedLookup {
+    fn feature(&self) -> Option<&'static str> {
+        self.operands().iter().any(|x| x.ty == ElementType::String).then_some("strings")
+    }
+}
+
+impl Properties for HashedNgrams {}
 
 impl Properties for Special {
     fn scratch_bytes(&self, outputs: &[Tensor]) -> Dim {

@@ -38,6 +38,11 @@ impl SharedFormulas {
         Self(variants.into_iter().filter(|(_, variants)| variants.len() > MOST_VARIANTS).map(differences).collect())
     }
 
+    /// Whether the formula is one of many variants.
+    pub fn has(&self, expr: &Expr) -> bool {
+        self.0.contains_key(&template(expr))
+    }
+
     /// The map, with a constant of this shape as one more input for each number that is not the same in all variants.
     pub fn with_constants_as_inputs(&self, b: &mut Builder, map: &Map, shape: &[Dim]) -> Map {
         let Some(positions) = self.0.get(&template(&map.expr)) else { return map.clone() };

@@ -1,8 +1,9 @@
-//! Fuses each map into the one that alone reads it, so that the tensor between them is never written.
+//! Fuses each map into the one that reads it, so that the tensor between them is never written.
 
+use sofie_base::ElementType::{self, F32, I8, U8};
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::expr::{Expr, Op};
+use sofie_core::ir::expr::{Binary, Expr, Op};
 use sofie_core::ir::{Map, Node, Program, Reduce, Tensor};
 
 use super::runs_on_vectors;
@@ -27,7 +28,9 @@ pub fn fuse_maps(program: &mut Program, _: &Options) -> Result<()> {
         while let Some((input, larger)) =
             (0..map.inputs.len()).find_map(|input| Some((input, fused(b, &map, input, &node.outputs[0])?)))
         {
-            b.take_producer(&map.inputs[input]);
+            if b.sole_producer(&map.inputs[input]).is_some() {
+                b.take_producer(&map.inputs[input]);
+            }
             map = larger;
             b.set_current_operands(&map.inputs);
         }
@@ -39,7 +42,7 @@ pub fn fuse_maps(program: &mut Program, _: &Options) -> Result<()> {
 /// The map with the producer of one input inside it, if that can be and pays.
 fn fused(b: &Builder, outer: &Map, input: usize, output: &Tensor) -> Option<Map> {
     let between = &outer.inputs[input];
-    let producer = b.sole_producer(between)?;
+    let producer = b.sole_producer(between).or_else(|| b.producer(between).filter(|&node| only_dequantizes(node)))?;
     let inner = producer.get::<Map>().filter(|inner| inner.expr.ty() == between.ty)?;
     if inner.expr.ops().len() + outer.expr.ops().len() > MOST_OPS {
         return None;
@@ -61,6 +64,13 @@ fn fused(b: &Builder, outer: &Map, input: usize, output: &Tensor) -> Option<Map>
     let transposes =
         outer.expr.is_identity() && between.likely_order() != output.likely_order() && !runs_on_vectors(&expr);
     (!transposes && inputs.len() <= MOST_INPUTS).then_some(Map { expr, inputs })
+}
+
+/// Whether `node` turns bytes into floats so cheaply that each reader does better to repeat that than to read floats.
+fn only_dequantizes(node: &Node) -> bool {
+    let Some(Map { expr, inputs }) = node.get() else { return false };
+    let is_cheap = |&(op, _): &(Op, ElementType)| matches!(op, Op::Input(_) | Op::Const(_) | Op::Cast(_) | Op::Binary(Binary::Sub | Binary::Mul, ..));
+    matches!(inputs[..], [Tensor { ty: U8 | I8, .. }]) && expr.ty() == F32 && expr.ops().len() <= 6 && expr.ops().iter().all(is_cheap)
 }
 
 /// Makes a reduction of a few elements part of the map before it, as for a distance in three dimensions. Its vectors

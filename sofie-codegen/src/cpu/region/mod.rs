@@ -2,9 +2,12 @@
 
 mod constants;
 mod fuse;
+mod integers;
 mod stages;
+mod tables;
 
-use constants::SharedFormulas;
+pub use constants::SharedFormulas;
+pub use tables::{ByteTable, tabulate_bytes};
 pub use fuse::{fuse_maps, unroll_short_reductions};
 use sofie_base::packing::MOST_REGION_VALUES;
 use sofie_core::ir::builder::Builder;
@@ -48,6 +51,8 @@ pub fn compile_regions(program: &mut Program, options: &Options) -> Result<()> {
     program.rewrite(|b, node| {
         match node.get::<Map>().filter(|map| !map.expr.is_identity()) {
             Some(map) => {
+                let floats = if options.optimize { integers::with_integers_as_floats(b, map)? } else { None };
+                let map = floats.as_ref().unwrap_or(map);
                 let map = shared.with_constants_as_inputs(b, map, &node.outputs[0].shape);
                 add_region(b, map, &node.outputs[0])?;
             }
@@ -65,12 +70,7 @@ fn add_region(b: &mut Builder, mut map: Map, output: &Tensor) -> Result<()> {
         let candidates = (0..map.expr.root()).filter(is_operation).filter(|at| size(at) <= MOST_REGION_VALUES);
         let cut = candidates.max_by_key(size).expect("an operation has at most three operands");
         let between = b.fresh_in(map.expr.ops()[cut].1, &output.shape, &output.axis_order())?;
-        let with_inputs = |(expr, positions): (Expr, Vec<usize>)| {
-            let input = |at: usize| if let Op::Input(input) = map.expr.op(at) { &map.inputs[input] } else { &between };
-            Map { expr, inputs: positions.into_iter().map(input).cloned().collect() }
-        };
-        let (first, rest) =
-            (with_inputs(map.expr.part(cut, |_| false)), with_inputs(map.expr.part(map.expr.root(), |at| at == cut)));
+        let (first, rest) = split(&map, cut, &between);
         add_region(b, first, &between)?;
         map = rest;
     }
@@ -78,4 +78,13 @@ fn add_region(b: &mut Builder, mut map: Map, output: &Tensor) -> Result<()> {
     let stages = stages::stages(&map.expr, map.inputs.len());
     b.add_into(Kernel::from(Region { inputs: map.inputs, stages }), vec![output.clone()]);
     Ok(())
+}
+
+/// The map that gives the result of the operation at `cut`, and the one that goes on from that result in `between`.
+fn split(map: &Map, cut: usize, between: &Tensor) -> (Map, Map) {
+    let with_inputs = |(expr, positions): (Expr, Vec<usize>)| {
+        let input = |at: usize| if let Op::Input(input) = map.expr.op(at) { &map.inputs[input] } else { between };
+        Map { expr, inputs: positions.into_iter().map(input).cloned().collect() }
+    };
+    (with_inputs(map.expr.part(cut, |_| false)), with_inputs(map.expr.part(map.expr.root(), |at| at == cut)))
 }

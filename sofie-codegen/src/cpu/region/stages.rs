@@ -5,7 +5,8 @@
 
 use std::collections::HashMap;
 
-use sofie_base::ElementType::{Bool, F16, F32, F64};
+use sofie_base::ElementType::{self, Bool, F16, F32, F64, I8, U8};
+use sofie_core::ir::Category;
 use sofie_core::ir::expr::{Binary, Expr, Op, Unary};
 use sofie_core::{attributes, records};
 
@@ -21,7 +22,7 @@ records! {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StageKind {
-    /// On vectors of `f32`.
+    /// On vectors of `f32`, which may be read from bytes and written to them.
     Lanes,
     /// On single elements of any types.
     Scalars,
@@ -34,11 +35,13 @@ attributes!(StageKind);
 /// What is known of one operation of the formula.
 #[derive(Clone, Copy)]
 struct Facts {
-    /// The only kind of stage that can hold it. Inputs, constants and plain arithmetic of `f32` have none.
+    /// The only kind of stage that can hold it. Inputs, constants, masks and plain arithmetic of `f32` have none.
     required: Option<StageKind>,
     /// Whether it, or the plain arithmetic that leads to it, has an operation that requires each kind.
     follows_lanes: bool,
     follows_scalars: bool,
+    /// Whether it, or that arithmetic, touches an `f32`.
+    has_floats: bool,
 }
 
 /// The stages of `expr`, which has this many inputs. The last gives its result.
@@ -48,27 +51,21 @@ pub fn stages(expr: &Expr, inputs: usize) -> Vec<Stage> {
     cutter.stages
 }
 
-/// Whether all of it is one stage on vectors of `f32`.
+/// Whether all of it is one stage on vectors.
 pub fn runs_on_vectors(expr: &Expr) -> bool {
     matches!(stages(expr, expr.arity())[..], [Stage { kind: StageKind::Lanes, .. }])
 }
 
 fn facts(expr: &Expr) -> Vec<Facts> {
     let mut all: Vec<Facts> = Vec::new();
-    for (at, (op, _)) in expr.ops().iter().enumerate() {
-        let operands = op.operands();
-        // A mask exists only inside a stage on vectors: it is neither read from memory nor written there.
-        let is_mask = |&operand: &usize| !expr.op(operand).operands().is_empty() && all[operand].required.is_none();
-        let reads_bools = operands.iter().any(|operand| expr.ops()[*operand].1 == Bool && !is_mask(operand));
-        let required = if reads_bools { Some(StageKind::Scalars) } else { required(expr, at) };
-        let follows = |kind: StageKind, earlier: fn(&Facts) -> bool| match required {
-            Some(required) => required == kind,
-            None => operands.iter().any(|&operand| earlier(&all[operand])),
-        };
+    for (at, &(op, ty)) in expr.ops().iter().enumerate() {
+        let required = required(expr, at);
+        let inherits = |fact: fn(&Facts) -> bool| required.is_none() && op.operands().iter().any(|&operand| fact(&all[operand]));
         all.push(Facts {
             required,
-            follows_lanes: follows(StageKind::Lanes, |facts| facts.follows_lanes),
-            follows_scalars: follows(StageKind::Scalars, |facts| facts.follows_scalars),
+            follows_lanes: required == Some(StageKind::Lanes) || inherits(|facts| facts.follows_lanes),
+            follows_scalars: required == Some(StageKind::Scalars) || inherits(|facts| facts.follows_scalars),
+            has_floats: ty == F32 || inherits(|facts| facts.has_floats),
         });
     }
     all
@@ -80,18 +77,27 @@ fn required(expr: &Expr, at: usize) -> Option<StageKind> {
     let type_of = |operand: usize| expr.ops()[operand].1;
     match expr.ops()[at] {
         (Op::Input(_) | Op::Const(_), _) => None,
-        (Op::Unary(Neg | Abs | Floor | Ceil | Round, _) | Op::Select(..), F32) => None,
+        (Op::Unary(Neg | Abs, _) | Op::Select(..), F32) => None,
         (Op::Binary(Add | Sub | Mul | Div | Min | Max, ..), F32) => None,
         (Op::Unary(Not, _) | Op::Binary(And | Or, ..), Bool) => None,
         (Op::Binary(op, a, _), Bool) if op.compares() && type_of(a) == F32 => None,
-        (Op::Cast(a), F32) if type_of(a) == Bool => None,
-        (Op::Unary(Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan, _), F32) => {
+        (Op::Cast(a), F32) if matches!(type_of(a), Bool | U8 | I8) => None,
+        (Op::Cast(a), ty @ (U8 | I8)) if type_of(a) == F32 && is_clamped_to(expr, a, ty) => None,
+        (Op::Unary(Floor | Ceil | Round | Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan, _), F32) => {
             Some(StageKind::Lanes)
         }
         (Op::Unary(Sin | Cos | Tan, _), F64) => Some(StageKind::Library),
         (Op::Cast(a), ty) if matches!((type_of(a), ty), (F16, F32) | (F32, F16)) => Some(StageKind::Library),
         _ => Some(StageKind::Scalars),
     }
+}
+
+/// Whether the operation at `at` is a clamp to bounds that the integer type `ty` holds.
+fn is_clamped_to(expr: &Expr, at: usize, ty: ElementType) -> bool {
+    let Op::Binary(Binary::Min, inner, high) = expr.op(at) else { return false };
+    let Op::Binary(Binary::Max, _, low) = expr.op(inner) else { return false };
+    let range = ty.range().0 as f64..=ty.range().1 as f64;
+    [low, high].into_iter().all(|bound| expr.constant(bound).is_some_and(|bound| range.contains(&bound)))
 }
 
 struct Cutter<'e> {
@@ -114,14 +120,13 @@ impl Cutter<'_> {
 
     /// Adds a stage that ends in the operation at `root`, and takes in all before it that it can hold.
     fn add_stage(&mut self, root: usize) -> usize {
-        let Facts { required, follows_lanes, follows_scalars } = self.facts[root];
-        let is_arithmetic = self.expr.ops()[root].1 == F32 && !self.expr.op(root).operands().is_empty();
+        let Facts { required, follows_lanes, follows_scalars, has_floats } = self.facts[root];
+        let is_arithmetic = has_floats && !self.expr.op(root).operands().is_empty();
         let prefers_lanes = is_arithmetic && (follows_lanes || !follows_scalars);
         let kind = required.unwrap_or(if prefers_lanes { StageKind::Lanes } else { StageKind::Scalars });
         let is_outside = |at: usize| {
             let is_foreign = kind == StageKind::Library || self.facts[at].required.is_some_and(|other| other != kind);
-            let is_mask = kind == StageKind::Lanes && self.expr.ops()[at].1 == Bool;
-            is_foreign || self.stored.contains_key(&at) && !is_mask
+            is_foreign || self.stored.contains_key(&at)
         };
         let (expr, operands) = self.expr.part(root, is_outside);
         let operands = operands.into_iter().map(|at| self.value(at)).collect();

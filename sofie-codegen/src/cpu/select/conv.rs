@@ -5,14 +5,14 @@ use sofie_base::packing::conv::int8;
 use sofie_base::packing::int8::Byte;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::{Conv, Pool, Tensor};
-use sofie_core::{Result, fallible};
+use sofie_core::{Dim, Result, fallible};
 
 use super::quantized::zero_along;
 use super::{Selector, no_memory};
 use crate::cpu::conv::{ConvShape, Method, SlidingAxis};
-use crate::cpu::fused::FusedConv;
-use crate::cpu::kernels::{ConvStage, FastConv, Int8Conv, Kernel, PlainConv};
-use crate::cpu::layout::channels_last;
+use crate::cpu::fused::{Epilogue, FusedConv};
+use crate::cpu::kernels::{ConvStage, FastConv, Int8Conv, Kernel, OverlapAdd, PlainConv};
+use crate::cpu::layout::{channels_last, pools_planes};
 
 impl Selector<'_> {
     pub(super) fn conv(&mut self, b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<()> {
@@ -25,16 +25,22 @@ impl Selector<'_> {
             let kernel = Int8Conv { x: b.dense_in(x, &order)?, zero: zero_along(&fused.conv.x, &[]), stage };
             return Kernel::from(kernel).write_in(b, output, &order);
         }
+        if output.ty == F32 && shape.transposed && (shape.channels, shape.filters) == (1, 1) {
+            let weights = Some(b.dense(&weights.moved(0, weights.rank() - 1))?);
+            let kernel = OverlapAdd { x: b.dense_in(x, &order)?, weights, shape };
+            return write_then(b, kernel.into(), &fused.epilogue, output);
+        }
         let method = match output.ty {
             F32 => fused.method.or_else(|| self.methods.choose(&shape, b.values.is_constant(weights))),
             _ => None,
         };
         let Some(method) = method else { return plain(b, fused, output) };
         let packed = self.conv_weights.pack(b, weights, &shape, method)?;
-        let stage = ConvStage { packed, shape, epilogue: fused.epilogue.for_conv(b)? };
+        let mut stage = ConvStage { packed, shape, epilogue: fused.epilogue.for_conv(b)? };
+        let rest = Epilogue { activation: stage.epilogue.activation.take_if(|_| !method.activates()), ..Epilogue::default() };
         let channels_first = matches!(method, Method::Paired { .. }) && x.is_dense() && !x.permuted(&order).is_dense();
         let x = if channels_first { x.clone() } else { b.dense_in(x, &order)? };
-        Kernel::from(FastConv { x, stage, method, channels_first }).write_in(b, output, &order)
+        write_then(b, FastConv { x, stage, method, channels_first }.into(), &rest, output)
     }
 }
 
@@ -60,14 +66,27 @@ fn plain(b: &mut Builder, FusedConv { conv, epilogue, .. }: &FusedConv, output: 
         axes: SlidingAxis::all(&geometry.windows, &under.shape[2..], &positions.shape[2..]),
         transposed: geometry.transposed,
     };
-    let y = b.fresh_in(output.ty, &output.shape, &order)?;
-    b.add_into(Kernel::from(kernel), vec![y.clone()]);
+    write_then(b, kernel.into(), epilogue, output)
+}
+
+/// Adds a kernel that writes channels-last, and a map for as much of an epilogue as it cannot apply itself.
+fn write_then(b: &mut Builder, kernel: Kernel, epilogue: &Epilogue, output: &Tensor) -> Result<()> {
+    let y = b.fresh_in(output.ty, &output.shape, &channels_last(output.rank()))?;
+    b.add_into(kernel, vec![y.clone()]);
     let y = epilogue.apply(b, &y, 1)?;
     b.assign(output, &y);
     Ok(())
 }
 
 pub(super) fn pool(b: &mut Builder, pool: Pool, output: &Tensor) -> Result<()> {
+    if pools_planes(&pool) {
+        let planes = |x: &Tensor| [&[&x.shape[0] * &x.shape[1], Dim::ONE], &x.shape[2..]].concat();
+        let x = b.reshape(&pool.x, &planes(&pool.x))?;
+        let y = b.add(Kernel::from(Pool { x, ..pool }), F32, &planes(output))?;
+        let y = b.reshape(&y, &output.shape)?;
+        b.assign(output, &y);
+        return Ok(());
+    }
     let order = channels_last(output.rank());
     Kernel::from(Pool { x: b.dense_in(&pool.x, &order)?, ..pool }).write_in(b, output, &order)
 }

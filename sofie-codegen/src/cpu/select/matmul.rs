@@ -1,6 +1,6 @@
 //! The kernels for matmuls of floats and of wide integers, and for embeddings that share their weights.
 
-use sofie_base::ElementType::{F32, F64};
+use sofie_base::ElementType::{F32, F64, I32};
 use sofie_base::packing::gemm;
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
@@ -8,7 +8,7 @@ use sofie_core::ir::{Gather, Tensor};
 
 use super::{Packing, Selector, no_memory, packed_floats, with_dense_operands};
 use crate::cpu::fused::FusedMatMul;
-use crate::cpu::kernels::{BatchedGemm, GatherColumns, Gemm, GemmF64, Kernel, PlainMatMul};
+use crate::cpu::kernels::{BatchedGemm, GatherColumns, Gemm, Kernel, PlainMatMul, TypedGemm};
 
 impl Selector<'_> {
     pub(super) fn matmul(&mut self, b: &mut Builder, fused: &FusedMatMul, output: &Tensor) -> Result<()> {
@@ -31,7 +31,8 @@ impl Selector<'_> {
             return Ok(());
         }
         let kernel: Kernel = match output.ty {
-            F64 => GemmF64 { a, b: right.clone() }.into(),
+            F64 | I32 if b.values.is_constant(right) && right.rank() == 2 => TypedGemm { a, b: b.dense(right)? }.into(),
+            F64 | I32 => TypedGemm { a, b: right.clone() }.into(),
             _ => PlainMatMul { a: b.dense(&a)?, b_transposed: b.dense(&right.transposed())? }.into(),
         };
         let y = b.add(kernel, output.ty, &output.shape)?;

@@ -93,7 +93,7 @@ impl Selector<'_> {
             Primitive::Attention(attention) => sequence::attention(b, *attention, &outputs[0]),
             Primitive::Recurrent(layer) => self.recurrent(b, *layer, outputs),
             Primitive::Trees(trees) => trees::forest(b, &trees, outputs),
-            Primitive::Special(special) => special::special(b, *special, outputs),
+            Primitive::Special(special) => special::special(b, *special, self.options, outputs),
             // The schedule takes these as they are.
             Primitive::Map(_)
             | Primitive::Concat(_)

@@ -1,6 +1,7 @@
 //! The kernels for int8 and for weight-only quantised matmuls.
 
-use sofie_base::ElementType::{Bf16, F16, I8};
+use sofie_base::ElementType::{Bf16, F16, I8, I32};
+use sofie_base::packing::gemm::PANEL;
 use sofie_base::packing::int8::{self, Byte};
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::{Category, Operand, Quantization, Tensor};
@@ -8,7 +9,8 @@ use sofie_core::{Result, fallible};
 
 use super::{Packing, Selector, no_memory, with_dense_operands};
 use crate::cpu::fused::FusedMatMul;
-use crate::cpu::kernels::{Int8Gemm, WeightFormat, WeightOnlyGemm};
+use crate::cpu::widen::has_constant_int8_weights;
+use crate::cpu::kernels::{Int8Gemm, Kernel, PackInt8, WeightFormat, WeightOnlyGemm};
 
 /// The zero point of an int8 operand along these axes, which are all along which it varies.
 pub(super) fn zero_along(operand: &Operand, axes: &[usize]) -> Tensor {
@@ -18,10 +20,18 @@ pub(super) fn zero_along(operand: &Operand, axes: &[usize]) -> Tensor {
 impl Selector<'_> {
     pub(super) fn int8_matmul(&mut self, b: &mut Builder, fused: &FusedMatMul, output: &Tensor) -> Result<()> {
         let FusedMatMul { matmul, epilogue } = fused;
-        let (weights, zeros) = (&matmul.b.values, &zero_along(&matmul.b, &[1]));
-        let pack = if weights.ty == I8 { pack_int8::<i8> } else { pack_int8::<u8> };
-        let packed = self.packed(b, Packing::Int8, vec![weights.clone(), zeros.clone()], |b| pack(b, weights, zeros));
-        let (a, zero, packed) = (matmul.a.values.clone(), zero_along(&matmul.a, &[]), packed.ok_or_else(no_memory)?);
+        let weights = &matmul.b.values;
+        let packed = if has_constant_int8_weights(b, matmul) {
+            let (zeros, pack) = (&zero_along(&matmul.b, &[1]), if weights.ty == I8 { pack_int8::<i8> } else { pack_int8::<u8> });
+            self.packed(b, Packing::Int8, vec![weights.clone(), zeros.clone()], |b| pack(b, weights, zeros)).ok_or_else(no_memory)?
+        } else {
+            let [matrices, k, n] = weights.around(weights.rank() - 2);
+            // This is `int8::packed_len`, as a formula.
+            let len = (n.div_ceil(PANEL) * (k.div_ceil(int8::GROUP) + 2) + 1) * PANEL;
+            let kernel = PackInt8 { b: b.dense(weights)?, zero: zero_along(&matmul.b, &[]) };
+            b.add(Kernel::from(kernel), I32, &[matrices, len])?
+        };
+        let (a, zero) = (matmul.a.values.clone(), zero_along(&matmul.a, &[]));
         with_dense_operands(b, Int8Gemm { a, zero, packed, epilogue: epilogue.clone() }, std::slice::from_ref(output))
     }
 
@@ -34,7 +44,9 @@ impl Selector<'_> {
         }
         let packed = self.packed(b, Packing::WeightOnly(format), constants, |b| pack_weight_only(b, format, weights));
         let (a, packed) = (matmul.a.values.clone(), packed.ok_or_else(no_memory)?);
-        let kernel = WeightOnlyGemm { a, packed, format, epilogue: epilogue.clone() };
+        let allows_int8 = self.options.optimize && weights.quantization.as_ref().is_some_and(|parameters| parameters.allows_int8);
+        let rounds_to_int8 = allows_int8 && matches!(format, WeightFormat::Quantized { bits: 4, .. });
+        let kernel = WeightOnlyGemm { a, packed, format, rounds_to_int8, epilogue: epilogue.clone() };
         with_dense_operands(b, kernel, std::slice::from_ref(output))
     }
 }

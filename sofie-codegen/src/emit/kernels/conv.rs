@@ -7,7 +7,7 @@ use sofie_core::Dim;
 use sofie_core::ir::{Pool, Pooling, Tensor, Window};
 
 use crate::cpu::conv::{ConvShape, MOST_AXES, Method, SlidingAxis};
-use crate::cpu::kernels::{ConvStage, FastConv, Int8Conv, PackConv, PlainConv, SeparableConv};
+use crate::cpu::kernels::{ConvStage, FastConv, Int8Conv, OverlapAdd, PackConv, PlainConv, SeparableConv};
 use crate::emit::step::Body;
 use crate::emit::tokens::{array, ident, number, option};
 
@@ -97,6 +97,14 @@ impl Body<'_, '_> {
         let project = pointwise(project, project.shape.filters);
         let depthwise = self.stage(depthwise);
         quote!(kernels::conv::separable::run(cx, &#shape, #x, #expand, (#depthwise), #project, y0)?)
+    }
+
+    pub(super) fn overlap_add(&mut self, OverlapAdd { x, weights, shape }: &OverlapAdd) -> TokenStream {
+        let (shape, x) = (self.conv_shape(shape), self.dense(x));
+        match weights.as_ref().map(|weights| self.dense(weights)) {
+            Some(weights) => quote!(kernels::conv::overlap::depthwise(cx, &#shape, #x, #weights, y0)?),
+            None => quote!(kernels::conv::overlap::col2im(cx, &#shape, #x, y0)?),
+        }
     }
 
     pub(super) fn pack_conv(&mut self, PackConv { weights, shape, method }: &PackConv) -> TokenStream {

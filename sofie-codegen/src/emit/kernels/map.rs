@@ -1,4 +1,4 @@
-//! The steps that visit each element once: copies and regions.
+//! The steps that visit each element once: copies, tables and regions.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -6,7 +6,7 @@ use sofie_base::ElementType::F32;
 use sofie_core::ir::expr::Op;
 use sofie_core::ir::{Tensor, merge_axes};
 
-use crate::cpu::region::{Region, Stage, StageKind};
+use crate::cpu::region::{ByteTable, Region, Stage, StageKind};
 use crate::emit::step::Body;
 use crate::emit::tokens::{array, number, option, variant};
 
@@ -39,6 +39,11 @@ impl Body<'_, '_> {
         let (shape, x) = (self.sizes(&y.shape), self.strided(x));
         let (offset, strides) = (self.offset(y.value, &y.offset), self.strides(&y.strides));
         quote!(kernels::copy(cx.cpu, &#shape, #x, y0, #offset, &#strides);)
+    }
+
+    pub(super) fn byte_table(&mut self, ByteTable { x, table }: &ByteTable) -> TokenStream {
+        let (x, table) = (self.dense(x), self.dense(table));
+        quote!(kernels::int8::translate(cx.cpu, #x, #table, y0))
     }
 
     pub(super) fn region(&mut self, Region { inputs, stages }: &Region, y: &Tensor) -> TokenStream {

@@ -2,7 +2,9 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
+use sofie_base::ElementType::F64;
 use sofie_core::ir::Tensor;
+use sofie_core::ir::expr::Expr;
 
 use crate::cpu::Epilogue;
 use crate::cpu::kernels::*;
@@ -17,12 +19,19 @@ fn clamp(bounds: Option<[f32; 2]>) -> Option<TokenStream> {
 }
 
 impl Body<'_, '_> {
-    /// The runtime's `Epilogue`, which has the bias, the residual and the clamp.
+    /// The runtime's `Epilogue`, which has the bias, the residual, the clamp and the activation.
     pub(super) fn epilogue(&mut self, epilogue: &Epilogue) -> TokenStream {
         let bias = epilogue.bias.as_ref().map(|bias| self.dense(bias)).into_iter();
         let residual = epilogue.residual.as_ref().map(|residual| self.dense(residual)).into_iter();
         let clamp = clamp(epilogue.clamp);
-        quote!(kernels::gemm::Epilogue::NONE #(.bias(#bias))* #(.residual(#residual))* #clamp)
+        let activation = self.activation(&epilogue.activation);
+        quote!(kernels::gemm::Epilogue::NONE #(.bias(#bias))* #(.residual(#residual))* #clamp #activation)
+    }
+
+    /// The method that adds an activation to an epilogue or to a layer.
+    fn activation(&mut self, activation: &Option<Expr>) -> Option<TokenStream> {
+        let formula = self.emitter.formula(StageKind::Lanes, activation.as_ref()?);
+        Some(quote!(.then::<#formula>()))
     }
 
     pub(super) fn gemm(&mut self, gemm: &Gemm, y: &Tensor) -> TokenStream {
@@ -49,9 +58,21 @@ impl Body<'_, '_> {
         quote!(kernels::gemm::matmul(cx, #operands, #epilogue, y0)?)
     }
 
-    pub(super) fn gemm_f64(&mut self, GemmF64 { a, b }: &GemmF64, y: &Tensor) -> TokenStream {
-        let operands = self.stacks(a, b, y);
-        quote!(kernels::gemm::matmul_f64(#operands, y0)?)
+    pub(super) fn typed_gemm(&mut self, TypedGemm { a, b }: &TypedGemm, y: &Tensor) -> TokenStream {
+        let (function, operands) = (if y.ty == F64 { quote!(matmul_f64) } else { quote!(matmul_i32) }, self.stacks(a, b, y));
+        quote!(kernels::gemm::#function(cx.cpu, #operands, y0)?)
+    }
+
+    pub(super) fn sparse_gemm(&mut self, SparseGemm { starts, columns, values, x }: &SparseGemm) -> TokenStream {
+        let sizes = self.sizes(&x.shape[x.rank() - 2..]);
+        let [starts, columns, values, x] = [starts, columns, values, x].map(|x| self.dense(x));
+        let matrix = quote!(kernels::sparse::Sparse { starts: #starts, columns: #columns, values: #values });
+        quote!(kernels::sparse::matmul(cx.cpu, #matrix, #sizes, #x, y0))
+    }
+
+    pub(super) fn pack_int8(&mut self, PackInt8 { b, zero }: &PackInt8) -> TokenStream {
+        let (sizes, b) = (self.sizes(&b.shape[b.rank() - 2..]), self.quantized(b, zero));
+        quote!(kernels::int8::pack(cx.cpu, #sizes, #b, y0))
     }
 
     pub(super) fn plain_matmul(&mut self, PlainMatMul { a, b_transposed }: &PlainMatMul, y: &Tensor) -> TokenStream {
@@ -82,10 +103,11 @@ impl Body<'_, '_> {
     }
 
     pub(super) fn int8_gemm(&mut self, Int8Gemm { a, zero, packed, epilogue }: &Int8Gemm, y: &Tensor) -> TokenStream {
+        let matrices = (a.rank() > 2).then(|| self.size(&a.around(a.rank() - 2)[0])).into_iter();
         let (sizes, a, packed) = (self.sizes(matmul_sizes(a, y)), self.quantized(a, zero), self.dense(packed));
         let scales = epilogue.scales.as_ref().map(|scales| self.dense(scales));
         let scales = scales.map(|scales| quote!(kernels::int8::Scales(1.0, #scales)));
-        let call = self.int8_call(quote!(#sizes, #a, #packed), scales, epilogue);
+        let call = self.int8_call(quote!(#sizes, #a #(.stacked(#matrices))*, #packed), scales, epilogue);
         quote!(kernels::int8::#call)
     }
 
@@ -100,7 +122,8 @@ impl Body<'_, '_> {
         };
         let (sizes, a) = (self.sizes(matmul_sizes(&gemm.a, y)), self.dense(&gemm.a));
         let (packed, epilogue) = (self.dense(&gemm.packed), self.epilogue(&gemm.epilogue));
-        quote!(kernels::weight_only::gemm(cx, #sizes, #a, (kernels::weight_only::Format::#format, #packed), #epilogue, y0)?)
+        let function = if gemm.rounds_to_int8 { quote!(int8_gemm) } else { quote!(gemm) };
+        quote!(kernels::weight_only::#function(cx, #sizes, #a, (kernels::weight_only::Format::#format, #packed), #epilogue, y0)?)
     }
 
     pub(super) fn pack_panels(&mut self, PackPanels { weights }: &PackPanels) -> TokenStream {
@@ -117,10 +140,9 @@ impl Body<'_, '_> {
     fn chain_constant(&mut self, layers: &[ChainLayer]) -> TokenStream {
         let layers = array(layers.iter().map(|layer| {
             let (inputs, outputs, clamp) = (number(layer.inputs), number(layer.outputs), clamp(layer.clamp));
-            let activation =
-                layer.activation.as_ref().map(|expr| self.emitter.formula(StageKind::Lanes, expr)).into_iter();
+            let activation = self.activation(&layer.activation);
             let skipping = layer.skips_zeros.then(|| quote!(.skipping_zeros()));
-            quote!(Layer::new(#inputs, #outputs) #clamp #(.then::<#activation>())* #skipping)
+            quote!(Layer::new(#inputs, #outputs) #clamp #activation #skipping)
         }));
         quote!(const CHAIN: Chain<'static> = Chain::new(&#layers);)
     }

@@ -23,13 +23,16 @@ impl Body<'_, '_> {
         let y = &outputs[0];
         Ok(match kernel {
             Kernel::Region(region) => self.region(region, y),
+            Kernel::ByteTable(table) => self.byte_table(table),
             Kernel::Gemm(gemm) => self.gemm(gemm, y),
             Kernel::BatchedGemm(gemm) => self.batched_gemm(gemm, y),
-            Kernel::GemmF64(gemm) => self.gemm_f64(gemm, y),
+            Kernel::TypedGemm(gemm) => self.typed_gemm(gemm, y),
+            Kernel::SparseGemm(gemm) => self.sparse_gemm(gemm),
             Kernel::PlainMatMul(matmul) => self.plain_matmul(matmul, y),
             Kernel::Int8Gemm(gemm) => self.int8_gemm(gemm, y),
             Kernel::WeightOnlyGemm(gemm) => self.weight_only_gemm(gemm, y),
             Kernel::PackPanels(pack) => self.pack_panels(pack),
+            Kernel::PackInt8(pack) => self.pack_int8(pack),
             Kernel::GatherColumns(gather) => self.gather_columns(gather),
             Kernel::DenseChain(chain) => self.dense_chain(chain, y),
             Kernel::TinyChain(chain) => self.tiny_chain(chain, y),
@@ -37,6 +40,7 @@ impl Body<'_, '_> {
             Kernel::PlainConv(conv) => self.plain_conv(conv),
             Kernel::Int8Conv(conv) => self.int8_conv(conv),
             Kernel::SeparableConv(conv) => self.separable_conv(conv),
+            Kernel::OverlapAdd(overlap) => self.overlap_add(overlap),
             Kernel::PackConv(pack) => self.pack_conv(pack),
             Kernel::Pool(pool) => self.pool(pool, y),
             Kernel::TiledAttention(attention) => self.attention(attention),
@@ -57,6 +61,8 @@ impl Body<'_, '_> {
             Kernel::Softmax(softmax) => self.softmax(softmax, y),
             Kernel::Norm(norm) => self.norm(norm, y),
             Kernel::Dft(dft) => self.dft(dft),
+            Kernel::HashedLookup(lookup) => self.hashed_lookup(lookup),
+            Kernel::HashedNgrams(count) => self.hashed_ngrams(count, y),
             Kernel::Special(special) => self.special(special, outputs)?,
         })
     }

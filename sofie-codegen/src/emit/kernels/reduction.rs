@@ -26,8 +26,11 @@ impl Body<'_, '_> {
     }
 
     pub(super) fn arg_reduce(&mut self, ArgReduce { x, axis, largest, last }: &ArgReduce) -> TokenStream {
-        let (around, x) = (self.sizes(x.around(*axis)), self.dense(x));
-        quote!(reference::reduction::arg_extreme(#largest, #last, #around, #x, y0))
+        let (ty, around, x) = (x.ty, self.sizes(x.around(*axis)), self.dense(x));
+        match ty {
+            F32 => quote!(kernels::sort::arg_extreme(cx.cpu, #largest, #last, #around, #x, y0)),
+            _ => quote!(reference::reduction::arg_extreme(#largest, #last, #around, #x, y0)),
+        }
     }
 
     pub(super) fn cumulative(
@@ -46,7 +49,8 @@ impl Body<'_, '_> {
 
     pub(super) fn top_k(&mut self, TopK { x, largest }: &TopK, y: &Tensor) -> TokenStream {
         let (sizes, x) = (self.sizes([x, y].map(|rows| &rows.shape[rows.rank() - 1])), self.dense(x));
-        quote!(kernels::sort::top_k(cx, #x, #sizes, #largest, y0, y1)?)
+        let function = if y.ty == F32 { quote!(top_k_f32) } else { quote!(top_k) };
+        quote!(kernels::sort::#function(cx, #x, #sizes, #largest, y0, y1)?)
     }
 
     pub(super) fn softmax(&mut self, Softmax { x, log }: &Softmax, y: &Tensor) -> TokenStream {

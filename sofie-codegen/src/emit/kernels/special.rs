@@ -6,7 +6,7 @@ use sofie_base::ElementType::{self, Complex64, Complex128};
 use sofie_core::Result;
 use sofie_core::ir::*;
 
-use crate::cpu::kernels::{Forest, ForestKeys, ForestVotes, PanelDistances};
+use crate::cpu::kernels::{Forest, ForestKeys, ForestVotes, HashedLookup, HashedNgrams, PanelDistances};
 use crate::emit::step::Body;
 use crate::emit::tokens::{float32, option, variant};
 
@@ -126,7 +126,10 @@ impl Body<'_, '_> {
                 let (chances, classes) = (self.dense(&op.chances), width(self));
                 quote!(kernels::svm::couple(cx, #chances, #classes, y0)?)
             }
-            Special::CountNgrams(op) => self.ngrams(op, y),
+            Special::CountNgrams(op) => {
+                let arguments = self.ngram_arguments(op, y);
+                quote!(reference::ngrams::count(#arguments))
+            }
             Special::JoinStrings(op) => {
                 let (a, b) = (self.dense(&op.a), self.dense(&op.b));
                 quote!(reference::strings::concat(cx.strings(), #a, #b, y0)?)
@@ -247,13 +250,23 @@ impl Body<'_, '_> {
         quote!(kernels::linear_attention::recur(cx, &#steps, y0, y1)?)
     }
 
-    fn ngrams(&mut self, CountNgrams { tokens, trie, most_skipped, once }: &CountNgrams, y: &Tensor) -> TokenStream {
+    pub(super) fn hashed_lookup(&mut self, HashedLookup { lookup, slots }: &HashedLookup) -> TokenStream {
+        let [slots, x, keys, values] = [slots, &lookup.x, &lookup.keys, &lookup.values].map(|x| self.dense(x));
+        quote!(kernels::lookup::find(#slots, #x, #keys, #values, y0))
+    }
+
+    pub(super) fn hashed_ngrams(&mut self, HashedNgrams { count, slots }: &HashedNgrams, y: &Tensor) -> TokenStream {
+        let (slots, arguments) = (self.dense(slots), self.ngram_arguments(count, y));
+        quote!(kernels::lookup::count_ngrams(#slots, #arguments))
+    }
+
+    fn ngram_arguments(&mut self, CountNgrams { tokens, trie, most_skipped, once }: &CountNgrams, y: &Tensor) -> TokenStream {
         let [edges, states, columns, weights] =
             [&trie.edges, &trie.states, &trie.columns, &trie.weights].map(|x| self.dense(x));
         let trie =
             quote!(reference::ngrams::Trie { edges: #edges, states: #states, columns: #columns, weights: #weights });
         let widths = self.sizes([tokens, y].map(|rows| &rows.shape[rows.rank() - 1]));
         let (tokens, most_skipped) = (self.dense(tokens), self.size(*most_skipped));
-        quote!(reference::ngrams::count(#trie, #tokens, #widths, #most_skipped, #once, y0))
+        quote!(#trie, #tokens, #widths, #most_skipped, #once, y0)
     }
 }

@@ -65,9 +65,17 @@ impl Builder {
         let inlined = expr.substituted(|input, ty| {
             Expr::leaf(self.values.literal(&inputs[input]).map_or(Op::Input(input), Op::Const), ty)
         });
-        let mut used = indexmap::IndexSet::new();
-        let expr = inlined.substituted(|input, ty| Expr::leaf(Op::Input(used.insert_full(&inputs[input]).0), ty));
-        (expr, used.into_iter().cloned().collect())
+        let mut used = indexmap::IndexMap::new();
+        let expr = inlined.substituted(|input, ty| {
+            let x = &inputs[input];
+            // The stride of an axis of size 1 does not count.
+            let strides = x.strides.iter().zip(&x.shape).map(|(stride, size)| (!size.is(1)).then_some(stride));
+            let entry = used.entry((x.value, x.ty, &x.offset, &x.shape, strides.collect::<Vec<_>>()));
+            let position = entry.index();
+            entry.or_insert(x);
+            Expr::leaf(Op::Input(position), ty)
+        });
+        (expr, used.into_values().cloned().collect())
     }
 
     /// Adds a `Map` of inputs that have this shape.

@@ -43,6 +43,7 @@ impl Builder {
         a: &Tensor,
         block: usize,
         [values, scale, zero]: [Tensor; 3],
+        allows_int8: bool,
     ) -> Result<Tensor> {
         let (last, k, n) = (a.rank() - 1, values.shape[0].clone(), values.shape[1].clone());
         ensure!(!a.shape[last].equals(&k).is(0), "cannot multiply {a} by {values}: the inner sizes differ");
@@ -50,7 +51,7 @@ impl Builder {
         let mut rows = self.flatten(a, 0..last)?;
         rows.shape[1] = k;
         let shape = [rows.shape[0].clone(), n.clone()];
-        let b = Operand { values, quantization: Some(Quantization { zero, scale: Some(scale), block: Some(block) }) };
+        let b = Operand { values, quantization: Some(Quantization { zero, scale: Some(scale), block: Some(block), allows_int8 }) };
         let y = self.add(MatMul { a: rows.into(), b, bias: None, accumulator: F32 }, F32, &shape)?;
         self.reshape(&y, &[&a.shape[..last], &[n]].concat())
     }

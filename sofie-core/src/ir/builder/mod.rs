@@ -103,7 +103,7 @@ impl Builder {
     fn add_node(&mut self, primitive: Primitive, outputs: Vec<Tensor>) {
         let node = Node { primitive, outputs, origins: self.origins.clone() };
         let is_small = |output: &Tensor| output.count().fixed().is_some_and(|count| count <= FOLDED_AT_ONCE);
-        if !(node.outputs.iter().all(is_small) && self.fold(&node)) {
+        if !(node.outputs.iter().all(is_small) && !dequantizes_filters(&node) && self.fold(&node)) {
             self.push(node);
         }
     }
@@ -192,4 +192,12 @@ impl Builder {
     pub fn name_after(&mut self, x: &Tensor, source: &Tensor) {
         self.values[x.value].name = self.values[source.value].name.clone();
     }
+}
+
+/// Whether `node` may turn the bytes of a convolution's weights into floats. However few those are, they wait for the
+/// pass that keeps the convolution quantised.
+fn dequantizes_filters(node: &Node) -> bool {
+    use ElementType::{F32, I8, U8};
+    let Primitive::Map(map) = &node.primitive else { return false };
+    map.expr.ty() == F32 && map.inputs.iter().any(|x| matches!(x.ty, U8 | I8) && x.rank() > 2)
 }

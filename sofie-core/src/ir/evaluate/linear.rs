@@ -14,7 +14,7 @@ impl Evaluator<'_> {
     fn dequantized<T: Wide>(&self, operand: &Operand, view: &dyn Fn(&Tensor) -> Tensor) -> Result<Vec<T>> {
         let values = view(&operand.values);
         let mut numbers = self.numbers::<T>(&values)?;
-        if let Some(Quantization { zero, scale, block }) = &operand.quantization {
+        if let Some(Quantization { zero, scale, block, .. }) = &operand.quantization {
             let (zero, scale) = (view(zero), scale.as_ref().map(view));
             let ([width], [blocks]) = (self.last_sizes(&values)?, self.last_sizes(&zero)?);
             let (zeros, scales) = (self.numbers::<T>(&zero)?, self.optional_numbers::<T>(scale.as_ref())?);

@@ -36,6 +36,8 @@ records! {
         scale: Option<Tensor>,
         /// How many rows of a matrix share one row of the parameters. Without it, they have the shape of the values.
         block: Option<usize>,
+        /// Whether the model allows the other operand to be rounded to 8 bits, in the same blocks.
+        allows_int8: bool,
     }
 }
 
@@ -49,7 +51,7 @@ pub struct Operand {
 impl Operand {
     /// Integers around a zero point, which has their shape.
     pub fn with_zero(values: Tensor, zero: Tensor) -> Self {
-        Self { values, quantization: Some(Quantization { zero, scale: None, block: None }) }
+        Self { values, quantization: Some(Quantization { zero, scale: None, block: None, allows_int8: false }) }
     }
 
     pub fn zero(&self) -> Option<&Tensor> {

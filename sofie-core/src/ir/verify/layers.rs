@@ -11,7 +11,7 @@ fn operand(what: &str, operand: &Operand, accumulator: ElementType, shape: &[Dim
     let values = &operand.values;
     ensure!(NUMBER.contains(&accumulator), "nothing can be summed in {accumulator}");
     shaped(what, values, shape)?;
-    let Some(Quantization { zero, scale, block }) = &operand.quantization else {
+    let Some(Quantization { zero, scale, block, .. }) = &operand.quantization else {
         ensure!(values.ty.widened() == accumulator, "{what} is {values}, which is not computed in {accumulator}");
         return Ok(());
     };

@@ -170,6 +170,8 @@ macro_rules! reals {
             const WHOLE: Self;
 
             fn copysign(self, sign: Self) -> Self;
+            /// Has the sign of `self`.
+            fn remainder(self, divisor: Self) -> Self;
 
             /// Ties go to the even integer. Unlike libm's, this and the next two let a loop run on vectors.
             #[inline(always)]
@@ -211,6 +213,16 @@ macro_rules! reals {
                 Self::copysign(self, sign)
             }
 
+            #[inline]
+            fn remainder(self, divisor: Self) -> Self {
+                // In `f64`, a quotient of up to 24 bits has the right integer part, and its product is exact.
+                let (x, y) = (f64::from(self), f64::from(divisor));
+                if (x / y).abs() < f64::from(1 << 24) && divisor.is_finite() {
+                    return ((x - f64::from((x / y) as i32) * y) as f32).copysign(self);
+                }
+                libm::fmodf(self, divisor)
+            }
+
             $(#[inline] fn $name(self $(, $other: Self)?) -> Self { libm::$single(self $(, $other)?) })*
         }
 
@@ -220,6 +232,11 @@ macro_rules! reals {
             #[inline(always)]
             fn copysign(self, sign: Self) -> Self {
                 Self::copysign(self, sign)
+            }
+
+            #[inline]
+            fn remainder(self, divisor: Self) -> Self {
+                libm::fmod(self, divisor)
             }
 
             $(#[inline] fn $name(self $(, $other: Self)?) -> Self { libm::$double(self $(, $other)?) })*
@@ -248,12 +265,20 @@ reals! {
     atanh() = atanhf atanh;
     atan2(x) = atan2f atan2;
     power(exponent) = powf pow;
-    remainder(divisor) = fmodf fmod;
 }
 
 #[cfg(test)]
 mod tests {
     use super::Real;
+
+    #[test]
+    fn remainders_are_those_of_the_standard_library() {
+        let spread = || (0..u32::MAX).step_by(3_999_971).map(f32::from_bits).chain([-0.0, 6.0, -3.0, f32::INFINITY]);
+        for (x, y) in spread().flat_map(|x| spread().map(move |y| (x, y))) {
+            let (ours, theirs) = (Real::remainder(x, y), x % y);
+            assert!(ours.to_bits() == theirs.to_bits() || ours.is_nan() && theirs.is_nan(), "{x} % {y}");
+        }
+    }
 
     #[test]
     fn rounding_is_that_of_the_standard_library() {

@@ -8,6 +8,7 @@ pub mod cache;
 pub mod chain;
 pub mod conv;
 pub mod gemm;
+pub mod hashed;
 mod header;
 pub mod int8;
 mod place;

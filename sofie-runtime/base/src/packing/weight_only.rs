@@ -124,3 +124,11 @@ pub const fn scratch(k: usize) -> usize {
     let row = k.saturating_add(PANEL) / PANEL * PANEL;
     if row > DEPTH * STRIP { row } else { DEPTH * STRIP }
 }
+
+/// The words of one row of activations that is quantised for the 4-bit weights of `format`: for each block its scale
+/// and its sum, and then two words for each of its lines.
+#[inline]
+pub const fn quantized_row_len(format: Format, k: usize) -> usize {
+    let lines = k.div_ceil(format.steps());
+    lines.saturating_add(lines.div_ceil(format.block)).saturating_mul(2)
+}

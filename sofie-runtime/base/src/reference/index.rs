@@ -14,6 +14,15 @@ pub trait Places {
 pub trait Pair {
     /// `len` elements, from `large` on in one tensor and from `small` on in the other.
     fn run(&mut self, large: usize, small: usize, len: usize);
+
+    /// The elements from `small` on, each with the one that its index names among the `size` from `large` on.
+    #[inline(always)]
+    fn row(&mut self, large: usize, size: usize, small: usize, indices: &[i64]) -> Result<(), Fault> {
+        for (at, &index) in indices.iter().enumerate() {
+            self.run(large + position(index, size)?, small + at, 1);
+        }
+        Ok(())
+    }
 }
 
 /// An index for each element, which replaces its position along one axis.
@@ -55,6 +64,8 @@ impl<const RANK: usize> Places for Elements<'_, RANK> {
             }
             if steps[last] == 0 && axis != last {
                 pair.run(start + position(indices.data[first], size)? * pitch, number * width, width);
+            } else if steps[last] == 1 && axis == last {
+                pair.row(start, size, number * width, &indices.data[first..][..width])?;
             } else {
                 for at in 0..width {
                     let index = position(indices.data[first.wrapping_add(at.wrapping_mul(steps[last]))], size)?;
@@ -137,6 +148,11 @@ impl<T: Copy> Pair for Gather<'_, T> {
     #[inline(always)]
     fn run(&mut self, large: usize, small: usize, len: usize) {
         self.out[small..][..len].copy_from_slice(&self.x[large..][..len]);
+    }
+
+    #[inline(always)]
+    fn row(&mut self, large: usize, size: usize, small: usize, indices: &[i64]) -> Result<(), Fault> {
+        super::gather::gather_elements(&self.x[large..][..size], indices, &mut self.out[small..])
     }
 }
 

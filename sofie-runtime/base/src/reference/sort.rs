@@ -38,6 +38,9 @@ pub fn complex_key<T: Key>(z: Complex<T>) -> [u64; 2] {
 /// An element's rank, the best lowest, and its index.
 pub type Candidate = [u64; 2];
 
+/// Elements that [`top_k`] passes over at once if none is among the best so far.
+const RUN: usize = 32;
+
 /// The candidates of scratch memory that [`top_k`] takes. They are never more than `size`.
 #[inline]
 pub fn top_k_scratch([size, k]: [usize; 2]) -> usize {
@@ -45,7 +48,7 @@ pub fn top_k_scratch([size, k]: [usize; 2]) -> usize {
 }
 
 /// The `k` largest or smallest of each row of `size`, the best first. Of equal elements the earlier is better.
-pub fn top_k<T: Key>(
+pub fn top_k<T: Key + PartialOrd>(
     x: &[T],
     [size, k]: [usize; 2],
     largest: bool,
@@ -62,21 +65,34 @@ pub fn top_k<T: Key>(
         x.chunks_exact(size).zip(values.chunks_exact_mut(k)).zip(indices.chunks_exact_mut(k))
     {
         // Whenever the room is full, only the best `k` stay. From then on, an element must beat the worst of those.
-        let (mut held, mut bar) = (0, None);
-        for (index, element) in (0..).zip(row) {
-            let rank = element.key() ^ flip;
-            if bar.is_none_or(|bar| rank < bar) {
-                if held == room.len() {
-                    (held, bar) = (k, Some(room.select_nth_unstable_by_key(k - 1, order).1[0]));
+        let (mut held, mut bar): (usize, Option<T>) = (0, None);
+        for (start, run) in (0..).step_by(RUN).zip(row.chunks(RUN)) {
+            if bar.is_some_and(|bar| are_no_better(run, bar, largest)) {
+                continue;
+            }
+            for (index, &element) in (start..).zip(run) {
+                if bar.is_none_or(|bar| !are_no_better(&[element], bar, largest)) {
+                    if held == room.len() {
+                        (held, bar) = (k, Some(row[room.select_nth_unstable_by_key(k - 1, order).1[1] as usize]));
+                    }
+                    room[held] = [element.key() ^ flip, index];
+                    held += 1;
                 }
-                room[held] = [rank, index];
-                held += 1;
             }
         }
         room[..held].sort_unstable_by_key(order);
         for ((value, index), &[_, at]) in values.iter_mut().zip(indices).zip(&*room) {
             (*value, *index) = (row[at as usize], at as i64);
         }
+    }
+}
+
+/// Whether it is certain that no element beats `bar`. It has no branch for each element, so that it runs on vectors.
+#[inline(always)]
+fn are_no_better<T: Copy + PartialOrd>(elements: &[T], bar: T, largest: bool) -> bool {
+    match largest {
+        true => elements.iter().fold(true, |all, &x| all & (x <= bar)),
+        false => elements.iter().fold(true, |all, &x| all & (x >= bar)),
     }
 }
 

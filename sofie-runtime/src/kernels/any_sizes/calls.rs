@@ -15,7 +15,7 @@ use crate::kernels::conv::separable::Stage;
 use crate::kernels::conv::tests::Fixed;
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::int8::{Quantized, Scales};
-use crate::kernels::region::{self, Stage};
+use crate::kernels::region;
 use crate::kernels::weight_only::Format;
 use crate::kernels::{self, Lanes, Pool, conv, reduction};
 use crate::simd::{Context, Simd};
@@ -46,7 +46,7 @@ pub fn map(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let shape = &d.sizes::<3>()[d.dice.below(4)..];
     let mut y = d.operand(shape);
     let x = d.strided::<f32>(shape);
-    let stages = [Stage::lanes::<Sum, 2>(&[0, 1]), Stage::lanes::<Sum, 2>(&[2, 0])];
+    let stages = [region::Stage::lanes::<Sum, 2>(&[0, 1]), region::Stage::lanes::<Sum, 2>(&[2, 0])];
     region::run::<f32>(
         cx.cpu,
         &stages[..1 + d.dice.below(2)],

@@ -55,7 +55,7 @@ impl Across<'_> {
             s.call(ColumnTiles::<V> { layer, panels: layer.panels(bias), bias, from, to });
             if let Some(activation) = layer.activation {
                 // SAFETY: the tiles have written these.
-                activation(isa, unsafe { core::slice::from_raw_parts_mut(to, layer.n * rows) });
+                activation.apply(isa, unsafe { core::slice::from_raw_parts_mut(to, layer.n * rows) });
             }
             (from, to, bias) = (to, from, bias.wrapping_add(layer.len));
         }

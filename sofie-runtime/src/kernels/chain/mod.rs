@@ -11,7 +11,6 @@ mod row_block;
 mod tests;
 pub mod tiny;
 
-use core::marker::PhantomData;
 use core::ops::Range;
 
 use sofie_base::packing::chain::{ChainShape, LayerShape, MOST_PARTS};
@@ -23,7 +22,8 @@ use super::Lanes;
 use super::gemm::block::Panels;
 use super::gemm::misfit;
 use super::walk::Shared;
-use crate::simd::{Context, Isa, Kernel, Simd};
+use crate::kernels::region::Activation;
+use crate::simd::{Context, Isa, Simd};
 
 pub use columns::Columns;
 
@@ -35,7 +35,7 @@ pub struct Layer {
     /// Floats of bias and weights.
     len: usize,
     clamp: [f32; 2],
-    activation: Option<fn(Isa, &mut [f32])>,
+    activation: Option<Activation>,
     skips_zeros: bool,
 }
 
@@ -59,7 +59,7 @@ impl Layer {
 
     /// Applies `E` after the clamp.
     pub const fn then<E: Lanes<1>>(self) -> Self {
-        Self { activation: Some(activate::<E>), ..self }
+        Self { activation: Some(Activation::new::<E>()), ..self }
     }
 
     /// Lets a single row leave out the weights of inputs that are zero, which is exact if the weights are finite.
@@ -73,24 +73,6 @@ impl Layer {
     fn panels(&self, bias: *const f32) -> Panels {
         Panels::packed(bias.wrapping_add(self.n.next_multiple_of(PANEL)), self.k, self.n)
     }
-}
-
-/// Applies `E` to every element, in place.
-pub fn activate<E: Lanes<1>>(isa: Isa, values: &mut [f32]) {
-    struct Activate<'a, E>(&'a mut [f32], PhantomData<E>);
-
-    impl<E: Lanes<1>> Kernel for Activate<'_, E> {
-        type Output = ();
-
-        #[inline(always)]
-        fn run<S: Simd>(self, s: S) {
-            for vector in self.0.chunks_mut(S::LANES) {
-                s.store(vector, E::apply(s, [s.load(vector)]));
-            }
-        }
-    }
-
-    isa.run(Activate::<E>(values, PhantomData));
 }
 
 /// Layers that follow each other, checked once, at compile time.

@@ -57,7 +57,7 @@ impl Kernel for OneRow<'_> {
                     done += VECTORS;
                 }
                 if let Some(activation) = layer.activation {
-                    activation(isa, core::slice::from_raw_parts_mut(to, vectors * S::LANES));
+                    activation.apply(isa, core::slice::from_raw_parts_mut(to, vectors * S::LANES));
                 }
             }
             (x, to, spare, bias) = (to, spare, to, bias.wrapping_add(layer.len));

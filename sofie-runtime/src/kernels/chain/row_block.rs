@@ -61,7 +61,7 @@ impl Kernel for RowBlock<'_> {
             // has these rows.
             unsafe {
                 if let Some(activation) = layer.activation {
-                    activation(isa, core::slice::from_raw_parts_mut(to, rows * stride));
+                    activation.apply(isa, core::slice::from_raw_parts_mut(to, rows * stride));
                 }
                 if last && stride != layer.n {
                     for row in 0..rows {

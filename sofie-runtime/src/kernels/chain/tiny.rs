@@ -111,7 +111,7 @@ impl<T: Tiny> TinyPass<T> {
                 _ => {}
             }
             if let Some(activation) = layer.activation {
-                activation(self.isa, core::slice::from_raw_parts_mut(to, vectors * S::LANES));
+                activation.apply(self.isa, core::slice::from_raw_parts_mut(to, vectors * S::LANES));
             }
         }
         (self.x, self.weights) = (to, bias.wrapping_add(layer.len));

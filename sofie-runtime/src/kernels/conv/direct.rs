@@ -11,7 +11,7 @@ use sofie_base::packing::gemm::PANEL;
 
 use super::memory::{Operands, group_panels, larger, spread, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
-use crate::kernels::gemm::block::{Finish, GemmBlock, LeftOperand};
+use crate::kernels::gemm::block::{GemmBlock, LeftOperand};
 use crate::kernels::gemm::tile::{Sums, opaque};
 use crate::simd::{Context, Isa, Kernel, Simd};
 
@@ -70,8 +70,6 @@ impl Staged<'_> {
         let Self { conv, operands, piece, extent, offsets, staged } = *self;
         let ([depth, height, width], filters) = (conv.axes, conv.filters * conv.groups);
         let (run, filter) = (width.kernel * conv.channels, piece.group * conv.filters);
-        let Finish { bias, residual, clamp } = operands.finish;
-        let from = |operand: *const f32, at| if operand.is_null() { operand } else { operand.wrapping_add(at) };
         for (z, y) in (0..piece.size[0]).flat_map(|z| (0..piece.size[1]).map(move |y| (z, y))) {
             let at = [piece.origin[0] + z, piece.origin[1] + y, piece.origin[2]];
             let offset = conv.result_pixel(piece.image, at) * filters + filter;
@@ -92,7 +90,7 @@ impl Staged<'_> {
                 y: operands.output.wrapping_add(offset),
                 y_stride: filters,
                 accumulate: false,
-                finish: Finish { bias: from(bias, filter), residual: from(residual, offset), clamp },
+                finish: operands.finish.at(filter, offset),
                 next: core::ptr::null(),
             };
             // SAFETY: the copy holds the windows of the box, and its outputs are this task's.

@@ -6,7 +6,7 @@ use sofie_base::Fault;
 use sofie_base::packing::conv::Conv;
 use sofie_base::packing::conv::dots::{packed_len, suits};
 
-use super::depthwise::run::{PIXELS, PixelRun};
+use super::depthwise::run::{Adjacent, PIXELS, PixelRun, Vectors};
 use super::memory::{Operands, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
 use crate::simd::{Context, Kernel, Simd};
@@ -48,9 +48,11 @@ impl<const K: usize, const STRIDE: usize> Kernel for DotsLoop<'_, K, STRIDE> {
             for filter in 0..conv.filters {
                 let (mut sums, weights) = ([s.zero(); PIXELS], operands.weights.wrapping_add(filter * conv.terms()));
                 for channel in (0..conv.channels).step_by(S::LANES) {
-                    let vector = [channel, S::LANES.min(conv.channels - channel), conv.channels];
+                    let channels = Adjacent(S::LANES.min(conv.channels - channel));
+let input = Vectors { first: operands.input.wrapping_add(channel), stride: conv.channels, channels };
+let weights = Vectors { first: weights.wrapping_add(channel), ..input };
                     // SAFETY: the layer has these channels, and each filter has weights for them.
-                    unsafe { run.add::<S, K, STRIDE>(s, [operands.input, weights], vector, &mut sums) };
+                    unsafe { run.add::<S, K, STRIDE>(s, input, weights, &mut sums) };
                 }
                 for (pixel, sum) in sums.into_iter().enumerate() {
                     if pixel < run.len {

@@ -27,7 +27,8 @@ pub fn run(
     output: &mut [f32],
 ) -> Result<(), Fault> {
     let weights = (packed, (!conv.pooled).then(|| packed_len(conv)));
-    let Some(operands) = &Operands::checked(conv, input, weights, &epilogue, output)? else { return Ok(()) };
+    let linear = Epilogue { activation: None, ..epilogue };
+    let Some(operands) = &Operands::checked(conv, input, weights, &linear, output)? else { return Ok(()) };
     let (cpu, pixels, width) = (cx.cpu.for_work(conv.work()), conv.pixels(), conv.filters * conv.groups);
     let height = even_share(pixels, most_pixels(conv), TILE_ROWS);
     let blocks = pixels.div_ceil(height);

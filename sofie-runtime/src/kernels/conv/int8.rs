@@ -15,6 +15,7 @@ use sofie_base::packing::int8::{Byte, GROUP};
 use sofie_base::reference::window::Axis;
 use sofie_base::{Fault, packing};
 
+use super::depthwise::int8::Results;
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::{Finish, LeftOperand};
 use crate::kernels::int8::block::{Int8Block, PackedWeights, Target};
@@ -84,6 +85,11 @@ unsafe fn run(
         return Err(conv.unsuited());
     } else if len == 0 {
         return Ok(());
+    }
+    if packing::conv::int8::is_depthwise(conv) {
+        let results = Results { scales: scales.unwrap_or_default(), epilogue, output };
+        // SAFETY: every operand has been checked against the layer.
+        return unsafe { super::depthwise::int8::run(cx, conv, input, bytemuck::cast_slice(packed), &results) };
     }
     let (cpu, pixels, output) = (cx.cpu.for_work(conv.work() / GROUP), conv.pixels(), &Output(output));
     let height = even_share(pixels, most_rows(conv), TILE_ROWS);

@@ -24,7 +24,7 @@ unsafe impl Sync for Operands {}
 
 impl Operands {
     /// The operands as pointers, once they are proved to fit. `None` if the result is empty. `packed_len` is `None` if
-    /// the calling method cannot compute this layer.
+    /// the calling method cannot compute this layer. A method that applies activations takes that out of `epilogue`.
     #[inline]
     pub fn checked(
         conv: &Conv,
@@ -36,7 +36,7 @@ impl Operands {
         conv.axes.iter().try_for_each(Axis::check)?;
         let len = conv.result_len();
         holds(input.len(), conv.input_len())?;
-        holds(packed.len(), packed_len.ok_or_else(|| conv.unsuited())?)?;
+        holds(packed.len(), packed_len.filter(|_| epilogue.activation.is_none()).ok_or_else(|| conv.unsuited())?)?;
         holds(output.len(), len)?;
         epilogue.bias.map_or(Ok(()), |bias| holds(bias.len(), product([conv.filters, conv.groups])))?;
         epilogue.residual.map_or(Ok(()), |residual| holds(residual.len(), len))?;
@@ -80,7 +80,7 @@ impl Operands {
     /// The layer has this channel, and the element is in the output and belongs to the calling task.
     #[inline(always)]
     pub unsafe fn emit_one(&self, channel: usize, offset: usize, sum: f32) {
-        let Finish { bias, residual, clamp } = self.finish;
+        let Finish { bias, residual, clamp, .. } = self.finish;
         let [low, high] = clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
         // SAFETY: the residual is laid out like the output.
         unsafe {

@@ -9,6 +9,7 @@ pub mod dots;
 pub mod indirect;
 pub mod int8;
 pub(super) mod memory;
+pub mod overlap;
 pub mod paired;
 pub mod planar;
 pub mod separable;

@@ -50,6 +50,15 @@ impl<'a> Stage<'a> {
     }
 }
 
+/// The layer that gives these lines of one image's result, and the lines of the input that are all of its own.
+pub(super) fn band(conv: &Conv, lines: Range<usize>) -> (Conv, Range<usize>) {
+    let [_, height, width] = conv.axes;
+    let (start, inside) = (height.start(lines.start), |at: isize| at.clamp(0, height.input as isize) as usize);
+    let needed = inside(start)..inside(start + height.span(lines.len()) as isize);
+    let height = Axis { input: needed.len(), output: lines.len(), pad: needed.start as isize - start, ..height };
+    (Conv { batch: 1, axes: [Axis::UNIT, height, width], ..*conv }, needed)
+}
+
 /// `output = project(depthwise(expand(input)))`, where `conv` is the shape of the depthwise layer.
 pub fn run(
     cx: &mut Context,
@@ -88,8 +97,7 @@ pub fn run(
         let (end, line_len, mut held) = (height.output.min(first + share), width.input * inner, 0..0_usize);
         for y in (first..end).step_by(lines) {
             let count = lines.min(end - y);
-            let inside = |at: isize| at.clamp(0, height.input as isize) as usize;
-            let needed = inside(height.start(y))..inside(height.start(y) + height.span(count) as isize);
+            let (band, needed) = band(conv, y..y + count);
             let line_at = |line: usize| all.input.wrapping_add((image * height.input + line) * width.input * outer);
             let mut source = line_at(needed.start);
             if let Some(expand) = expand {
@@ -100,9 +108,6 @@ pub fn run(
                 unsafe { expand.multiply(cpu.isa, [outer, inner], rows, source, before.as_mut_ptr()) };
                 (source, held) = (before.as_ptr(), needed.clone());
             }
-            let pad = needed.start as isize - height.start(y);
-            let axes = [Axis::UNIT, Axis { input: needed.len(), output: count, pad, ..height }, width];
-            let band = Conv { batch: 1, axes, ..*conv };
             let operands = Operands { input: source, output: after.as_mut_ptr(), ..*all };
             let pixel = (image * height.output + y) * width.output;
             // SAFETY: `source` and `after` hold the band's input and output, and its pixels are this task's. The GEMM

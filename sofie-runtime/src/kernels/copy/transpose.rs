@@ -14,6 +14,16 @@ pub(super) unsafe fn copy<W: Pod>(isa: Isa, plane: &Plane<W>) {
         return isa.run(Channels { plane, weave: few(columns, plane.to_strides[0]) });
     }
     #[cfg(target_arch = "x86_64")]
+    if rows >= 16 && columns >= 16 {
+        match (size_of::<W>(), isa) {
+            // SAFETY: the sizes are checked, and x86-64 has SSE2.
+            (1, Isa::Avx2(_) | Isa::Avx512(_)) => return unsafe { squares::of_bytes(plane) },
+            // SAFETY: the sizes and the instruction set are checked.
+            (4, Isa::Avx512(_)) => return unsafe { squares::of_words(plane) },
+            _ => {}
+        }
+    }
+    #[cfg(target_arch = "x86_64")]
     if size_of::<W>() == 4 && rows >= 8 && columns >= 8 && matches!(isa, Isa::Avx2(_) | Isa::Avx512(_)) {
         // SAFETY: either instruction set includes AVX, and the sizes are checked.
         return unsafe { avx::copy(plane) };
@@ -63,6 +73,70 @@ impl<W: Pod> Kernel for Channels<'_, W> {
             2 => self.with_count::<2>(),
             3 => self.with_count::<3>(),
             _ => self.with_count::<4>(),
+        }
+    }
+}
+
+/// Squares of 16, of which a vector holds one line. Interleaving their two halves four times over transposes them.
+#[cfg(target_arch = "x86_64")]
+mod squares {
+    use core::arch::x86_64::*;
+
+    use super::{Plane, Pod};
+
+    const SIDE: usize = 16;
+
+    /// # Safety
+    /// That of [`super::copy`]. Words are bytes, and the plane has at least 16 rows and 16 columns.
+    #[target_feature(enable = "sse2")]
+    pub(super) unsafe fn of_bytes<W: Pod>(plane: &Plane<W>) {
+        // SAFETY: a vector is 16 words.
+        unsafe { copy(plane, |a: __m128i, b| [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)]) }
+    }
+
+    /// # Safety
+    /// That of [`super::copy`]. Words are 4 bytes, and the plane has at least 16 rows and 16 columns.
+    #[target_feature(enable = "avx512f")]
+    pub(super) unsafe fn of_words<W: Pod>(plane: &Plane<W>) {
+        let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+        // SAFETY: a vector is 16 words.
+        unsafe { copy(plane, |a: __m512, b| [_mm512_permutex2var_ps(a, low, b), _mm512_permutex2var_ps(a, high, b)]) }
+    }
+
+    /// The squares at the far edges overlap their neighbours, so that none is partial.
+    ///
+    /// # Safety
+    /// That of [`super::copy`]. `V` is 16 words, and the plane has at least 16 rows and 16 columns.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn copy<W: Pod, V: Copy>(plane: &Plane<W>, interleave: impl Fn(V, V) -> [V; 2]) {
+        /// Source columns that are read side by side while the rows go by.
+        const BAND: usize = 32;
+        let plane = *plane;
+        let ([rows, columns], from_step, to_step) = (plane.size, plane.from_strides[1], plane.to_strides[0]);
+        for band in (0..columns).step_by(BAND) {
+            for row in (0..rows).step_by(SIDE) {
+                for column in (band..columns.min(band + BAND)).step_by(SIDE) {
+                    let square = plane.part([row.min(rows - SIDE), column.min(columns - SIDE)], [SIDE; 2]);
+                    // SAFETY: the square lies inside the plane.
+                    unsafe {
+                        let mut lines = [square.from.cast::<V>().read_unaligned(); SIDE];
+                        for i in 1..SIDE {
+                            lines[i] = square.from.offset(i as isize * from_step).cast::<V>().read_unaligned();
+                        }
+                        for _ in 0..SIDE.ilog2() {
+                            let before = lines;
+                            for i in 0..SIDE / 2 {
+                                [lines[2 * i], lines[2 * i + 1]] = interleave(before[i], before[i + SIDE / 2]);
+                            }
+                        }
+                        for i in 0..SIDE {
+                            square.to.offset(i as isize * to_step).cast::<V>().write_unaligned(lines[i]);
+                        }
+                    }
+                }
+            }
         }
     }
 }

@@ -122,41 +122,8 @@ impl Stack<'_> {
     }
 }
 
-/// [`matmul`] in double precision, without an epilogue.
-pub fn matmul_f64(
-    batch: &[usize],
-    sizes @ [m, k, n]: [usize; 3],
-    a: Strided<f64>,
-    b: Strided<f64>,
-    y: &mut [f64],
-) -> Result<(), Fault> {
-    let Some(count) = count(batch, sizes, &a, &b, y.len())? else { return Ok(()) };
-    let ([a_down, a_across], [b_down, b_across]) = (last_two(a.strides, 0), last_two(b.strides, 0));
-    for (index, y) in y.chunks_exact_mut(m * n).take(count).enumerate() {
-        let (a, b) = (matrix(batch, &a, index), matrix(batch, &b, index));
-        // `matrixmultiply` allocates to pack its operands, which only a large GEMM repays.
-        #[cfg(feature = "alloc")]
-        if m.min(n) > 1 && (m * n).saturating_mul(k) >= 1 << 15 {
-            let (y, down) = (y.as_mut_ptr(), n as isize);
-            // SAFETY: the operands cover these matrices.
-            unsafe { matrixmultiply::dgemm(m, k, n, 1.0, a, a_down, a_across, b, b_down, b_across, 0.0, y, down, 1) };
-            continue;
-        }
-        y.fill(0.0);
-        for (row, y) in (0..).zip(y.chunks_exact_mut(n)) {
-            for i in 0..k as isize {
-                for (column, y) in (0..).zip(y.iter_mut()) {
-                    // SAFETY: the operands cover these matrices.
-                    *y += unsafe { *a.offset(row * a_down + i * a_across) * *b.offset(i * b_down + column * b_across) };
-                }
-            }
-        }
-    }
-    Ok(())
-}
-
 /// Checks the operands, and counts the matmuls. `None` if the result is empty.
-fn count<T>(
+pub(super) fn count<T>(
     batch: &[usize],
     sizes @ [m, k, n]: [usize; 3],
     a: &Strided<T>,
@@ -173,7 +140,7 @@ fn count<T>(
 }
 
 /// Where matrix number `index` of a stack starts.
-fn matrix<T>(batch: &[usize], operand: &Strided<T>, mut index: usize) -> *const T {
+pub(super) fn matrix<T>(batch: &[usize], operand: &Strided<T>, mut index: usize) -> *const T {
     let mut first = operand.data.as_ptr().wrapping_add(operand.offset);
     for (&size, &stride) in batch.iter().zip(operand.strides).rev() {
         first = first.wrapping_offset(((index % size) as isize).wrapping_mul(stride));

@@ -7,9 +7,10 @@
 
 use core::ptr;
 
-use sofie_base::packing::gemm::{PANEL, panel_width};
+use sofie_base::packing::gemm::{PANEL, STRIP, TILE_ROWS, panel_width};
 
 use super::{Epilogue, tile};
+use crate::kernels::region::Activation;
 use crate::simd::Isa;
 
 /// Where the rows of A are. Each row is `taps` runs of `depth` adjacent elements.
@@ -55,17 +56,27 @@ pub(crate) struct Finish {
     /// Its rows are as far apart as the result's.
     pub residual: *const f32,
     pub clamp: Option<[f32; 2]>,
+    /// The tiles leave it to whoever runs them.
+    pub activation: Option<Activation>,
 }
 
 impl Finish {
     /// For a partial sum, which a later block accumulates onto.
-    pub const NONE: Self = Self { bias: ptr::null(), residual: ptr::null(), clamp: None };
+    pub const NONE: Self = Self { bias: ptr::null(), residual: ptr::null(), clamp: None, activation: None };
 
     /// For the block that starts in `column`, at element `offset` of the result.
     #[inline]
     pub fn new(epilogue: &Epilogue, column: usize, offset: usize) -> Self {
-        let at = |operand: Option<&[f32]>, index| operand.map_or(ptr::null(), |data| data.as_ptr().wrapping_add(index));
-        Self { bias: at(epilogue.bias, column), residual: at(epilogue.residual, offset), clamp: epilogue.clamp }
+        let Epilogue { bias, residual, clamp, activation } = *epilogue;
+        let [bias, residual] = [bias, residual].map(|operand| operand.map_or(ptr::null(), <[f32]>::as_ptr));
+        Self { bias, residual, clamp, activation }.at(column, offset)
+    }
+
+    /// For the part of the block that starts in `column`, at its element `offset`.
+    #[inline]
+    pub fn at(self, column: usize, offset: usize) -> Self {
+        let moved = |operand: *const f32, by| if operand.is_null() { operand } else { operand.wrapping_add(by) };
+        Self { bias: moved(self.bias, column), residual: moved(self.residual, offset), ..self }
     }
 }
 
@@ -101,6 +112,21 @@ impl GemmBlock {
     /// very same elements of `residual`, and no other thread touches them meanwhile.
     #[inline(never)]
     pub unsafe fn run(&self, isa: Isa) {
-        isa.run(tile::BlockLoop(self));
+        let Some(activation) = self.finish.activation else { return isa.run(tile::BlockLoop(self)) };
+        // Each strip of a tall block is activated before the next pushes it out of the cache.
+        let width = if self.rows > TILE_ROWS { STRIP } else { self.columns.max(1) };
+        for column in (0..self.columns).step_by(width) {
+            let strip = Self {
+                columns: width.min(self.columns - column),
+                b: self.b.at(0, column),
+                y: self.y.wrapping_add(column),
+                finish: self.finish.at(column, column),
+                next: if column + width < self.columns { self.b.at(0, column + width).first } else { self.next },
+                ..*self
+            };
+            isa.run(tile::BlockLoop(&strip));
+            // SAFETY: the strip lies inside the block, whose results are this thread's.
+            unsafe { activation.apply_to_rows(isa, strip.y, [strip.rows, strip.columns], strip.y_stride) };
+        }
     }
 }

@@ -20,7 +20,13 @@ impl Dots<'_> {
     /// # Safety
     /// As for [`Gemm::part`], with B laid out as this type says.
     pub unsafe fn run(self, isa: Isa) {
+        let (gemm, size) = (self.gemm, [self.rows.len(), self.columns.len()]);
+        let first = gemm.y.wrapping_add(self.rows.start * gemm.y_stride + self.columns.start);
         isa.run(DotLoop(self));
+        if let Some(activation) = gemm.epilogue.activation {
+            // SAFETY: these are the results that have just been written.
+            unsafe { activation.apply_to_rows(isa, first, size, gemm.y_stride) };
+        }
     }
 }
 

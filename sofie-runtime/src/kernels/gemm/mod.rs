@@ -5,12 +5,14 @@ pub(crate) mod block;
 pub(crate) mod blocking;
 mod dots;
 mod epilogue;
+mod other_types;
 mod pack;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod tile;
 
-pub use batched::{matmul, matmul_f64};
+pub use batched::matmul;
+pub use other_types::{matmul_f64, matmul_i32};
 pub use blocking::{gemm, gemm_onto};
 pub use epilogue::Epilogue;
 pub use pack::{gather_columns, pack};

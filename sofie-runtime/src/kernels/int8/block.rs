@@ -94,5 +94,10 @@ impl Int8Block {
     #[inline(never)]
     pub unsafe fn run(&self, isa: Isa) {
         low_precision::run_dots(isa, self.b.small, tile::Int8BlockLoop(self));
+        if let Some(activation) = self.finish.activation {
+            let Target::Floats(y) = self.y else { panic!("only floats can be activated") };
+            // SAFETY: these are the results that have just been written.
+            unsafe { activation.apply_to_rows(isa, y, [self.rows, self.columns], self.y_stride) };
+        }
     }
 }

@@ -3,8 +3,9 @@
 use core::ops::Range;
 
 use sofie_base::Fault;
+use sofie_base::element::product;
 use sofie_base::packing::gemm::{TILE_ROWS, even_share};
-use sofie_base::packing::int8::{Byte, GROUP};
+use sofie_base::packing::int8::{Byte, GROUP, packed_len};
 
 use super::block::{Int8Block, PackedWeights, Target};
 use super::reach;
@@ -26,12 +27,19 @@ pub struct Quantized<'a> {
     pub(crate) flip: u8,
     /// The zero point after that.
     pub(crate) zero: i32,
+    pub(crate) matrices: usize,
 }
 
 impl<'a> Quantized<'a> {
     #[inline]
     pub fn new<T: Byte>(values: &'a [T], zero: T) -> Self {
-        Self { bytes: bytemuck::cast_slice(values), flip: T::BIAS, zero: zero.into() + i32::from(T::BIAS) }
+        Self { bytes: bytemuck::cast_slice(values), flip: T::BIAS, zero: zero.into() + i32::from(T::BIAS), matrices: 1 }
+    }
+
+    /// Makes it a stack of matrices. The packed operand and the result of a GEMM then are stacks of as many.
+    #[inline]
+    pub fn stacked(self, matrices: usize) -> Self {
+        Self { matrices, ..self }
     }
 }
 
@@ -88,6 +96,32 @@ pub(crate) fn saturating<T: Byte>(epilogue: Epilogue, zero: T) -> Epilogue {
 /// # Safety
 /// `room` elements are writable at `y`, and only [`Target::Sums`] comes without `scales`.
 unsafe fn multiply(
+    cx: &mut Context,
+    sizes @ [m, k, n]: [usize; 3],
+    a: Quantized,
+    packed: &[i32],
+    scales: Option<Scales>,
+    epilogue: Epilogue,
+    (y, room): (Target, usize),
+) -> Result<(), Fault> {
+    fn from<T>(all: &[T], start: usize) -> &[T] {
+        all.get(start..).unwrap_or_default()
+    }
+
+    for matrix in 0..if m == 0 || n == 0 { 0 } else { a.matrices } {
+        let offset = product([matrix, m, n]);
+        let a = Quantized { bytes: from(a.bytes, product([matrix, m, k])), ..a };
+        let packed = from(packed, product([matrix, packed_len(k, n)]));
+        let epilogue = Epilogue { residual: epilogue.residual.map(|all| from(all, offset)), ..epilogue };
+        // SAFETY: the target moves on by as many elements as its room loses.
+        unsafe { multiply_one(cx, sizes, a, packed, scales, epilogue, (y.at(offset), room.saturating_sub(offset)))? };
+    }
+    Ok(())
+}
+
+/// # Safety
+/// As for [`multiply`].
+unsafe fn multiply_one(
     cx: &mut Context,
     sizes @ [m, k, n]: [usize; 3],
     a: Quantized,

@@ -2,7 +2,9 @@
 
 pub(crate) mod block;
 mod gemm;
+mod pack;
 mod quantize;
+mod table;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -11,6 +13,8 @@ use sofie_base::packing::int8::Byte;
 
 pub(crate) use gemm::saturating;
 pub use gemm::{Quantized, Scales, requantized, scaled, sums};
+pub use pack::pack;
+pub use table::translate;
 pub use quantize::{quantize, quantize_dynamically};
 
 /// The lowest and the highest whole number that is a `T` once `zero` is added to it.

@@ -4,7 +4,6 @@ use sofie_base::packing::int8::Byte;
 
 use super::reach;
 use crate::kernels::walk::Shared;
-use crate::simd::low_precision::{self, LowPrecision, LowPrecisionKernel};
 use crate::simd::{Cpu, Kernel, Simd};
 
 /// Elements in a task.
@@ -40,7 +39,7 @@ fn to_bytes(cpu: Cpu, x: &[f32], parameters: Parameters, y: &mut [u8]) {
         let x = &x[task * SHARE..len.min((task + 1) * SHARE)];
         // SAFETY: each task has its own part of `y`.
         let y = unsafe { core::slice::from_raw_parts_mut(y.get().add(task * SHARE), x.len()) };
-        low_precision::run(cpu.isa, Quantize { x, parameters, y });
+        cpu.isa.run(Quantize { x, parameters, y });
     });
 }
 
@@ -52,23 +51,24 @@ struct Quantize<'a> {
 
 impl Parameters {
     #[inline(always)]
-    fn write<N: LowPrecision>(self, n: N, x: &[f32], y: &mut [u8]) {
-        let s = n.simd();
+    fn write<S: Simd>(self, s: S, x: &[f32], y: &mut [u8]) {
         let steps = s.min(s.max(s.div(s.load(x), s.splat(self.scale)), s.splat(self.reach[0])), s.splat(self.reach[1]));
         let words = s.int_add(s.round_to_int(steps), s.splat_int(self.zero));
         // SAFETY: this writes within `y`.
-        unsafe { n.write_bytes(y.as_mut_ptr(), y.len().min(N::Simd::LANES), words) };
+        unsafe { s.write_bytes(y.as_mut_ptr(), y.len().min(S::LANES), words) };
     }
 }
 
-impl LowPrecisionKernel for Quantize<'_> {
+impl Kernel for Quantize<'_> {
+    type Output = ();
+
     #[inline(always)]
-    fn run<N: LowPrecision>(self, n: N) {
-        let (mut x, mut y) = (self.x.chunks_exact(N::Simd::LANES), self.y.chunks_exact_mut(N::Simd::LANES));
+    fn run<S: Simd>(self, s: S) {
+        let (mut x, mut y) = (self.x.chunks_exact(S::LANES), self.y.chunks_exact_mut(S::LANES));
         for (x, y) in (&mut x).zip(&mut y) {
-            self.parameters.write(n, x, y);
+            self.parameters.write(s, x, y);
         }
-        self.parameters.write(n, x.remainder(), y.into_remainder());
+        self.parameters.write(s, x.remainder(), y.into_remainder());
     }
 }
 

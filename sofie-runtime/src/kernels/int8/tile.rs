@@ -137,7 +137,7 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
         unsafe {
             for v in 0..V {
                 let totals = read_words(s, b.totals.add(column + v * N::Simd::LANES));
-                let start = n.int_mul(totals, block.zero.wrapping_neg());
+                let start = s.int_mul(totals, s.splat_int(block.zero.wrapping_neg()));
                 for r in 0..R {
                     self.0[r][v] = start;
                 }
@@ -146,7 +146,7 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
                 for v in 0..V {
                     let zeros = read_words(s, b.zeros.add(column + v * N::Simd::LANES));
                     for r in 0..R {
-                        self.0[r][v] = s.int_sub(self.0[r][v], n.int_mul(zeros, *block.row_sums.add(row + r)));
+                        self.0[r][v] = s.int_sub(self.0[r][v], s.int_mul(zeros, s.splat_int(*block.row_sums.add(row + r))));
                     }
                 }
             }
@@ -204,7 +204,7 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
                     for r in 0..R {
                         for v in 0..V {
                             let words = s.int_add(s.round_to_int(floats.0[r][v]), s.splat_int(zero));
-                            n.write_bytes(
+                            s.write_bytes(
                                 first.add(r * stride + v * lanes),
                                 if v + 1 < V { lanes } else { last },
                                 words,

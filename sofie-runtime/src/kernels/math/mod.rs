@@ -186,6 +186,18 @@ pub(crate) fn first_lanes<S: Simd>(s: S, count: usize, x: S::F32, fill: f32) -> 
     s.select(s.lt(lane_numbers(s), s.splat(count as f32)), x, s.splat(fill))
 }
 
+/// What a cast to an unsigned integer and back gives for a float in the integer's range, or for NaN.
+#[inline(always)]
+pub fn to_unsigned<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    s.max(s.floor(x), s.zero())
+}
+
+/// The same for a signed integer.
+#[inline(always)]
+pub fn to_signed<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    s.sub(to_unsigned(s, x), to_unsigned(s, s.neg(x)))
+}
+
 /// 0, 1, 2 and so on.
 #[inline(always)]
 pub(crate) fn lane_numbers<S: Simd>(s: S) -> S::F32 {

@@ -1,5 +1,6 @@
 //! Maximum and average pooling of channels-last tensors: `[batch, depth, height, width, channels]`.
 
+mod planar;
 #[cfg(test)]
 mod tests;
 
@@ -75,13 +76,19 @@ fn run<const AVERAGE: bool>(
     if len == 0 {
         return Ok(());
     }
+    let cpu = cx.cpu.for_work(product([len, depth.kernel, height.kernel, width.kernel, 4]));
+    if planar::suits(pool) {
+        cpu.for_each_chunk(&mut output[..len], width.output * pool.channels, &mut [(); 0], &|first, output, _| {
+            cpu.isa.run(planar::OutputLines::<AVERAGE> { pool, bounds, input, first, output });
+        });
+        return Ok(());
+    }
     let operands = &Operands {
         input: input.as_ptr(),
         weights: core::ptr::null(),
         output: output.as_mut_ptr(),
         finish: Finish::NONE,
     };
-    let cpu = cx.cpu.for_work(product([len, depth.kernel, height.kernel, width.kernel, 4]));
     let segments = pool.batch * depth.output * height.output * width.output.div_ceil(SEGMENT);
     let share = segments.div_ceil(wanted_tasks(cpu));
     cpu.parallel(segments.div_ceil(share), &|_, task| {
@@ -100,11 +107,10 @@ struct Segments<'a, const AVERAGE: bool> {
     segments: Range<usize>,
 }
 
-impl<const AVERAGE: bool> Segments<'_, AVERAGE> {
-    #[inline(always)]
-    fn count(&self, axis: usize, output: usize) -> f32 {
-        self.pool.axes[axis].taps_within(output, self.bounds[axis][0], self.bounds[axis][1]).len().max(1) as f32
-    }
+/// How many taps of an output count towards its mean, or 1 if none does.
+#[inline(always)]
+fn counted(axis: &Axis, [low, high]: [isize; 2], output: usize) -> f32 {
+    axis.taps_within(output, low, high).len().max(1) as f32
 }
 
 impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
@@ -117,7 +123,7 @@ impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
         for segment in self.segments.clone() {
             let (line, [part]) = unravel(segment, [width.output.div_ceil(SEGMENT)]);
             let (image, [z, y]) = unravel(line, [depth.output, height.output]);
-            let (slices, rows, area) = (depth.taps(z), height.taps(y), self.count(0, z) * self.count(1, y));
+            let (slices, rows, area) = (depth.taps(z), height.taps(y), counted(&depth, self.bounds[0], z) * counted(&height, self.bounds[1], y));
             for x in (part * SEGMENT..width.output.min((part + 1) * SEGMENT)).step_by(PIXELS) {
                 let count = PIXELS.min(width.output - x);
                 let columns = width.taps(x + count - 1).start..width.taps(x).end;
@@ -144,7 +150,7 @@ impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
                     for (pixel, mut result) in results.into_iter().enumerate() {
                         if pixel < count {
                             if AVERAGE {
-                                result = s.div(result, s.splat(area * self.count(2, x + pixel)));
+                                result = s.div(result, s.splat(area * counted(&width, self.bounds[2], x + pixel)));
                             }
                             let offset = (line * width.output + x + pixel) * channels + channel;
                             // SAFETY: the pixel is in this task's segment.

@@ -146,6 +146,12 @@ impl Matrices<'_> {
             }
             return;
         }
+        if S::LANES >= 8 && stride == width && 2 * width <= S::LANES {
+            for (matrix, y) in self.y.chunks_exact_mut(width).enumerate() {
+                fold.few_columns(&x[matrix * length * width..][..length * width], y);
+            }
+            return;
+        }
         for (matrix, y) in self.y.chunks_exact_mut(width).enumerate() {
             // A wide matrix is taken a few rows at a time, so that it is read as that many streams.
             let height = if stride > 4 * BAND { 16 } else { RUN };
@@ -233,6 +239,37 @@ impl<S: Simd, const OP: usize> Fold<S, OP> {
             _ if s.any(s.mask_not(s.eq(total, total))) => f32::NAN,
             Reduction::Min => -s.max_lanes(s.neg(total)),
             Reduction::Max => s.max_lanes(total),
+        }
+    }
+
+    /// Combines the rows of `x` into `y`, which is so short that a vector holds several rows.
+    #[inline(always)]
+    fn few_columns(self, x: &[f32], y: &mut [f32]) {
+        const LANE_NUMBERS: [u32; 2 * MOST_LANES] = {
+            let (mut numbers, mut at) = ([0; 2 * MOST_LANES], 0);
+            while at < numbers.len() {
+                numbers[at] = at as u32;
+                at += 1;
+            }
+            numbers
+        };
+        let (s, width) = (self.0, y.len());
+        let (step, mut total, mut rest) = (S::LANES / width * width, self.identity(), x);
+        while rest.len() >= step {
+            total = self.combine(total, s.load(rest));
+            rest = &rest[step..];
+        }
+        if !rest.is_empty() {
+            total = self.combine(total, first_lanes(s, rest.len(), s.load(rest), Self::OP.identity()));
+        }
+        let (mut result, mut start) = (total, width);
+        while start < step {
+            result = self.combine(result, s.shuffle([total; 2], LANE_NUMBERS[start..].first_chunk().expect("a row starts in the first vector")));
+            start += width;
+        }
+        // A masked load would wait for the store of the row before.
+        for (y, lane) in y.iter_mut().zip(s.to_array(result)) {
+            *y = Self::OP.combine(*y, lane);
         }
     }
 

@@ -4,6 +4,7 @@
 //! tiles, gathers the operands that a stage cannot read where they lie, and passes each tile through all the stages
 //! while it is in the first-level cache. Only the stages are compiled with a model.
 
+mod activation;
 #[cfg(feature = "half")]
 mod halves;
 mod lanes;
@@ -17,7 +18,8 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
-pub use lanes::Lanes;
+pub use activation::Activation;
+pub use lanes::{Lanes, Stored};
 pub use scalars::{Elements, Scalars};
 use sofie_base::packing::MOST_REGION_VALUES;
 use sofie_base::{Fault, MAX_RANK, Strided};
@@ -283,6 +285,19 @@ impl<'a> Plan<'a> {
 /// # Safety
 /// They are readable at `from` through `strides`, and `to` is other memory with room for them.
 unsafe fn gather(isa: Isa, element: usize, size: [usize; 2], from: *const u8, strides: [isize; 2], to: *mut u8) {
+    // Copies of one row are made by doubling what is there, which moves whole vectors however short the row is.
+    if strides[0] == 0 && size[0] > 1 {
+        let (mut filled, all) = (size[1] * element, size[0] * size[1] * element);
+        // SAFETY: the first row is among those given, and each later copy stays within `all` bytes of `to`.
+        unsafe {
+            gather(isa, element, [1, size[1]], from, strides, to);
+            while filled < all {
+                to.add(filled).copy_from_nonoverlapping(to, filled.min(all - filled));
+                filled *= 2;
+            }
+        }
+        return;
+    }
     macro_rules! copy {
         ($word:ty) => {
             Plane::<$word> {

@@ -140,7 +140,7 @@ fn a_division_by_zero_is_a_fault_in_any_tile() {
 #[cfg(feature = "half")]
 #[test]
 fn every_f16_is_converted_both_ways() {
-    use half::f16;
+    use sofie_base::f16;
     let halves: Vec<f16> = (3..=u16::MAX).map(f16::from_bits).collect();
     let between: Vec<f32> =
         halves.iter().flat_map(|x| [1.0, 1.000_244, 1.000_488_3, 1.000_6].map(|by| x.to_f32() * by)).collect();

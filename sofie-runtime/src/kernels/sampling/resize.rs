@@ -7,13 +7,13 @@ use sofie_base::reference::sampling::{Filter, ResizeAxis, Rounding};
 
 use super::Sample;
 use crate::simd::words::{take, total, words};
-use crate::simd::{Context, Kernel, Simd};
+use crate::simd::{Context, Cpu, Kernel, MOST_LANES, Simd};
 
 /// What writing one element costs, in the unit of `Cpu::for_work`.
 const WORK: usize = 8;
 
 /// Each output is the nearest input, or `outside` where a crop leaves the image.
-pub fn nearest<T: Copy + Send + Sync>(
+pub fn nearest<T: bytemuck::Pod + Send + Sync>(
     cx: &mut Context,
     x: &[T],
     axes: [ResizeAxis; 2],
@@ -31,7 +31,13 @@ pub fn nearest<T: Copy + Send + Sync>(
     let (rows, columns) = cx.scratch::<usize>(height + width)?.split_at_mut(height);
     let (rows_inside, inside) = (axes[0].nearest(rounding, rows), axes[1].nearest(rounding, columns));
     let (rows, columns) = (&*rows, &columns[inside.clone()]);
-    let doubles = channels == 1 && width == 2 * in_width && columns.iter().copied().eq((0..width).map(|at| at / 2));
+    let is_whole = rows_inside.len() == height && inside.len() == width;
+    let is_gentle = || columns.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) <= 2);
+    if size_of::<T>() == 4 && align_of::<T>() == 4 && channels == 1 && is_whole && is_gentle() {
+        let (x, y) = (bytemuck::cast_slice(x), bytemuck::cast_slice_mut(y));
+        shuffle_rows(cpu, x, [in_height, in_width], [rows, columns], y);
+        return Ok(());
+    }
     let (in_len, len) = (in_width * channels, width * channels);
     cpu.for_each_chunk(y, len, &mut [(); 0], &|first, y, _| {
         let (mut image, mut row, mut previous) = (first / height, first % height, None);
@@ -43,11 +49,7 @@ pub fn nearest<T: Copy + Send + Sync>(
                 Some(source) => {
                     let (x, y) = (&x[source * in_len..][..in_len], &mut y[start..][..len]);
                     let y = within(y, &inside, channels, outside);
-                    if doubles {
-                        y.as_chunks_mut().0.iter_mut().zip(x).for_each(|(pair, &x)| *pair = [x; 2]);
-                    } else {
-                        gather_pixels(x, columns, channels, y);
-                    }
+                    gather_pixels(x, columns, channels, y);
                 }
             }
             previous = source;
@@ -55,6 +57,53 @@ pub fn nearest<T: Copy + Send + Sync>(
         }
     });
     Ok(())
+}
+
+/// [`nearest`] for planes of words. `columns` ascends by at most 2, so each vector of results lies within two of a row.
+fn shuffle_rows(cpu: Cpu, x: &[f32], in_size: [usize; 2], [rows, columns]: [&[usize]; 2], y: &mut [f32]) {
+    cpu.for_each_chunk(y, columns.len(), &mut [(); 0], &|first, y, _| {
+        cpu.isa.run(ShuffledRows { x, in_size, rows, columns, first, y });
+    });
+}
+
+struct ShuffledRows<'a> {
+    x: &'a [f32],
+    in_size: [usize; 2],
+    rows: &'a [usize],
+    columns: &'a [usize],
+    first: usize,
+    y: &'a mut [f32],
+}
+
+impl Kernel for ShuffledRows<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        /// Rows that share the work of ordering a vector's lanes.
+        const BAND: usize = 16;
+        let Self { x, in_size: [in_height, in_width], rows, columns, first, y } = self;
+        let (width, mut image, mut row) = (columns.len(), first / rows.len(), first % rows.len());
+        for band in y.chunks_mut(BAND * width) {
+            let mut starts = [0; BAND];
+            for start in &mut starts[..band.len() / width] {
+                *start = (image * in_height + rows[row]) * in_width;
+                (image, row) = if row + 1 == rows.len() { (image + 1, 0) } else { (image, row + 1) };
+            }
+            for (column, sources) in (0..).step_by(S::LANES).zip(columns.chunks(S::LANES)) {
+                let mut order = [0; MOST_LANES];
+                for (lane, source) in order.iter_mut().zip(sources) {
+                    *lane = (source - sources[0]) as u32;
+                }
+                let needs_two = order[sources.len() - 1] as usize >= S::LANES;
+                for (y, start) in band.chunks_exact_mut(width).zip(starts) {
+                    let x = &x[start + sources[0]..];
+                    let vectors = [s.load(x), if needs_two { s.load(&x[S::LANES..]) } else { s.zero() }];
+                    s.store(&mut y[column..], s.shuffle(vectors, &order));
+                }
+            }
+        }
+    }
 }
 
 fn gather_pixels<T: Copy>(x: &[T], columns: &[usize], channels: usize, y: &mut [T]) {

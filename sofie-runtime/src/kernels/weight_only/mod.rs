@@ -1,6 +1,7 @@
 //! Weight-only quantised matmul: the weights stay in 16, 8 or 4 bits, and are widened to floats as they are read.
 
 mod decode;
+mod int8;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use super::gemm::{Epilogue, misfit};
 use super::walk::Shared;
 use crate::simd::{Context, Isa};
 
+pub use int8::int8_gemm;
 pub use sofie_base::packing::weight_only::Format;
 
 /// Floats of A in a block: it stays in the second-level cache while the strips of B pass through.
@@ -79,9 +81,14 @@ impl WeightOnlyGemm<'_> {
         room[..self.k].copy_from_slice(&self.a[..self.k]);
         room[self.k..self.k.next_multiple_of(self.format.steps())].fill(0.0);
         let finish = Finish::new(&self.epilogue, columns.start, columns.start);
-        let sink = Sink::Row { x: room.as_ptr(), finish, y: self.y.get().wrapping_add(columns.start) };
-        // SAFETY: the row is padded to whole lines.
-        unsafe { self.strip(columns, 0..self.k, sink).run(self.isa) }
+        let (y, width) = (self.y.get().wrapping_add(columns.start), columns.len());
+        // SAFETY: the row is padded to whole lines, and the columns lie inside the result.
+        unsafe {
+            self.strip(columns, 0..self.k, Sink::Row { x: room.as_ptr(), finish, y }).run(self.isa);
+            if let Some(activation) = finish.activation {
+                activation.apply_to_rows(self.isa, y, [1, width], width);
+            }
+        }
     }
 
     unsafe fn part(&self, rows: Range<usize>, columns: Range<usize>, room: &mut [f32]) {

@@ -73,7 +73,6 @@ macro_rules! shared {
 
         intrinsics! {
             fn simd() -> Neon = Neon;
-            fn int_mul(a: int32x4_t, b: i32) -> int32x4_t = vmulq_n_s32(a, b);
         }
 
         #[inline(always)]
@@ -85,16 +84,6 @@ macro_rules! shared {
             }
             // SAFETY: `self` proves the feature.
             unsafe { enabled(self, kernel) }
-        }
-
-        #[inline(always)]
-        unsafe fn write_bytes(self, to: *mut u8, count: usize, x: int32x4_t) {
-            // SAFETY: the target has NEON, and the contract of `write_bytes` makes `count` bytes writable at `to`, and
-            // no more are written.
-            unsafe {
-                let bytes = vmovn_s16(vcombine_s16(vmovn_s32(x), vdup_n_s16(0)));
-                super::write_word(to, count, vget_lane_u32::<0>(vreinterpret_u32_s8(bytes)));
-            }
         }
 
         #[inline(always)]
@@ -137,6 +126,7 @@ impl LowPrecision for Shifted {
 
     intrinsics! {
         fn unsigned(word: i32) -> [int32x4_t; 2] = [vdupq_n_s32(word ^ SIGNS); 2];
+        fn small_unsigned(words: int32x4_t) -> [int32x4_t; 2] = [veorq_s32(words, vdupq_n_s32(SIGNS)); 2];
         fn signed(words: int32x4_t) -> [int32x4_t; 2] = [words, sdot(vdupq_n_s32(0), words, vdupq_n_s32(SIGNS))];
         fn dot(sums: int32x4_t, a: [int32x4_t; 2], b: [int32x4_t; 2]) -> int32x4_t =
             sdot(vsubq_s32(sums, b[1]), a[0], b[0]);

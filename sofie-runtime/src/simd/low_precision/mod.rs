@@ -7,10 +7,7 @@ mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use super::{Isa, Kernel, Simd};
-
-/// The most lanes of any instruction set.
-const MOST_LANES: usize = 16;
+use super::{Isa, Kernel, MOST_LANES, Simd};
 
 #[cfg(test)]
 std::thread_local! {
@@ -44,14 +41,13 @@ pub(crate) trait LowPrecision: Copy {
     fn signed(self, words: Words<Self>) -> Self::Factor;
     /// Adds the four products of each lane's bytes to `sums`.
     fn dot(self, sums: Words<Self>, unsigned: Self::Factor, signed: Self::Factor) -> Words<Self>;
-    /// The low 32 bits of each product.
-    fn int_mul(self, a: Words<Self>, b: i32) -> Words<Self>;
 
-    /// Writes the low byte of the first `count` lanes.
-    ///
-    /// # Safety
-    /// `count <= LANES`, and `count` bytes are writable at `to`.
-    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: Words<Self>);
+    /// [`LowPrecision::unsigned`] for a word of its own in each lane, whose bytes are all below 128.
+    #[inline(always)]
+    fn small_unsigned(self, words: Words<Self>) -> Self::Factor {
+        self.signed(words)
+    }
+
     /// Widens the bits of `f16` values.
     ///
     /// # Safety
@@ -107,13 +103,6 @@ pub(crate) fn run_dots<K: LowPrecisionKernel>(isa: Isa, small: bool, kernel: K) 
 struct AsFloats<S>(S);
 
 impl<S: Simd> AsFloats<S> {
-    #[inline(always)]
-    fn lanes(self, x: S::I32) -> [i32; MOST_LANES] {
-        let mut lanes = [0; MOST_LANES];
-        self.0.store(bytemuck::cast_slice_mut(&mut lanes), self.0.with_bits(x));
-        lanes
-    }
-
     #[inline(always)]
     fn vector(self, lanes: [i32; MOST_LANES]) -> S::I32 {
         self.0.bits(self.0.load(bytemuck::cast_slice(&lanes)))
@@ -172,19 +161,6 @@ impl<S: Simd> LowPrecision for AsFloats<S> {
     }
 
     #[inline(always)]
-    fn int_mul(self, a: S::I32, b: i32) -> S::I32 {
-        self.vector(self.lanes(a).map(|lane| lane.wrapping_mul(b)))
-    }
-
-    #[inline(always)]
-    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: S::I32) {
-        for (i, &lane) in self.lanes(x)[..count].iter().enumerate() {
-            // SAFETY: the contract of `write_bytes` makes `count` bytes writable at `to`, and no more are written.
-            unsafe { to.add(i).write(lane as u8) };
-        }
-    }
-
-    #[inline(always)]
     unsafe fn read_halves(self, from: *const u16) -> S::F32 {
         let (s, mut lanes) = (self.0, [0; MOST_LANES]);
         for (i, lane) in lanes[..S::LANES].iter_mut().enumerate() {
@@ -204,21 +180,4 @@ fn widen_halves<S: Simd>(s: S, bits: S::I32) -> S::F32 {
     let special = s.with_bits(s.int_add(shifted, s.splat_int((255 - 31) << 23)));
     let magnitude = s.select(s.lt(finite, s.splat(65536.0)), finite, special);
     s.with_bits(s.int_xor(s.bits(magnitude), s.shift_left(s.int_and(bits, s.splat_int(0x8000)), 16)))
-}
-
-/// Writes the first `count` bytes of `word`, the lowest first.
-///
-/// # Safety
-/// `count <= 4`, and `count` bytes are writable at `to`.
-#[cfg(any(all(target_arch = "aarch64", target_feature = "neon"), target_feature = "simd128"))]
-#[inline(always)]
-unsafe fn write_word(to: *mut u8, count: usize, word: u32) {
-    // SAFETY: either branch writes `count` bytes.
-    unsafe {
-        if count == 4 {
-            to.cast::<u32>().write_unaligned(word.to_le());
-        } else {
-            (0..count).for_each(|i| to.add(i).write((word >> (8 * i)) as u8));
-        }
-    }
 }

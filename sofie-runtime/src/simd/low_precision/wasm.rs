@@ -25,14 +25,6 @@ impl LowPrecision for Simd128 {
         fn signed(words: v128) -> [v128; 2] = [i16x8_shr(i16x8_shl(words, 8), 8), i16x8_shr(words, 8)];
         fn dot(sums: v128, a: [v128; 2], b: [v128; 2]) -> v128 =
             i32x4_add(i32x4_add(sums, i32x4_dot_i16x8(a[0], b[0])), i32x4_dot_i16x8(a[1], b[1]));
-        fn int_mul(a: v128, b: i32) -> v128 = i32x4_mul(a, i32x4_splat(b));
-    }
-
-    #[inline(always)]
-    unsafe fn write_bytes(self, to: *mut u8, count: usize, x: v128) {
-        let low = i8x16_shuffle::<0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0>(x, x);
-        // SAFETY: the contract of `write_bytes` makes `count` bytes writable at `to`, and no more are written.
-        unsafe { super::write_word(to, count, u32x4_extract_lane::<0>(low)) }
     }
 
     #[inline(always)]

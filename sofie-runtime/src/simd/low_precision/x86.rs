@@ -49,16 +49,6 @@ macro_rules! width {
     (Avx512, $features:literal) => {
         width!(@ Avx512, $features);
 
-        intrinsics! {
-            fn int_mul(a: __m512i, b: i32) -> __m512i = _mm512_mullo_epi32(a, _mm512_set1_epi32(b));
-        }
-
-        #[inline(always)]
-        unsafe fn write_bytes(self, to: *mut u8, count: usize, x: __m512i) {
-            // SAFETY: masked bytes are not accessed.
-            unsafe { _mm_mask_storeu_epi8(to.cast(), ((1u32 << count) - 1) as __mmask16, _mm512_cvtepi32_epi8(x)) }
-        }
-
         #[inline(always)]
         unsafe fn read_halves(self, from: *const u16) -> __m512 {
             // SAFETY: the contract of `read_halves` makes one `u16` for each lane readable at `from`.
@@ -67,25 +57,6 @@ macro_rules! width {
     };
     (Avx2, $features:literal) => {
         width!(@ Avx2, $features);
-
-        intrinsics! {
-            fn int_mul(a: __m256i, b: i32) -> __m256i = _mm256_mullo_epi32(a, _mm256_set1_epi32(b));
-        }
-
-        #[inline(always)]
-        unsafe fn write_bytes(self, to: *mut u8, count: usize, x: __m256i) {
-            // SAFETY: `self` proves the features, and either branch writes `count` bytes.
-            unsafe {
-                let low = _mm256_shuffle_epi8(x, _mm256_set1_epi32(0x0C08_0400));
-                let bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256::<1>(low));
-                let bytes = _mm_cvtsi128_si64(bytes);
-                if count == 8 {
-                    to.cast::<i64>().write_unaligned(bytes);
-                } else {
-                    (0..count).for_each(|i| to.add(i).write((bytes >> (8 * i)) as u8));
-                }
-            }
-        }
 
         #[inline(always)]
         unsafe fn read_halves(self, from: *const u16) -> __m256 {

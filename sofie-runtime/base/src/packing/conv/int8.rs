@@ -1,8 +1,8 @@
-//! Convolution of 8-bit integers, from a padded copy of the whole input.
+//! Convolution of 8-bit integers, from a padded copy of the whole input, or in bands of floats if it is depthwise.
 
 use crate::element::product;
 use crate::packing::cache::whole_lines;
-use crate::packing::conv::Conv;
+use crate::packing::conv::{Conv, depthwise, separable};
 use crate::packing::gemm::TILE_ROWS;
 use crate::packing::int8::{self, GROUP};
 #[cfg(feature = "alloc")]
@@ -50,9 +50,21 @@ impl WindowLayout {
     }
 }
 
+/// Up to this many terms, a sum of products of two differences of bytes is below 2^24, and so exact in `f32`.
+pub const EXACT_TERMS: usize = (1 << 24) / (255 * 255);
+
+/// Whether the layer goes through the depthwise method. Its packed words then are that method's floats.
+#[inline]
+pub fn is_depthwise(conv: &Conv) -> bool {
+    separable::suits(conv) && conv.terms() <= EXACT_TERMS
+}
+
 /// Words in the packed weights.
 #[inline]
 pub fn packed_len(conv: &Conv) -> usize {
+    if is_depthwise(conv) {
+        return depthwise::packed_len(conv);
+    }
     int8::packed_len(WindowLayout::of(conv).terms(), conv.filters).saturating_mul(conv.groups)
 }
 
@@ -64,6 +76,13 @@ pub fn pack<T: int8::Byte>(conv: &Conv, weights: &[T], zeros: &[T], packed: &mut
     holds(weights.len(), product([conv.terms(), all_filters]))?;
     holds(zeros.len(), all_filters)?;
     holds(packed.len(), packed_len(conv))?;
+    if is_depthwise(conv) {
+        let mut floats = crate::element::zeros::<f32>(weights.len())?;
+        for (at, float) in floats.iter_mut().enumerate().take(depthwise::packed_len(conv)) {
+            *float = (weights[at].into() - zeros[at / conv.terms()].into()) as f32;
+        }
+        return depthwise::pack(conv, &floats, bytemuck::cast_slice_mut(packed));
+    }
     let len = product([terms, filters]);
     let mut padded = crate::element::zeros::<T>(len)?;
     let mut from = weights.chunks_exact(runs.len.max(1));
@@ -83,7 +102,7 @@ pub fn pack<T: int8::Byte>(conv: &Conv, weights: &[T], zeros: &[T], packed: &mut
 /// Floats of scratch memory on one thread.
 #[inline]
 pub fn scratch_len(conv: &Conv) -> usize {
-    copy_len(conv).saturating_add(table_len(conv))
+    if is_depthwise(conv) { separable::scratch_len(conv) } else { copy_len(conv).saturating_add(table_len(conv)) }
 }
 
 /// The places of the copy along each axis.

@@ -14,7 +14,7 @@ const FEWEST_PIXELS: usize = 84;
 /// Whether this method can compute the depthwise layer `conv` with its neighbours.
 #[inline]
 pub fn suits(conv: &Conv) -> bool {
-    depthwise::suits(conv) && conv.axes[0] == Axis::UNIT
+    depthwise::suits(conv) && depthwise::is_one_to_one(conv) && conv.axes[0] == Axis::UNIT
 }
 
 /// Floats of scratch memory for one thread.

@@ -7,18 +7,24 @@ use crate::reference::window::{Axis, slide, volume};
 /// The index in `x` of the first maximum of each window, or -1 if it has only padding. With `column_major`, the places
 /// within a plane are counted with the first axis running fastest.
 pub fn arg_max<T: Number>(axes: &[Axis], column_major: bool, x: &[T], indices: &mut [i64]) -> Result<(), Fault> {
-    slide(axes, (x.len(), 1), (indices.iter_mut(), 1), |position, index| {
-        let mut peak: Option<usize> = None;
-        position.taps(|_, place| {
-            if peak.is_none_or(|peak| x[place] > x[peak] || x[place].is_nan() && !x[peak].is_nan()) {
-                peak = Some(place);
+    let (last, others) = axes.split_last().unwrap_or((&Axis::UNIT, &[]));
+    last.check()?;
+    let lines = (indices.chunks_exact_mut(last.output.max(1)), last.output);
+    slide(others, (x.len(), last.input), lines, |position, indices| {
+        indices.fill(-1);
+        position.taps(|_, line| {
+            for (output, index) in indices.iter_mut().enumerate() {
+                for place in last.taps(output).map(|tap| line * last.input + last.at(output, tap)) {
+                    let peak = usize::try_from(*index).unwrap_or(place);
+                    let is_higher = (x[place] > x[peak]) | (x[place].is_nan() & !x[peak].is_nan());
+                    *index = core::hint::select_unpredictable(is_higher, place, peak) as i64;
+                }
             }
         });
-        let reversed = |place: usize| {
+        for index in indices.iter_mut().filter(|index| column_major && **index >= 0) {
             let digits = |(rest, index), axis: &Axis| (rest / axis.input, index * axis.input + rest % axis.input);
-            axes.iter().rev().fold((place, position.image), digits).1
-        };
-        *index = peak.map_or(-1, |place| if column_major { reversed(place) } else { place } as i64);
+            *index = axes.iter().rev().fold((*index as usize, position.image), digits).1 as i64;
+        }
     })
 }
 

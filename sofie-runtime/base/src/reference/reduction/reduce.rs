@@ -49,7 +49,7 @@ pub fn reduce<T: Number>(op: Reduction, x: &[T], shape: &[usize], kept: &[usize]
         let blocks = x[from..].chunks_exact(length * width).zip(y[to..].chunks_exact_mut(width));
         for (x, y) in blocks.take(rows) {
             if let [y] = y {
-                *y = x.iter().fold(*y, |total, &x| op.combine(total, x));
+                *y = op.combine(*y, reduce_row(op, x));
                 continue;
             }
             for x in x.chunks_exact(width) {
@@ -57,6 +57,20 @@ pub fn reduce<T: Number>(op: Reduction, x: &[T], shape: &[usize], kept: &[usize]
             }
         }
     });
+}
+
+/// Eight partial results do not wait for each other, and fill vectors.
+#[inline(always)]
+fn reduce_row<T: Number>(op: Reduction, row: &[T]) -> T {
+    let (runs, rest) = row.as_chunks::<8>();
+    let mut partial = [op.identity(); 8];
+    for run in runs {
+        for (partial, &x) in partial.iter_mut().zip(run) {
+            *partial = op.combine(*partial, x);
+        }
+    }
+    let partial = if runs.is_empty() { &[] } else { &partial[..] };
+    partial.iter().chain(rest).fold(op.identity(), |total, &x| op.combine(total, x))
 }
 
 /// Writes where along the middle axis of `x` the first extreme is, or the `last`. NaN is beyond every number.

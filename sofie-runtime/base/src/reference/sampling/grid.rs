@@ -36,7 +36,7 @@ impl Grid<'_> {
 
     /// A coordinate in pixels, near enough to the image for an `i64`.
     #[inline(always)]
-    fn coordinate<T: Real>(&self, normalised: T, size: usize) -> T {
+    pub fn coordinate<T: Real>(&self, normalised: T, size: usize) -> T {
         let [size, half, far] = [size as f64, 0.5, 1e15].map(T::from_f64);
         let shifted = normalised + T::ONE;
         let x = if self.align_corners { shifted * half * (size - T::ONE) } else { (shifted * size - T::ONE) * half };

@@ -6,10 +6,72 @@ use sofie_base::element::unravel;
 use sofie_base::packing::conv::Conv;
 
 use crate::kernels::conv::memory::read;
-use crate::simd::Simd;
+use crate::simd::{MOST_LANES, Simd};
 
 /// Neighbours that are computed together. Seven sums hide the latency of a multiply-add, and leave registers free.
 pub const PIXELS: usize = 7;
+
+/// Which channels of a pixel go into the lanes of a vector.
+pub trait Selection: Copy {
+    /// # Safety
+    /// The selected channels from `first` on are readable.
+    unsafe fn read<S: Simd>(self, s: S, first: *const f32) -> S::F32;
+}
+
+/// This many neighbouring channels.
+#[derive(Clone, Copy)]
+pub struct Adjacent(pub usize);
+
+impl Selection for Adjacent {
+    #[inline(always)]
+    unsafe fn read<S: Simd>(self, s: S, first: *const f32) -> S::F32 {
+        // SAFETY: these channels are readable, by this function's contract.
+        unsafe { read(s, first, self.0) }
+    }
+}
+
+/// The channel that `order` names for each lane. All are below `span`, which is at most a vector.
+#[derive(Clone, Copy)]
+pub struct Shuffled {
+    pub order: [u32; MOST_LANES],
+    pub span: usize,
+}
+
+impl Selection for Shuffled {
+    #[inline(always)]
+    unsafe fn read<S: Simd>(self, s: S, first: *const f32) -> S::F32 {
+        // SAFETY: `span` channels are readable, by this function's contract.
+        unsafe {
+            if S::LANES == 4 {
+                return s.load(&[0, 1, 2, 3].map(|lane| *first.add(self.order[lane] as usize)));
+            }
+            s.shuffle([s.read_part(first, self.span); 2], &self.order)
+        }
+    }
+}
+
+/// One vector of an operand at each pixel or tap, whose channels start `stride` floats apart.
+#[derive(Clone, Copy)]
+pub struct Vectors<C> {
+    pub first: *const f32,
+    pub stride: usize,
+    pub channels: C,
+}
+
+impl<C: Selection> Vectors<C> {
+    #[inline(always)]
+    fn from(self, position: usize) -> Self {
+        Self { first: self.first.wrapping_add(position.wrapping_mul(self.stride)), ..self }
+    }
+
+    /// # Safety
+    /// The operand has this position.
+    #[inline(always)]
+    unsafe fn read<S: Simd>(self, s: S, position: usize) -> S::F32 {
+        // SAFETY: the selected channels are readable at each position of the operand.
+        unsafe { self.channels.read(s, self.from(position).first) }
+    }
+}
 
 /// Up to [`PIXELS`] neighbours in one line of the output.
 pub struct PixelRun<'a> {
@@ -41,29 +103,26 @@ impl<'a> PixelRun<'a> {
         Self { pixel: conv.result_pixel(image, at), len, conv, image, at, taps, real }
     }
 
-    /// Adds to each sum the products in its window of `lanes` of the `channels`, from `channel` on. The window is `K`
-    /// wide and moves by `STRIDE` without a dilation, or is any window if both are 0.
+    /// Adds to each sum the products in its window of one vector of the input. The window is `K` wide and moves by
+    /// `STRIDE` without a dilation, or is any window if both are 0.
     ///
     /// # Safety
-    /// The input and `[taps, channels]` weights are readable, and have these channels.
+    /// The vectors are readable at each pixel of the input, and at each tap of the weights.
     #[inline(always)]
     pub unsafe fn add<S: Simd, const K: usize, const STRIDE: usize>(
         &self,
         s: S,
-        [input, weights]: [*const f32; 2],
-        [channel, lanes, channels]: [usize; 3],
+        input: Vectors<impl Selection>,
+        weights: Vectors<Adjacent>,
         sums: &mut [S::F32; PIXELS],
     ) {
         let ([depth, height, width], [z, y, x]) = (self.conv.axes, self.at);
         for dz in self.taps[0].clone() {
             for dy in self.taps[1].clone() {
                 let line = (self.image * depth.input + depth.at(z, dz)) * height.input + height.at(y, dy);
-                let first = (line * width.input).wrapping_add_signed(width.start(x)).wrapping_mul(channels);
                 let line = Line {
-                    input: input.wrapping_add(first).wrapping_add(channel),
-                    weights: weights.wrapping_add((dz * height.kernel + dy) * width.kernel * channels + channel),
-                    channels,
-                    lanes,
+                    input: input.from((line * width.input).wrapping_add_signed(width.start(x))),
+                    weights: weights.from((dz * height.kernel + dy) * width.kernel),
                 };
                 // SAFETY: the line is in the input, and both methods skip its padding.
                 unsafe {
@@ -79,15 +138,13 @@ impl<'a> PixelRun<'a> {
 }
 
 /// One vector of channels in one line of a window. `input` is where the first tap of the first pixel reads.
-struct Line {
-    input: *const f32,
-    weights: *const f32,
-    channels: usize,
-    lanes: usize,
+struct Line<C> {
+    input: Vectors<C>,
+    weights: Vectors<Adjacent>,
 }
 
 #[allow(clippy::needless_range_loop)]
-impl Line {
+impl<C: Selection> Line<C> {
     /// Reads each input once, and adds it to every sum that it is a term of.
     ///
     /// # Safety
@@ -96,15 +153,15 @@ impl Line {
     unsafe fn add<S: Simd, const K: usize, const STRIDE: usize>(&self, s: S, real: u32, sums: &mut [S::F32; PIXELS]) {
         let mut weights = [s.zero(); K];
         for k in 0..K {
-            // SAFETY: this line of the window has `K` taps, each with `lanes` weights from this channel on.
-            weights[k] = unsafe { read(s, self.weights.add(k * self.channels), self.lanes) };
+            // SAFETY: this line of the window has `K` taps.
+            weights[k] = unsafe { self.weights.read(s, k) };
         }
         // Written out, because the sums stay in registers only if every index is a constant.
         macro_rules! inputs {
             ($($i:literal)*) => {$(
                 if $i < (PIXELS - 1) * STRIDE + K && real & (1 << $i) != 0 {
                     // SAFETY: the bit is set in `real`, so the place is in the input and not in its padding.
-                    let x = unsafe { read(s, self.input.wrapping_add(self.channels.wrapping_mul($i)), self.lanes) };
+                    let x = unsafe { self.input.read(s, $i) };
                     for pixel in 0..PIXELS {
                         if let Some(&weight) = weights.get(usize::wrapping_sub($i, pixel * STRIDE)) {
                             sums[pixel] = s.mul_add(x, weight, sums[pixel]);
@@ -123,13 +180,12 @@ impl Line {
     unsafe fn add_any<S: Simd>(&self, s: S, conv: &Conv, x: usize, sums: &mut [S::F32; PIXELS]) {
         let width = conv.axes[2];
         for tap in 0..width.kernel {
-            // SAFETY: `tap` is one of the line's, and each has `lanes` weights from this channel on.
-            let weight = unsafe { read(s, self.weights.add(tap * self.channels), self.lanes) };
+            // SAFETY: `tap` is one of the line's.
+            let weight = unsafe { self.weights.read(s, tap) };
             for pixel in 0..PIXELS {
                 if width.at(x + pixel, tap) < width.input {
-                    let offset = (pixel * width.stride + tap * width.dilation).wrapping_mul(self.channels);
                     // SAFETY: the input is real.
-                    let x = unsafe { read(s, self.input.wrapping_add(offset), self.lanes) };
+                    let x = unsafe { self.input.read(s, pixel * width.stride + tap * width.dilation) };
                     sums[pixel] = s.mul_add(x, weight, sums[pixel]);
                 }
             }

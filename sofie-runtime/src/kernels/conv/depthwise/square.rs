@@ -5,6 +5,7 @@ use core::ops::Range;
 use sofie_base::element::unravel;
 use sofie_base::packing::cache::LINE;
 use sofie_base::packing::conv::Conv;
+use sofie_base::packing::conv::depthwise::is_one_to_one;
 use sofie_base::reference::window::Axis;
 
 use crate::kernels::conv::memory::{Operands, read, vector_at, write};
@@ -15,7 +16,8 @@ const BAND: usize = 32 * 1024;
 
 pub(super) fn suits(conv: &Conv) -> bool {
     let [depth, height, width] = conv.axes;
-    depth == Axis::UNIT && [height.kernel, width.kernel, width.dilation] == [3, 3, 1] && width.stride <= 2
+    let is_square = depth == Axis::UNIT && [height.kernel, width.kernel, width.dilation] == [3, 3, 1];
+    is_square && width.stride <= 2 && is_one_to_one(conv)
 }
 
 /// Some lines of a layer whose operands have been checked, and whose window moves by `STRIDE` along the width.

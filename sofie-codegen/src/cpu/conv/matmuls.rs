@@ -1,0 +1,141 @@
+//! The convolutions that are best computed as a matmul, with at most a copy before it or an overlap-add after it.
+
+use sofie_base::ElementType::F32;
+use sofie_core::ir::builder::Builder;
+use sofie_core::ir::{Conv, MatMul, Operand, Program, Target, Tensor, Window};
+use sofie_core::{Dim, Result};
+
+use super::ConvShape;
+use crate::Options;
+use crate::cpu::fused::{Epilogue, FusedConv, FusedMatMul};
+use crate::cpu::kernels::{Kernel, OverlapAdd};
+use crate::cpu::layout::channels_last;
+
+/// The lines of a narrower patch are too short to be copied fast.
+const LEAST_PATCH_WIDTH: i64 = 8;
+/// With more filters, each phase of a transposed convolution fills its vectors.
+const MOST_SCATTERED_FILTERS: usize = 8;
+
+pub fn convolutions_to_matmuls(program: &mut Program, _: &Options) -> Result<()> {
+    program.rewrite(|b, node| {
+        let fused = node.get::<FusedConv>().filter(|fused| !fused.pooled && fused.conv.geometry.groups == 1);
+        match fused.map(|fused| as_matmul(b, fused, &node.outputs[0])).transpose()?.flatten() {
+            Some(y) => b.assign(&node.outputs[0], &y),
+            None => b.push(node),
+        }
+        Ok(())
+    })
+}
+
+fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Option<Tensor>> {
+    let FusedConv { conv, epilogue, .. } = fused;
+    let (x, weights, windows) = (&conv.x.values, &conv.weights.values, &conv.geometry.windows);
+    if conv.geometry.is_pointwise() {
+        return by_patches(b, fused, output).map(Some);
+    }
+    let shape = ConvShape::of(fused, output).filter(|_| conv.accumulator == F32 && !x.is_empty() && !output.is_empty());
+    let Some(shape) = shape.filter(|_| !weights.is_empty() && 2 * x.rank() <= sofie_base::MAX_RANK) else { return Ok(None) };
+    let is_patch = |window: &Window| window.kernel.is(window.stride as i64) && window.dilation == 1 && window.pads.iter().all(|pad| pad.is(0));
+    let has_wide_patches = windows.iter().all(is_patch) && windows[windows.len() - 1].kernel.is_at_least(LEAST_PATCH_WIDTH);
+    let [inputs, outputs] = [x, output].map(|image| image.around(1)[2].clone());
+    let is_unit_stride = windows.iter().all(|window| window.stride == 1);
+    let has_zero_pads = windows.iter().flat_map(|window| &window.pads).all(|pad| pad.is_at_least(0));
+
+    let y = if shape.transposed && shape.filters <= MOST_SCATTERED_FILTERS {
+        by_overlap_add(b, x, weights, shape)?
+    } else if shape.transposed {
+        return Ok(None);
+    } else if is_unit_stride && shape.has_fixed_images() && (inputs * 2).is_at_most(&outputs) {
+        // Most taps fall on padding, so each input is spread over the output instead.
+        let (weights, shape) = transposed(weights, shape);
+        by_overlap_add(b, x, &weights, shape)?
+    } else if has_wide_patches && x.is_dense() && b.values.is_constant(weights) {
+        return by_patches(b, fused, output).map(Some);
+    } else if !b.values.is_constant(weights) && has_zero_pads && (outputs * &x.shape[0]).is_at_most(shape.filters) {
+        // The columns are fewer numbers than the weights, which would have to be packed in every run.
+        by_columns(b, conv, output)?
+    } else {
+        return Ok(None);
+    };
+    epilogue.apply(b, &y, 1).map(Some)
+}
+
+/// The view `[batch, channels, taps…, positions…]` of what the windows read in `x`, which needs no padding.
+fn windows_of(x: &Tensor, windows: &[Window], output: &Tensor) -> Tensor {
+    let mut view = x.clone();
+    for (axis, window) in (2..).zip(windows) {
+        (view.shape[axis], view.strides[axis]) = (window.kernel.clone(), &x.strides[axis] * window.dilation);
+        view.shape.push(output.shape[axis].clone());
+        view.strides.push(&x.strides[axis] * window.stride);
+    }
+    view
+}
+
+/// A matmul with a row for each pixel of the result, whose windows do not overlap.
+fn by_patches(b: &mut Builder, FusedConv { conv, epilogue, .. }: &FusedConv, output: &Tensor) -> Result<Tensor> {
+    let (rank, order) = (output.rank(), channels_last(output.rank()));
+    let rows = |b: &mut Builder, x: &Tensor| b.flatten(&x.permuted(&order), 0..rank - 1);
+    let (patches, weights) = if conv.geometry.is_pointwise() {
+        let axes = if conv.geometry.transposed { [0, 1] } else { [1, 0] };
+        (rows(b, &conv.x.values)?, conv.weights.values.permuted(&axes))
+    } else {
+        let axes: Vec<usize> = [0].into_iter().chain(rank..2 * rank - 2).chain(1..rank).collect();
+        let [_, filters, terms] = conv.weights.values.around(0);
+        let shape = [output.sliced(1, 0, 1).count(), terms.clone()];
+        let patches = windows_of(&conv.x.values, &conv.geometry.windows, output).permuted(&axes);
+        (b.reshape(&patches, &shape)?, b.reshape(&conv.weights.values, &[filters, terms])?.transposed())
+    };
+    // Only a pointwise convolution of int8 comes here, with one zero point for its input and one for each filter.
+    let with_zero = |values: Tensor, zero: Option<Tensor>| match zero {
+        Some(zero) => Operand::with_zero(values.clone(), zero.broadcast(&values.shape)),
+        None => values.into(),
+    };
+    let matmul = MatMul {
+        a: with_zero(patches, conv.x.zero().map(|zero| zero.permuted(&[]))),
+        b: with_zero(weights, conv.weights.zero().map(|zeros| zeros.permuted(&[0]))),
+        bias: None,
+        accumulator: conv.accumulator,
+    };
+    let residual = epilogue.residual.as_ref().map(|residual| rows(b, residual)).transpose()?;
+    let y = b.fresh_in(output.ty, &output.shape, &order)?;
+    let written = rows(b, &y)?;
+    b.add_into(Target::new(FusedMatMul { matmul, epilogue: Epilogue { residual, ..epilogue.clone() } }), vec![written]);
+    Ok(y)
+}
+
+/// The weights as they lie, times a column for each pixel of the result: im2col.
+fn by_columns(b: &mut Builder, conv: &Conv, output: &Tensor) -> Result<Tensor> {
+    let (mut x, windows) = (conv.x.values.clone(), &conv.geometry.windows);
+    for (axis, window) in (2..).zip(windows) {
+        let [before, after] = window.pads.each_ref().map(|pad| b.filled(F32, &x.sliced(axis, 0, pad).shape, 0.0));
+        x = b.concat(&[before, x, after], axis)?;
+    }
+    let ([_, filters, terms], [batch, _, pixels]) = (conv.weights.values.around(0), output.around(1));
+    let columns = b.reshape(&windows_of(&x, windows, output), &[batch.clone(), terms.clone(), pixels.clone()])?;
+    let weights = b.reshape(&conv.weights.values, &[filters.clone(), terms])?.repeated(0, &batch);
+    let y = b.add(Target::new(FusedMatMul::new(MatMul::new(weights, columns))), F32, &[batch, filters, pixels])?;
+    b.reshape(&y, &output.shape)
+}
+
+/// The weights and the shape of the transposed convolution that a convolution without strides is.
+fn transposed(weights: &Tensor, mut shape: ConvShape) -> (Tensor, ConvShape) {
+    for axis in &mut shape.axes {
+        axis.window.pads = axis.window.pads.each_ref().map(|pad| axis.window.span() - 1 - pad);
+    }
+    let flipped = (2..weights.rank()).fold(weights.swapped(0, 1), |view, axis| view.flipped(axis));
+    (flipped, ConvShape { transposed: true, ..shape })
+}
+
+/// A transposed convolution as a matmul that gives each pixel's window, and the sum of those: col2im.
+fn by_overlap_add(b: &mut Builder, x: &Tensor, weights: &Tensor, shape: ConvShape) -> Result<Tensor> {
+    let (rank, order) = (x.rank(), channels_last(x.rank()));
+    let pixels = b.flatten(&x.permuted(&order), 0..rank - 1)?;
+    let weights = b.flatten(&weights.permuted(&order), 1..rank)?;
+    let (sizes, channels) = ([pixels.shape[0].clone(), weights.shape[1].clone()], weights.shape[1].to_usize().unwrap_or(0));
+    let windows = b.add(Target::new(FusedMatMul::new(MatMul::new(pixels, weights))), F32, &sizes)?;
+    let spatial = shape.axes.iter().map(|axis| axis.output.clone());
+    let result: Vec<Dim> = [shape.batch.clone(), shape.filters.into()].into_iter().chain(spatial).collect();
+    let y = b.fresh_in(F32, &result, &order)?;
+    b.add_into(Kernel::from(OverlapAdd { x: windows, weights: None, shape: ConvShape { channels, ..shape } }), vec![y.clone()]);
+    Ok(y)
+}

@@ -1,0 +1,118 @@
+//! Transposed convolution as overlap-add: each pixel of the input adds a window of values to the output.
+//!
+//! Tap `k` of input `i` adds to the output at `i * stride + k * dilation - pad`. Each line of the output collects all
+//! that falls on it, so the lines are independent.
+
+use core::ops::Range;
+
+use sofie_base::Fault;
+use sofie_base::element::{holds, product, unravel};
+use sofie_base::packing::conv::Conv;
+use sofie_base::reference::window::Axis;
+
+use crate::simd::{Context, Kernel, Simd};
+
+/// Sums windows that a matmul has computed. `conv` has one group, whose channels are the `taps × filters` of a window.
+pub fn col2im(cx: &mut Context, conv: &Conv, columns: &[f32], output: &mut [f32]) -> Result<(), Fault> {
+    if conv.groups != 1 || conv.channels != product([conv.taps(), conv.filters]) {
+        return Err(conv.unsuited());
+    }
+    run(cx, conv, columns, None, output)
+}
+
+/// A transposed convolution in which each channel is a group of its own. `weights` is `[taps, groups]`.
+pub fn depthwise(cx: &mut Context, conv: &Conv, input: &[f32], weights: &[f32], output: &mut [f32]) -> Result<(), Fault> {
+    if conv.channels != 1 || conv.filters != 1 {
+        return Err(conv.unsuited());
+    }
+    holds(weights.len(), product([conv.taps(), conv.groups]))?;
+    run(cx, conv, input, Some(weights), output)
+}
+
+fn run(cx: &mut Context, conv: &Conv, input: &[f32], weights: Option<&[f32]>, output: &mut [f32]) -> Result<(), Fault> {
+    conv.axes.iter().try_for_each(Axis::check)?;
+    holds(input.len(), conv.input_len())?;
+    holds(output.len(), conv.result_len())?;
+    if conv.pooled {
+        return Err(conv.unsuited());
+    }
+    let (cpu, line) = (cx.cpu.for_work(input.len().saturating_mul(16)), product([conv.axes[2].output, conv.filters, conv.groups]));
+    cpu.for_each_chunk(&mut output[..conv.result_len()], line, &mut [(); 0], &|first, lines, _| {
+        cpu.isa.run(OutputLines { conv, input, weights, first, lines });
+    });
+    Ok(())
+}
+
+/// The input whose `tap` falls on `output`, if there is one.
+#[inline(always)]
+fn source(axis: &Axis, output: usize, tap: usize) -> Option<usize> {
+    let reach = usize::try_from(output as isize + axis.pad - (tap * axis.dilation) as isize).ok()?;
+    (reach.is_multiple_of(axis.stride) && reach / axis.stride < axis.input).then_some(reach / axis.stride)
+}
+
+/// The taps of `input` that fall inside the output.
+#[inline(always)]
+fn taps(axis: &Axis, input: usize) -> Range<usize> {
+    axis.taps_within(input, 0, axis.output as isize)
+}
+
+struct OutputLines<'a> {
+    conv: &'a Conv,
+    input: &'a [f32],
+    weights: Option<&'a [f32]>,
+    first: usize,
+    lines: &'a mut [f32],
+}
+
+impl Kernel for OutputLines<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { conv, input, weights, first, lines } = self;
+        let ([depth, height, width], channels) = (conv.axes, conv.channels * conv.groups);
+        let filters = conv.filters * conv.groups;
+        for (line, sums) in (first..).zip(lines.chunks_exact_mut(width.output * filters)) {
+            sums.fill(0.0);
+            let (image, [z, y]) = unravel(line, [depth.output, height.output]);
+            for window_line in 0..depth.kernel * height.kernel {
+                let (dz, dy) = (window_line / height.kernel, window_line % height.kernel);
+                let Some((z, y)) = source(&depth, z, dz).zip(source(&height, y, dy)) else { continue };
+                let pixels = &input[((image * depth.input + z) * height.input + y) * width.input * channels..];
+                let skipped = window_line * width.kernel * filters;
+                for (x, pixel) in pixels.chunks_exact(channels).take(width.input).enumerate() {
+                    let taps = taps(&width, x);
+                    // Without a dilation, the values of neighbouring taps are one run in the window and in the output.
+                    let together = if weights.is_none() && width.dilation == 1 { taps.len().max(1) } else { 1 };
+                    for tap in taps.step_by(together) {
+                        let sums = &mut sums[width.at(x, tap) * filters..][..together * filters];
+                        match weights {
+                            Some(weights) => add_products(s, sums, pixel, &weights[skipped + tap * filters..]),
+                            None => add(s, sums, &pixel[skipped + tap * filters..]),
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The last few are added singly, as a masked load would wait for the store of the window before.
+#[inline(always)]
+fn add<S: Simd>(s: S, sums: &mut [f32], terms: &[f32]) {
+    let (mut terms, mut sums) = (terms[..sums.len()].chunks_exact(S::LANES), sums.chunks_exact_mut(S::LANES));
+    for (sums, terms) in (&mut sums).zip(&mut terms) {
+        s.store(sums, s.add(s.load(sums), s.load(terms)));
+    }
+    for (sum, term) in sums.into_remainder().iter_mut().zip(terms.remainder()) {
+        *sum += term;
+    }
+}
+
+#[inline(always)]
+fn add_products<S: Simd>(s: S, sums: &mut [f32], x: &[f32], weights: &[f32]) {
+    let (x, weights) = (&x[..sums.len()], &weights[..sums.len()]);
+    for ((sums, x), weights) in sums.chunks_mut(S::LANES).zip(x.chunks(S::LANES)).zip(weights.chunks(S::LANES)) {
+        s.store(sums, s.mul_add(s.load(x), s.load(weights), s.load(sums)));
+    }
+}

@@ -1,0 +1,116 @@
+//! Pooling of few channels, with vectors along the width. A tensor that lies channels-first is planes of one channel.
+//!
+//! The lines of a window are first combined into one, and then the taps along that.
+
+use sofie_base::element::unravel;
+
+use super::{Pool, counted};
+use crate::kernels::conv::memory::larger;
+use crate::simd::{Kernel, MOST_LANES, Simd};
+
+/// A pixel fits the narrowest vector.
+const MOST_CHANNELS: usize = 4;
+/// Floats of combined lines that are held at a time.
+const ROOM: usize = 2048;
+
+pub(super) fn suits(pool: &Pool) -> bool {
+    let width = pool.axes[2];
+    pool.channels <= MOST_CHANNELS && width.span(2) <= ROOM / MOST_CHANNELS && width.output > 1
+}
+
+/// Whole lines of the result, from line `first` on.
+pub(super) struct OutputLines<'a, const AVERAGE: bool> {
+    pub pool: &'a Pool,
+    /// On each axis, the places that count towards a mean.
+    pub bounds: [[isize; 2]; 3],
+    pub input: &'a [f32],
+    pub first: usize,
+    pub output: &'a mut [f32],
+}
+
+impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
+    const IDENTITY: f32 = if AVERAGE { 0.0 } else { f32::NEG_INFINITY };
+
+    #[inline(always)]
+    fn combine<S: Simd>(s: S, total: S::F32, x: S::F32) -> S::F32 {
+        if AVERAGE { s.add(total, x) } else { larger(s, x, total) }
+    }
+
+    /// Combines the input lines under the output at `[z, y]` into `to`, from their float `start` on.
+    #[inline(always)]
+    fn combine_lines<S: Simd>(&self, s: S, (image, [z, y]): (usize, [usize; 2]), start: usize, to: &mut [f32]) {
+        let ([depth, height, width], channels) = (self.pool.axes, self.pool.channels);
+        let (slices, lines) = (depth.taps(z), height.taps(y));
+        for (at, to) in (start..).step_by(S::LANES).zip(to.chunks_mut(S::LANES)) {
+            let mut total = s.splat(Self::IDENTITY);
+            for dz in slices.clone() {
+                let slice = (image * depth.input + depth.at(z, dz)) * height.input;
+                for dy in lines.clone() {
+                    let from = (slice + height.at(y, dy)) * width.input * channels + at;
+                    total = Self::combine(s, total, s.load(&self.input[from..]));
+                }
+            }
+            s.store(to, total);
+        }
+    }
+}
+
+impl<const AVERAGE: bool> Kernel for OutputLines<'_, AVERAGE> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let (Pool { axes: [depth, height, width], channels, .. }, bounds) = (*self.pool, self.bounds);
+        let (line_len, step) = (width.output * channels, width.stride * channels);
+        // The windows of the pixels in a vector of results start within two vectors, and `order` picks them out.
+        let pixels = (S::LANES / channels).min((2 * S::LANES - channels) / step + 1);
+        let order: [u32; MOST_LANES] = core::array::from_fn(|lane| (lane / channels * step + lane % channels) as u32);
+        let segment = ((ROOM / channels - width.span(1)) / width.stride + 1).min(width.output);
+        let (lines, held_len) = (self.output.len() / line_len, width.span(segment) * channels);
+        let band = ROOM / held_len;
+        let mut held = [0.0; ROOM + 2 * MOST_LANES];
+        for x in (0..width.output).step_by(segment) {
+            let (count, start) = (segment.min(width.output - x), width.start(x));
+            let inside = |at: isize| (at - start).clamp(0, width.span(count) as isize) as usize * channels;
+            let (real, skipped) = (inside(0)..inside(width.input as isize), start.max(0) as usize * channels);
+            // What is outside `real` is padding, and stays as it is for all the lines.
+            held[..band.min(lines) * held_len].fill(Self::IDENTITY);
+            for first in (0..lines).step_by(band) {
+                let (mut image, [mut z, mut y]) = unravel(self.first + first, [depth.output, height.output]);
+                let band = band.min(lines - first);
+                for line in 0..band {
+                    self.combine_lines(s, (image, [z, y]), skipped, &mut held[line * held_len..][real.clone()]);
+                    (z, y) = if y + 1 == height.output { (z + 1, 0) } else { (z, y + 1) };
+                    (image, z) = if z == depth.output { (image + 1, 0) } else { (image, z) };
+                }
+                for pixel in (0..count).step_by(pixels) {
+                    let (lanes, mut counts) = (pixels.min(count - pixel) * channels, [1.0; MOST_LANES]);
+                    if AVERAGE {
+                        for (at, counts) in (x + pixel..).zip(counts[..lanes].chunks_exact_mut(channels)) {
+                            counts.fill(counted(&width, bounds[2], at));
+                        }
+                    }
+                    let (_, [mut z, mut y]) = unravel(self.first + first, [depth.output, height.output]);
+                    for line in 0..band {
+                        let mut totals = [s.splat(Self::IDENTITY); 2];
+                        for tap in 0..width.kernel {
+                            let from = &held[line * held_len + pixel * step + tap * width.dilation * channels..][..2 * S::LANES];
+                            totals[0] = Self::combine(s, totals[0], s.load(from));
+                            if width.stride > 1 {
+                                totals[1] = Self::combine(s, totals[1], s.load(&from[S::LANES..]));
+                            }
+                        }
+                        let mut results = if width.stride > 1 { s.shuffle(totals, &order) } else { totals[0] };
+                        if AVERAGE {
+                            let area = counted(&depth, bounds[0], z) * counted(&height, bounds[1], y);
+                            results = s.div(results, s.mul(s.splat(area), s.load(&counts)));
+                            (z, y) = if y + 1 == height.output { (z + 1, 0) } else { (z, y + 1) };
+                            z = if z == depth.output { 0 } else { z };
+                        }
+                        s.store(&mut self.output[(first + line) * line_len + (x + pixel) * channels..][..lanes], results);
+                    }
+                }
+            }
+        }
+    }
+}
