@@ -14,6 +14,7 @@ pub enum Stored {
 }
 
 impl Stored {
+    #[inline(always)]
     const fn size(self) -> usize {
         if matches!(self, Self::F32) { 4 } else { 1 }
     }
