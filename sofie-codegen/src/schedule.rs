@@ -178,7 +178,7 @@ impl Scheduler<'_> {
         let (outputs, origins) = (node.outputs, &node.origins);
         if let Some(kernel) = kernel {
             // This copy is a step of its own, so that the plan can save it.
-            if let Some(initial) = kernel.properties().initial() {
+            if let Some(initial) = kernel.properties().initial().filter(|&initial| *initial != outputs[0]) {
                 self.run(Work::Copy(initial.clone()), outputs[..1].to_vec(), origins);
             }
             return self.run(Work::Kernel(kernel), outputs, origins);
@@ -219,7 +219,8 @@ impl Scheduler<'_> {
     }
 
     /// The actions of a block whose results replace `variables`.
-    fn block(&mut self, block: Block, variables: &[Tensor], origins: &Origins) -> Vec<Action> {
+    fn block(&mut self, mut block: Block, variables: &[Tensor], origins: &Origins) -> Vec<Action> {
+        update_in_place(&mut block, variables);
         let outer = std::mem::take(&mut self.actions);
         let appends = self.appends(&block, variables);
         let Block { nodes, results, yields } = block;
@@ -269,4 +270,37 @@ impl Scheduler<'_> {
         };
         (0..block.nodes.len()).filter(|&at| is_append(&block.nodes[at])).collect()
     }
+}
+
+/// Lets each kernel that only changes some elements of a variable write to the variable itself, if nothing needs the old
+/// elements afterwards. A loop that fills a tensor row by row would otherwise take quadratic time.
+fn update_in_place(block: &mut Block, variables: &[Tensor]) {
+    // The last node that reads each value. One that a nested block reads counts as read after all of them.
+    let mut last_reads = HashMap::<ValueId, usize>::new();
+    for (at, node) in block.nodes.iter().enumerate() {
+        for x in node.operands() {
+            last_reads.entry(x.value).and_modify(|last| *last = at.max(*last)).or_insert(at);
+        }
+        for inner in node.blocks() {
+            inner.visit_reads(&mut |x| _ = last_reads.insert(x.value, usize::MAX));
+        }
+    }
+    let results: HashSet<ValueId> = block.results.iter().map(|x| x.value).collect();
+    let replaced: HashMap<&Tensor, &Tensor> = variables.iter().zip(&block.results).collect();
+    let mut renamed = HashMap::new();
+    for (at, node) in block.nodes.iter().enumerate() {
+        let Some(old) = node.get::<Kernel>().and_then(|kernel| kernel.properties().initial()) else { continue };
+        let new = &node.outputs[0];
+        let is_update = replaced.get(old) == Some(&new) && *new == Tensor { value: new.value, ..old.clone() };
+        let is_last_read = last_reads[&old.value] == at && node.operands().iter().filter(|x| x.value == old.value).count() == 1;
+        if is_update && is_last_read && !results.contains(&old.value) && last_reads.get(&new.value) != Some(&usize::MAX) {
+            renamed.insert(new.value, old.value);
+        }
+    }
+    let rename = |x: &mut Tensor| x.value = renamed.get(&x.value).copied().unwrap_or(x.value);
+    for node in &mut block.nodes {
+        node.operands_mut().into_iter().for_each(rename);
+        node.outputs.iter_mut().for_each(rename);
+    }
+    block.results.iter_mut().for_each(rename);
 }

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use sofie_base::ElementType::{self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, I32, U8, U16, U32};
+use sofie_base::ElementType::{self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32};
 use sofie_core::ir::Category;
 use sofie_core::ir::expr::{Binary, Expr, Op, Scalar, Unary};
 
@@ -69,10 +69,14 @@ fn converted(x: TokenStream, from: ElementType, to: ElementType, saturate: bool)
             let wide = converted(x, from, to.widened(), saturate);
             quote!(#name::wrapping(#wide))
         }
-        (F32, I32) => quote!(runtime::simd::truncated(#x)),
-        (F32, I8 | U8 | I16 | U16) => quote!(runtime::simd::truncated(#x) as #name),
-        (F64, I8 | U8 | I16 | U16) => quote!(#x as i32 as #name),
-        (F32 | F64, U32) => quote!(#x as i64 as u32),
+        (F32 | F64, I32 | I64) => {
+            let function = format_ident!("{}_to_{}", from.name(), to.name());
+            quote!(runtime::simd::#function(#x))
+        }
+        (F32 | F64, I8 | U8 | I16 | U16 | U32) => {
+            let wide = converted(x, from, if to == U32 { I64 } else { I32 }, saturate);
+            quote!(#wide as #name)
+        }
         _ => quote!(#x as #name),
     }
 }

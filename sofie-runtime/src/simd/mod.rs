@@ -242,15 +242,27 @@ pub trait Simd: Copy + Send + Sync + 'static {
     }
 }
 
-/// `x as i32`, in a form that lets a loop run on vectors.
-#[inline(always)]
-pub fn truncated(x: f32) -> i32 {
-    const LIMIT: f32 = -(i32::MIN as f32);
-    let within = if x.abs() < LIMIT { x } else { 0.0 };
-    // SAFETY: it is finite, and its integer part is an `i32`.
-    let integer = unsafe { within.to_int_unchecked() };
-    let integer = if x >= LIMIT { i32::MAX } else { integer };
-    if x <= -LIMIT { i32::MIN } else { integer }
+/// Defines casts from a float to an integer.
+macro_rules! truncations {
+    ($($name:ident($float:ty) -> $integer:ty;)*) => {$(
+        /// `as`, in a form that lets a loop run on vectors.
+        #[inline(always)]
+        pub fn $name(x: $float) -> $integer {
+            const LIMIT: $float = -(<$integer>::MIN as $float);
+            let within = if x.abs() < LIMIT { x } else { 0.0 };
+            // SAFETY: it is finite, and the integer's type holds its integer part.
+            let integer = unsafe { within.to_int_unchecked() };
+            let integer = if x >= LIMIT { <$integer>::MAX } else { integer };
+            if x <= -LIMIT { <$integer>::MIN } else { integer }
+        }
+    )*};
+}
+
+truncations! {
+    f32_to_i32(f32) -> i32;
+    f32_to_i64(f32) -> i64;
+    f64_to_i32(f64) -> i32;
+    f64_to_i64(f64) -> i64;
 }
 
 /// The first `count` bytes at `from` as a word, the first lowest.
@@ -309,7 +321,9 @@ mod tests {
         let edges = [0.0, 0.5, 1.5, 8_388_607.5, 2_147_483_520.0, 2_147_483_648.0, f32::INFINITY];
         let spread = (0..u32::MAX).step_by(65_521).map(f32::from_bits);
         for x in edges.into_iter().flat_map(|x| [x, -x]).chain(spread) {
-            assert_eq!(super::truncated(x), x as i32, "{x}");
+            assert_eq!((super::f32_to_i32(x), super::f32_to_i64(x)), (x as i32, x as i64), "{x}");
+            let wide = f64::from(x) * 0.999_999_999_9;
+            assert_eq!((super::f64_to_i32(wide), super::f64_to_i64(wide)), (wide as i32, wide as i64), "{wide}");
         }
     }
 }

@@ -35,12 +35,13 @@ impl Layer {
         self.fused.conv.geometry.is_pointwise() && !self.fused.pooled && b.values.is_constant(&self.fused.conv.weights.values)
     }
 
-    /// Whether it is depthwise, and too large for its input and its output to stay in the cache.
+    /// Whether it is depthwise, and may be too large for its input and its output to stay in the cache.
     fn is_large_depthwise(&self) -> bool {
         let conv = self.shape.estimate();
         let [_, height, width] = conv.axes;
         let pixels = height.input.saturating_mul(width.input).saturating_add(conv.pixels());
-        let is_large = height.output > 1 && pixels.saturating_mul(conv.groups) > CACHED;
+        let may_be_large = pixels.saturating_mul(conv.groups) > CACHED || !self.shape.has_fixed_images();
+        let is_large = height.output > 1 && may_be_large;
         separable::suits(&conv) && is_large && !self.shape.transposed && self.fused.epilogue.residual.is_none()
     }
 
@@ -81,29 +82,48 @@ fn pooled(b: &Builder, chooser: &mut Chooser, Pool { x, windows, pooling }: &Poo
     Some(FusedConv { method: Some(chooser.choose(&shape, is_constant)?), ..joined })
 }
 
-/// Gives one kernel a large depthwise convolution, the pointwise one after it, and any pointwise one before it.
+/// Gives one kernel a large depthwise convolution, and the pointwise ones before it and after it.
 pub fn fuse_separable(program: &mut Program, options: &Options) -> Result<()> {
+    if options.compact {
+        return Ok(());
+    }
     let mut packer = Packer::default();
     program.rewrite(|b, node| {
-        let project = Layer::of(&node).filter(|layer| layer.is_pointwise(b) && !options.compact);
+        let project = Layer::of(&node).filter(|layer| layer.is_pointwise(b));
         let depthwise = project.as_ref().and_then(|project| Layer::of(b.whole_producer(project.input())?));
         let (Some(project), Some(depthwise)) = (project, depthwise.filter(Layer::is_large_depthwise)) else {
             b.push(node);
             return Ok(());
         };
         b.take_producer(project.input());
-        let expand = b.whole_producer(depthwise.input()).and_then(Layer::of);
-        let expand = expand.filter(|layer| layer.is_pointwise(b) && layer.fused.epilogue.residual.is_none());
-        if expand.is_some() {
-            b.take_producer(depthwise.input());
+        add_separable(b, &mut packer, depthwise, Some(project), &node.outputs[0])
+    })?;
+    // What is left has another reader than a pointwise layer, as a squeeze and excitation is.
+    program.rewrite(|b, node| {
+        match Layer::of(&node).filter(|layer| layer.is_large_depthwise() && expansion(b, layer).is_some()) {
+            Some(depthwise) => add_separable(b, &mut packer, depthwise, None, &node.outputs[0])?,
+            None => b.push(node),
         }
-        let (output, order) = (&node.outputs[0], channels_last(node.outputs[0].rank()));
-        let kernel = SeparableConv {
-            x: b.dense_in(expand.as_ref().unwrap_or(&depthwise).input(), &order)?,
-            expand: expand.map(|layer| layer.into_stage(b, &mut packer, Method::Indirect)).transpose()?,
-            depthwise: depthwise.into_stage(b, &mut packer, Method::Depthwise)?,
-            project: project.into_stage(b, &mut packer, Method::Indirect)?,
-        };
-        Kernel::from(kernel).write_in(b, output, &order)
+        Ok(())
     })
+}
+
+/// The pointwise layer that writes the input of `depthwise` for it alone.
+fn expansion(b: &Builder, depthwise: &Layer) -> Option<Layer> {
+    let layer = Layer::of(b.whole_producer(depthwise.input())?)?;
+    (layer.is_pointwise(b) && layer.fused.epilogue.residual.is_none()).then_some(layer)
+}
+
+fn add_separable(b: &mut Builder, packer: &mut Packer, depthwise: Layer, project: Option<Layer>, output: &Tensor) -> Result<()> {
+    let (expand, order) = (expansion(b, &depthwise), channels_last(output.rank()));
+    if expand.is_some() {
+        b.take_producer(depthwise.input());
+    }
+    let kernel = SeparableConv {
+        x: b.dense_in(expand.as_ref().unwrap_or(&depthwise).input(), &order)?,
+        expand: expand.map(|layer| layer.into_stage(b, packer, Method::Indirect)).transpose()?,
+        depthwise: depthwise.into_stage(b, packer, Method::Depthwise)?,
+        project: project.map(|layer| layer.into_stage(b, packer, Method::Indirect)).transpose()?,
+    };
+    Kernel::from(kernel).write_in(b, output, &order)
 }

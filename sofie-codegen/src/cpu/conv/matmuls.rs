@@ -41,7 +41,7 @@ fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Opti
     let is_unit_stride = windows.iter().all(|window| window.stride == 1);
     let has_zero_pads = windows.iter().flat_map(|window| &window.pads).all(|pad| pad.is_at_least(0));
 
-    let y = if shape.transposed && shape.filters <= MOST_SCATTERED_FILTERS {
+    let y = if shape.transposed && (shape.filters <= MOST_SCATTERED_FILTERS || windows.iter().all(is_patch)) {
         by_overlap_add(b, x, weights, shape)?
     } else if shape.transposed {
         return Ok(None);

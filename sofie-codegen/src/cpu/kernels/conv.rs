@@ -42,12 +42,12 @@ records! {
         stage: ConvStage,
     }
 
-    /// A depthwise convolution between pointwise ones, a few rows at a time, so that the wide images never exist.
+    /// A depthwise convolution with a pointwise one on one side or both, a few rows at a time, so that the wide images never exist.
     pub struct SeparableConv {
         x: Tensor,
         expand: Option<ConvStage>,
         depthwise: ConvStage,
-        project: ConvStage,
+        project: Option<ConvStage>,
     }
 
     /// Adds a window of values to the output for each pixel of `x`, where a transposed convolution would.
@@ -102,7 +102,7 @@ impl Properties for SeparableConv {
     }
 
     fn flops(&self, _: &[Tensor]) -> Dim {
-        self.expand.iter().chain([&self.depthwise, &self.project]).map(|stage| stage.shape.flops()).sum()
+        self.expand.iter().chain([&self.depthwise]).chain(&self.project).map(|stage| stage.shape.flops()).sum()
     }
 }
 

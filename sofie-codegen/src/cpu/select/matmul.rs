@@ -1,13 +1,13 @@
 //! The kernels for matmuls of floats and of wide integers, and for embeddings that share their weights.
 
 use sofie_base::ElementType::{F32, F64, I32};
-use sofie_base::packing::gemm;
+use sofie_base::packing::gemm::{self, PANEL};
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::{Gather, Tensor};
 
 use super::{Packing, Selector, no_memory, packed_floats, with_dense_operands};
-use crate::cpu::fused::FusedMatMul;
+use crate::cpu::fused::{Epilogue, FusedMatMul};
 use crate::cpu::kernels::{BatchedGemm, GatherColumns, Gemm, Kernel, PlainMatMul, TypedGemm};
 
 impl Selector<'_> {
@@ -21,6 +21,15 @@ impl Selector<'_> {
         }
         let (a, right) = (matmul.a.values.clone(), &matmul.b.values);
         let wastes_memory = self.options.compact && b.values.is_constant(right) && is_padded(right);
+        // Few columns would leave lanes idle, so the transposed product has the constant on the right, in panels.
+        let has_few_columns = output.ty == F32 && output.rank() == 2 && output.shape[1].is_at_most(PANEL / 2);
+        if has_few_columns && !self.options.compact && !a.shape[0].is_at_most(PANEL) && let Some(packed) = self.panels(b, &a.transposed()) {
+            let kernel = Gemm { a: right.transposed(), packed, epilogue: Epilogue::default() };
+            let y = b.add(Kernel::from(kernel), F32, &output.transposed().shape)?;
+            let y = epilogue.apply(b, &y.transposed(), 1)?;
+            b.assign(output, &y);
+            return Ok(());
+        }
         if output.ty == F32 && !wastes_memory {
             let epilogue = epilogue.for_matmul(b)?;
             let kernel: Kernel = match self.panels(b, right) {

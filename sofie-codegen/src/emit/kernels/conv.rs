@@ -94,7 +94,7 @@ impl Body<'_, '_> {
             quote!(kernels::conv::separable::Stage::new(#channels, #operands))
         };
         let expand = option(expand.as_ref().map(|stage| pointwise(stage, stage.shape.channels)));
-        let project = pointwise(project, project.shape.filters);
+        let project = option(project.as_ref().map(|stage| pointwise(stage, stage.shape.filters)));
         let depthwise = self.stage(depthwise);
         quote!(kernels::conv::separable::run(cx, &#shape, #x, #expand, (#depthwise), #project, y0)?)
     }

@@ -50,10 +50,12 @@ fn source(axis: &Axis, output: usize, tap: usize) -> Option<usize> {
     (reach.is_multiple_of(axis.stride) && reach / axis.stride < axis.input).then_some(reach / axis.stride)
 }
 
-/// The taps of `input` that fall inside the output.
+/// The inputs whose `tap` falls inside the output.
 #[inline(always)]
-fn taps(axis: &Axis, input: usize) -> Range<usize> {
-    axis.taps_within(input, 0, axis.output as isize)
+fn sources(axis: &Axis, tap: usize) -> Range<usize> {
+    let first = (tap * axis.dilation) as isize - axis.pad;
+    let below = |bound: isize| (bound.saturating_sub(first).max(0) as usize).div_ceil(axis.stride).min(axis.input);
+    below(0)..below(axis.output as isize)
 }
 
 struct OutputLines<'a> {
@@ -80,15 +82,36 @@ impl Kernel for OutputLines<'_> {
                 let Some((z, y)) = source(&depth, z, dz).zip(source(&height, y, dy)) else { continue };
                 let pixels = &input[((image * depth.input + z) * height.input + y) * width.input * channels..];
                 let skipped = window_line * width.kernel * filters;
-                for (x, pixel) in pixels.chunks_exact(channels).take(width.input).enumerate() {
-                    let taps = taps(&width, x);
-                    // Without a dilation, the values of neighbouring taps are one run in the window and in the output.
-                    let together = if weights.is_none() && width.dilation == 1 { taps.len().max(1) } else { 1 };
-                    for tap in taps.step_by(together) {
-                        let sums = &mut sums[width.at(x, tap) * filters..][..together * filters];
-                        match weights {
-                            Some(weights) => add_products(s, sums, pixel, &weights[skipped + tap * filters..]),
-                            None => add(s, sums, &pixel[skipped + tap * filters..]),
+                let pixels = &pixels[..width.input * channels];
+                // Without a dilation, the values of neighbouring taps are one run in the window and in the output.
+                if weights.is_none() && width.dilation == 1 && width.kernel * filters >= S::LANES {
+                    for (x, window) in pixels.chunks_exact(channels).enumerate() {
+                        let taps = width.taps_within(x, 0, width.output as isize);
+                        if !taps.is_empty() {
+                            let sums = &mut sums[width.at(x, taps.start) * filters..][..taps.len() * filters];
+                            add(s, sums, &window[skipped + taps.start * filters..]);
+                        }
+                    }
+                    continue;
+                }
+                for tap in 0..width.kernel {
+                    let (inputs, start) = (sources(&width, tap), skipped + tap * filters);
+                    if inputs.is_empty() {
+                        continue;
+                    }
+                    let targets = sums[width.at(inputs.start, tap) * filters..].chunks_mut(width.stride.saturating_mul(filters));
+                    let pairs = targets.zip(pixels[inputs.start * channels..inputs.end * channels].chunks_exact(channels));
+                    match weights {
+                        Some(weights) => {
+                            for (sums, pixel) in pairs {
+                                add_products(s, &mut sums[..filters], pixel, &weights[start..]);
+                            }
+                        }
+                        None if filters == 1 => pairs.for_each(|(sums, window)| sums[0] += window[start]),
+                        None => {
+                            for (sums, window) in pairs {
+                                add(s, &mut sums[..filters], &window[start..]);
+                            }
                         }
                     }
                 }

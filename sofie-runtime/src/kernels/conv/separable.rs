@@ -1,4 +1,4 @@
-//! A depthwise convolution between two pointwise ones, a few lines at a time, so that the wide tensors stay in cache.
+//! A depthwise convolution with the pointwise ones on either side, a few lines at a time, so that the wide tensors stay in cache.
 
 use core::ops::Range;
 
@@ -59,33 +59,35 @@ pub(super) fn band(conv: &Conv, lines: Range<usize>) -> (Conv, Range<usize>) {
     (Conv { batch: 1, axes: [Axis::UNIT, height, width], ..*conv }, needed)
 }
 
-/// `output = project(depthwise(expand(input)))`, where `conv` is the shape of the depthwise layer.
+/// `output = project(depthwise(expand(input)))`, where `conv` is the shape of the depthwise layer. Either of the
+/// others may be absent.
 pub fn run(
     cx: &mut Context,
     conv: &Conv,
     input: &[f32],
     expand: Option<Stage>,
     (packed, epilogue): (&[f32], Epilogue),
-    project: Stage,
+    project: Option<Stage>,
     output: &mut [f32],
 ) -> Result<(), Fault> {
     let ([_, height, width], inner) = (conv.axes, conv.groups);
     let outer = expand.map_or(inner, |expand| expand.outer);
+    let filters = project.map_or(inner, |project| project.outer);
     conv.axes.iter().try_for_each(Axis::check)?;
     if !suits(conv) || epilogue.residual.is_some() || !epilogue.fits(inner, 0) {
         return Err(conv.unsuited());
     }
-    let len = product([conv.pixels(), project.outer]);
+    let len = product([conv.pixels(), filters]);
     holds(input.len(), product([conv.batch, height.input, width.input, outer]))?;
     holds(packed.len(), packing::conv::depthwise::packed_len(conv))?;
     holds(output.len(), len)?;
     expand.map_or(Ok(()), |expand| expand.check([outer, inner], usize::MAX))?;
-    project.check([inner, project.outer], len)?;
+    project.map_or(Ok(()), |project| project.check([inner, filters], len))?;
     if len == 0 {
         return Ok(());
     }
 
-    let cpu = cx.cpu.for_work(product([conv.pixels(), inner, project.outer.saturating_add(conv.taps())]));
+    let cpu = cx.cpu.for_work(product([conv.pixels(), inner, outer.max(filters).saturating_add(conv.taps())]));
     // Each part expands the lines that it shares with the one above again, so there are no more parts than threads.
     let share = height.output.div_ceil(cpu.threads().div_ceil(conv.batch));
     let (parts, lines) = (height.output.div_ceil(share), even_share(share, band_height(conv), 1));
@@ -108,15 +110,18 @@ pub fn run(
                 unsafe { expand.multiply(cpu.isa, [outer, inner], rows, source, before.as_mut_ptr()) };
                 (source, held) = (before.as_ptr(), needed.clone());
             }
-            let operands = Operands { input: source, output: after.as_mut_ptr(), ..*all };
             let pixel = (image * height.output + y) * width.output;
-            // SAFETY: `source` and `after` hold the band's input and output, and its pixels are this task's. The GEMM
+            let target = if project.is_some() { after.as_mut_ptr() } else { all.output.wrapping_add(pixel * inner) };
+            let operands = Operands { input: source, output: target, ..*all };
+            // SAFETY: `source` and `target` hold the band's input and output, and its pixels are this task's. The GEMM
             // reads only the band's rows of an operand that would start `pixel` rows earlier.
             unsafe {
                 depthwise::part(cpu.isa, &band, &operands, 0..depthwise::runs(&band));
                 let (rows, from) =
                     (pixel..pixel + count * width.output, after.as_ptr().wrapping_sub(pixel.wrapping_mul(inner)));
-                project.multiply(cpu.isa, [inner, project.outer], rows, from, all.output);
+                if let Some(project) = project {
+                    project.multiply(cpu.isa, [inner, filters], rows, from, all.output);
+                }
             }
         }
     })

@@ -5,13 +5,17 @@ use core::ops::Range;
 use sofie_base::packing::gemm::{PANEL, TILE_ROWS, matmul_scratch, packed_len};
 use sofie_base::{Fault, Strided};
 
-use super::block::Panels;
+use super::block::{Finish, Panels};
 use super::blocking::{Gemm, copy_rows};
 use super::dots::Dots;
 use super::pack::pack_from;
+use super::tile::Sums;
 use super::{Epilogue, misfit};
 use crate::kernels::walk::{Shared, last_two};
-use crate::simd::{Context, Cpu};
+use crate::simd::{Context, Cpu, Kernel, Simd};
+
+/// The most multiply-adds of vectors in a matmul that takes [`Route::Tiny`].
+const TINY: usize = 32;
 
 /// `y = epilogue(a × b)` at each index of `batch`. `a` is `[batch…, m, k]`, `b` is `[batch…, k, n]`, `y` is row-major.
 pub fn matmul(
@@ -28,6 +32,7 @@ pub fn matmul(
         return Err(misfit(sizes));
     }
     let route = match last_two(b.strides, 0) {
+        [_, 1] if m.saturating_mul(k).saturating_mul(n.div_ceil(PANEL)) <= TINY && epilogue.activation.is_none() => Route::Tiny,
         [1, _] if k >= Dots::SHORTEST && (m <= 2 || n == 1) => Route::Dots,
         [step @ (0..), 1] if n.is_multiple_of(PANEL) && (m <= TILE_ROWS || n <= 4 * PANEL) => {
             Route::InPlace(step as usize)
@@ -57,6 +62,8 @@ pub fn matmul(
 /// How B is read.
 #[derive(Clone, Copy)]
 enum Route {
+    /// Row-major, and so small that cutting it into tiles would take longer than the arithmetic.
+    Tiny,
     Dots,
     /// Row-major, with rows this far apart.
     InPlace(usize),
@@ -79,6 +86,9 @@ impl Stack<'_> {
     /// # Safety
     /// The operands cover these matmuls, no other thread touches their results, and `room` is as `matmul` sizes it.
     unsafe fn run(&self, cpu: Cpu, matmuls: Range<usize>, room: &mut [f32]) {
+        if matches!(self.route, Route::Tiny) {
+            return cpu.isa.run(TinyLoop(self, matmuls));
+        }
         let [m, k, n] = self.sizes;
         let (a_strides, b_strides) = (last_two(self.a.strides, 0), last_two(self.b.strides, 0));
         let (panels, rows) = room.split_at_mut(if matches!(self.route, Route::Packed) { packed_len(k, n) } else { 0 });
@@ -108,6 +118,7 @@ impl Stack<'_> {
                         continue;
                     }
                     Route::InPlace(step) => gemm.b.step = step,
+                    Route::Tiny => unreachable!("tiny matmuls have a loop of their own"),
                     Route::Packed => {
                         if packed != b {
                             pack_from(cpu.isa, [k, n], b, b_strides, panels);
@@ -117,6 +128,38 @@ impl Stack<'_> {
                     }
                 }
                 gemm.run(cpu);
+            }
+        }
+    }
+}
+
+/// Some matmuls of a stack. Only [`Stack::run`] makes one.
+struct TinyLoop<'a>(&'a Stack<'a>, Range<usize>);
+
+impl Kernel for TinyLoop<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let TinyLoop(Stack { batch, sizes, a, b, epilogue, y, .. }, matmuls) = self;
+        let ([m, k, n], finish) = (*sizes, Finish::new(epilogue, 0, 0));
+        let ([down, across], [step, _]) = (last_two(a.strides, 0), last_two(b.strides, 0));
+        for index in matmuls {
+            let (a, b) = (matrix(batch, a, index), matrix(batch, b, index));
+            for column in (0..n).step_by(S::LANES) {
+                for row in 0..m {
+                    let (lanes, offset) = (S::LANES.min(n - column), (index * m + row) * n + column);
+                    let mut sums = Sums::<S, 1, 1>([[s.zero()]]);
+                    // SAFETY: by the contract of `Stack::run`, the operands cover this matmul and its result is this thread's.
+                    unsafe {
+                        for i in 0..k as isize {
+                            let x = s.splat(*a.offset(row as isize * down + i * across));
+                            sums.0[0][0] = s.mul_add(x, s.read_part(b.offset(i * step).add(column), lanes), sums.0[0][0]);
+                        }
+                        sums.finish(s, &finish, [column, offset], 0, lanes);
+                        sums.write(s, y.get().add(offset), 0, lanes);
+                    }
+                }
             }
         }
     }
@@ -140,11 +183,14 @@ pub(super) fn count<T>(
 }
 
 /// Where matrix number `index` of a stack starts.
+#[inline(always)]
 pub(super) fn matrix<T>(batch: &[usize], operand: &Strided<T>, mut index: usize) -> *const T {
     let mut first = operand.data.as_ptr().wrapping_add(operand.offset);
     for (&size, &stride) in batch.iter().zip(operand.strides).rev() {
-        first = first.wrapping_offset(((index % size) as isize).wrapping_mul(stride));
-        index /= size;
+        // The outermost axis needs no division.
+        let at;
+        (index, at) = if index < size { (0, index) } else { (index / size, index % size) };
+        first = first.wrapping_offset((at as isize).wrapping_mul(stride));
     }
     first
 }

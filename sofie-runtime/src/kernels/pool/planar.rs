@@ -11,7 +11,9 @@ use crate::simd::{Kernel, MOST_LANES, Simd};
 /// A pixel fits the narrowest vector.
 const MOST_CHANNELS: usize = 4;
 /// Floats of combined lines that are held at a time.
-const ROOM: usize = 2048;
+const ROOM: usize = 4096;
+/// Vectors of a line that are combined side by side.
+const TOGETHER: usize = 4;
 
 pub(super) fn suits(pool: &Pool) -> bool {
     let width = pool.axes[2];
@@ -40,17 +42,34 @@ impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
     #[inline(always)]
     fn combine_lines<S: Simd>(&self, s: S, (image, [z, y]): (usize, [usize; 2]), start: usize, to: &mut [f32]) {
         let ([depth, height, width], channels) = (self.pool.axes, self.pool.channels);
-        let (slices, lines) = (depth.taps(z), height.taps(y));
-        for (at, to) in (start..).step_by(S::LANES).zip(to.chunks_mut(S::LANES)) {
-            let mut total = s.splat(Self::IDENTITY);
-            for dz in slices.clone() {
-                let slice = (image * depth.input + depth.at(z, dz)) * height.input;
-                for dy in lines.clone() {
-                    let from = (slice + height.at(y, dy)) * width.input * channels + at;
-                    total = Self::combine(s, total, s.load(&self.input[from..]));
+        let (slices, lines, line_len) = (depth.taps(z), height.taps(y), width.input * channels);
+        if slices.is_empty() || lines.is_empty() || to.is_empty() {
+            return to.fill(Self::IDENTITY);
+        }
+        let corner = ((image * depth.input + depth.at(z, slices.start)) * height.input + height.at(y, lines.start)) * line_len;
+        let steps = [depth.dilation.wrapping_mul(height.input * line_len), height.dilation.wrapping_mul(line_len)];
+        for (at, to) in (corner + start..).step_by(TOGETHER * S::LANES).zip(to.chunks_mut(TOGETHER * S::LANES)) {
+            let mut totals = [s.splat(Self::IDENTITY); TOGETHER];
+            for slice in 0..slices.len() {
+                for line in 0..lines.len() {
+                    // What lies past the end of the line is read if it can be, but is not stored.
+                    let from = &self.input[at + slice * steps[0] + line * steps[1]..];
+                    if let Some(from) = from.get(..TOGETHER * S::LANES) {
+                        for (vector, total) in totals.iter_mut().enumerate() {
+                            *total = Self::combine(s, *total, s.load(&from[vector * S::LANES..]));
+                        }
+                    } else {
+                        for (vector, total) in totals.iter_mut().enumerate() {
+                            *total = Self::combine(s, *total, s.load(&from[from.len().min(vector * S::LANES)..]));
+                        }
+                    }
                 }
             }
-            s.store(to, total);
+            for (vector, total) in totals.into_iter().enumerate() {
+                if let Some(to) = to.get_mut(vector * S::LANES..).filter(|to| !to.is_empty()) {
+                    s.store(to, total);
+                }
+            }
         }
     }
 }
@@ -92,12 +111,13 @@ impl<const AVERAGE: bool> Kernel for OutputLines<'_, AVERAGE> {
                     }
                     let (_, [mut z, mut y]) = unravel(self.first + first, [depth.output, height.output]);
                     for line in 0..band {
-                        let mut totals = [s.splat(Self::IDENTITY); 2];
-                        for tap in 0..width.kernel {
-                            let from = &held[line * held_len + pixel * step + tap * width.dilation * channels..][..2 * S::LANES];
-                            totals[0] = Self::combine(s, totals[0], s.load(from));
+                        let mut from = &held[line * held_len + pixel * step..];
+                        let mut totals = [s.load(&from[..S::LANES]), s.load(&from[S::LANES..2 * S::LANES])];
+                        for _ in 1..width.kernel {
+                            from = &from[width.dilation * channels..];
+                            totals[0] = Self::combine(s, totals[0], s.load(&from[..S::LANES]));
                             if width.stride > 1 {
-                                totals[1] = Self::combine(s, totals[1], s.load(&from[S::LANES..]));
+                                totals[1] = Self::combine(s, totals[1], s.load(&from[S::LANES..2 * S::LANES]));
                             }
                         }
                         let mut results = if width.stride > 1 { s.shuffle(totals, &order) } else { totals[0] };

@@ -81,7 +81,7 @@ impl Kernel for ShuffledRows<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
         /// Rows that share the work of ordering a vector's lanes.
-        const BAND: usize = 16;
+        const BAND: usize = 64;
         let Self { x, in_size: [in_height, in_width], rows, columns, first, y } = self;
         let (width, mut image, mut row) = (columns.len(), first / rows.len(), first % rows.len());
         for band in y.chunks_mut(BAND * width) {
@@ -96,10 +96,14 @@ impl Kernel for ShuffledRows<'_> {
                     *lane = (source - sources[0]) as u32;
                 }
                 let needs_two = order[sources.len() - 1] as usize >= S::LANES;
-                for (y, start) in band.chunks_exact_mut(width).zip(starts) {
-                    let x = &x[start + sources[0]..];
-                    let vectors = [s.load(x), if needs_two { s.load(&x[S::LANES..]) } else { s.zero() }];
-                    s.store(&mut y[column..], s.shuffle(vectors, &order));
+                let (mut previous, mut vector) = (usize::MAX, s.zero());
+                for (y, &start) in band.chunks_exact_mut(width).zip(&starts) {
+                    if start != previous {
+                        let x = &x[start + sources[0]..];
+                        let vectors = [s.load(x), if needs_two { s.load(&x[S::LANES..]) } else { s.zero() }];
+                        (previous, vector) = (start, s.shuffle(vectors, &order));
+                    }
+                    s.store(&mut y[column..], vector);
                 }
             }
         }

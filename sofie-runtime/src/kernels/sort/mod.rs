@@ -107,7 +107,7 @@ impl Kernel for Insertion<'_> {
             }
             for (rank, &[_, positions]) in best[..k].iter().enumerate() {
                 for (row, position) in s.to_array(positions).into_iter().enumerate().take(values.len() / k) {
-                    let position = crate::simd::truncated(position) as usize;
+                    let position = crate::simd::f32_to_i32(position) as usize;
                     (values[row * k + rank], indices[row * k + rank]) = (rows[row * size + position], position as i64);
                 }
             }

@@ -5,7 +5,7 @@ use crate::element::product;
 use crate::packing::conv::{Conv, FEWEST_CHANNELS};
 
 /// With more filters in a group, the other methods fill their vectors.
-const MOST_FILTERS: usize = 8;
+pub const MOST_FILTERS: usize = 8;
 
 /// Whether this method can compute the layer. It can if one vector of the input has all that a vector of results reads
 /// of one channel of their groups.

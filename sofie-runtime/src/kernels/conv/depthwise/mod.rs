@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use sofie_base::Fault;
 use sofie_base::packing::conv::Conv;
-use sofie_base::packing::conv::depthwise::{is_one_to_one, packed_len, suits};
+use sofie_base::packing::conv::depthwise::{MOST_FILTERS, is_one_to_one, packed_len, suits};
 
 use super::memory::{Operands, vector_at, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
@@ -112,20 +112,19 @@ impl<const K: usize, const STRIDE: usize> Kernel for GroupedLoop<'_, K, STRIDE> 
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        /// Runs that share the work of finding the lanes' groups.
-        const BAND: usize = 32;
         let GroupedLoop(conv, operands, runs) = self;
         let filters = conv.groups * conv.filters;
-        for first in runs.clone().step_by(BAND) {
+        // Vectors that start at the same place in a group have their lanes in the same order.
+        let mut orders = [[0; MOST_LANES]; MOST_FILTERS];
+        for (place, order) in orders[..conv.filters].iter_mut().enumerate() {
+            *order = core::array::from_fn(|lane| ((place + lane) / conv.filters * conv.channels) as u32);
+        }
+        for run in runs {
+            let run = PixelRun::new(conv, run);
             for filter in (0..filters).step_by(S::LANES) {
                 let (filter, lanes) = vector_at::<S>(filter, filters);
-                let (group, mut order) = (filter / conv.filters, [0; MOST_LANES]);
-                for (lane, channel) in order[..lanes].iter_mut().enumerate() {
-                    *channel = (((filter + lane) / conv.filters - group) * conv.channels) as u32;
-                }
-                let channels = Shuffled { order, span: order[lanes - 1] as usize + 1 };
-                for run in first..runs.end.min(first + BAND) {
-                    let run = PixelRun::new(conv, run);
+                let (group, order) = (filter / conv.filters, &orders[filter % conv.filters]);
+                let channels = Shuffled { order: *order, span: order[lanes - 1] as usize + 1 };
                     // SAFETY: the layer has these filters and their groups, whose span `suits` keeps within a vector.
                     // The pixels are in this run.
                     unsafe {
@@ -139,7 +138,6 @@ impl<const K: usize, const STRIDE: usize> Kernel for GroupedLoop<'_, K, STRIDE> 
                         }
                         emit(s, &operands, &run, [filter, lanes, filters], sums);
                     }
-                }
             }
         }
     }

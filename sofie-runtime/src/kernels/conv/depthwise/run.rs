@@ -30,7 +30,8 @@ impl Selection for Adjacent {
     }
 }
 
-/// The channel that `order` names for each lane. All are below `span`, which is at most a vector.
+/// The channel that `order` names for each lane. Those of the lanes in use are below `span`, which is at most a vector.
+/// With four lanes, all are in use.
 #[derive(Clone, Copy)]
 pub struct Shuffled {
     pub order: [u32; MOST_LANES],
@@ -116,7 +117,30 @@ impl<'a> PixelRun<'a> {
         weights: Vectors<Adjacent>,
         sums: &mut [S::F32; PIXELS],
     ) {
-        let ([depth, height, width], [z, y, x]) = (self.conv.axes, self.at);
+        // Away from the edges, a constant in place of `real` removes the test of each input.
+        let all = const { (1 << ((PIXELS - 1) * STRIDE + K)) - 1 };
+        // SAFETY: this function has the same contract, and `real` has all the bits of `all`.
+        unsafe {
+            if K > 0 && self.real & all == all {
+                self.add_lines::<S, K, STRIDE>(s, input, weights, all, sums)
+            } else {
+                self.add_lines::<S, K, STRIDE>(s, input, weights, self.real, sums)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`PixelRun::add`]. `real` has no bit that the run's own lacks.
+    #[inline(always)]
+    unsafe fn add_lines<S: Simd, const K: usize, const STRIDE: usize>(
+        &self,
+        s: S,
+        input: Vectors<impl Selection>,
+        weights: Vectors<Adjacent>,
+        real: u32,
+        sums: &mut [S::F32; PIXELS],
+    ) {
+        let ([depth, height, width], [z, y, x]) = (&self.conv.axes, self.at);
         for dz in self.taps[0].clone() {
             for dy in self.taps[1].clone() {
                 let line = (self.image * depth.input + depth.at(z, dz)) * height.input + height.at(y, dy);
@@ -129,7 +153,7 @@ impl<'a> PixelRun<'a> {
                     if K == 0 {
                         line.add_any(s, self.conv, x, sums)
                     } else {
-                        line.add::<S, K, STRIDE>(s, self.real, sums)
+                        line.add::<S, K, STRIDE>(s, real, sums)
                     }
                 }
             }
