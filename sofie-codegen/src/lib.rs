@@ -41,7 +41,7 @@ pub struct Compiled {
 pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
     let mut program = program_after(model, options, pipeline::LAST_PHASE)?;
     let schedule = schedule::Schedule::of(&mut program);
-    let plan = plan::Plan::of(&schedule, &program.values, options)?;
+    let plan = plan::Plan::of(&schedule, &mut program.values, options)?;
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
     let summary = Summary::of(&program, &schedule, &plan, &module);
     let (header, ports) = (header(module.layout, plan.weights.bytes()), (program.inputs, program.outputs));

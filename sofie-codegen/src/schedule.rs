@@ -292,8 +292,10 @@ fn update_in_place(block: &mut Block, variables: &[Tensor]) {
         let Some(old) = node.get::<Kernel>().and_then(|kernel| kernel.properties().initial()) else { continue };
         let new = &node.outputs[0];
         let is_update = replaced.get(old) == Some(&new) && *new == Tensor { value: new.value, ..old.clone() };
-        let is_last_read = last_reads[&old.value] == at && node.operands().iter().filter(|x| x.value == old.value).count() == 1;
-        if is_update && is_last_read && !results.contains(&old.value) && last_reads.get(&new.value) != Some(&usize::MAX) {
+        let is_last_read =
+            last_reads[&old.value] == at && node.operands().iter().filter(|x| x.value == old.value).count() == 1;
+        if is_update && is_last_read && !results.contains(&old.value) && last_reads.get(&new.value) != Some(&usize::MAX)
+        {
             renamed.insert(new.value, old.value);
         }
     }

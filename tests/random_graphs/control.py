@@ -65,6 +65,21 @@ def loop(g: Draft, x: Tensor) -> Tensor:
     return g.choice(g.node("Loop", [count, np.True_, x, g.noise(x.shape)], len(outputs) - 1, {"body": body}, read))
 
 
+def fill_rows(g: Draft, x: Tensor) -> Tensor:
+    """A loop that changes one row of a carried value in each iteration, and may still need the old rows after that."""
+    need(x.rank > 1 and all(map(least, x.shape)))
+    turn, goes_on = (Tensor(g.name("turn"), [np.array(value)] * RUNS) for value in (0, True))
+    old, start, outer = Tensor(g.name("carried"), x.runs, x.errors), len(g.nodes), list(g.tensors)
+    position = g("Reshape", turn, [1])
+    new = g("ScatterND", old, g("Unsqueeze", position, [0]), g("Tanh", g("Gather", old, position)))
+    results = [g("Identity", goes_on), new, g("ReduceMax", g.one_of(old, new), [0])]
+    nodes, g.nodes[start:], g.tensors[:] = g.nodes[start:], [], outer
+    inputs = [turn.declared([]), goes_on.declared([]), old.declared()]
+    body = helper.make_graph(nodes, "body", inputs, [y.declared() for y in results])
+    read = [weights for weights in g.weights if weights.name in names_read(nodes)]
+    return g.choice(g.node("Loop", [np.int64(min(3, least(x.shape[0]))), np.True_, x], 2, {"body": body}, read))
+
+
 def scan(g: Draft, x: Tensor) -> Tensor:
     need(x.rank > 1 and all(map(least, x.shape)))
     axis = g.randrange(x.rank)
@@ -82,4 +97,4 @@ def scan(g: Draft, x: Tensor) -> Tensor:
     return g.choice(g.node("Scan", [g.noise(state.shape, constant=0.5), x], 2, attributes, read))
 
 
-STEPS = [branch, branch, loop, loop, scan]
+STEPS = [branch, branch, loop, loop, fill_rows, scan]

@@ -41,7 +41,7 @@ def theme(g: Draft) -> tuple[list[Size], list[Step]]:
             axes, sizes = g.one_of((1, [1, 9, 64, 301]), (3, [1, 3, 4, 7]), *[(2, [1, 4, 7, 8, 12, 14, 19, 28])] * 6)
             image = [some_size(g, symbolic / 3, sizes) for _ in range(axes)]
             channels = g.one_of(1, 2, 3, 4, 8, 12, 16, 17, 32, 48, 64)
-            return [batch, channels, *image], [*windows.STEPS, *[quantized.layer] * 3]
+            return [batch, channels, *image], [*windows.STEPS, *[quantized.layer] * 4, *quantized.STEPS[-4:]]
         case "features":
             # Large enough for Winograd's convolution, and for the kernels that join layers.
             image = [some_size(g, symbolic / 3, [13, 14, 16, 22]) for _ in range(2)]

@@ -16,10 +16,13 @@ def some_width(g: Draft) -> int:
 
 
 def matrix(g: Draft, shape: list[Size], terms: Size, constant: float = 0.9) -> Tensor:
-    """Weights that keep the size of what they multiply. Some are those of an earlier layer."""
+    """Weights that keep the size of what they multiply. Some are an earlier layer's, and some are mostly zeros."""
     earlier = [weights for weights in g.weights if weights.shape == shape and weights.dtype == np.float32]
     if earlier and g.chance(0.3):
         return g.choice(earlier)
+    if all(isinstance(size, int) for size in shape) and g.chance(0.06):
+        dense = g.normal(in_run(shape, 0), 0.5)
+        return g.constant(dense * (g.numpy.random(dense.shape) < 0.03))
     return g.noise(shape, max(1, *(in_run([terms], run)[0] for run in range(RUNS))) ** -0.5, constant)
 
 
@@ -139,7 +142,10 @@ def recurrent(g: Draft, x: Tensor) -> Tensor:
 def in_doubles(g: Draft, x: Tensor) -> Tensor:
     need(x.rank)
     operands = [x, matrix(g, [x.shape[-1], some_width(g)], x.shape[-1])]
-    return g("CastLike", g("MatMul", *(g("Cast", y, to=TensorProto.DOUBLE) for y in operands)), x)
+    y = g("MatMul", *(g("Cast", operand, to=TensorProto.DOUBLE) for operand in operands))
+    for op in g.sample(["Tanh", "Sigmoid", "Sin", "Cos", "Softmax", "ReduceSum"], g.randint(0, 2)):
+        y = g(op, y)
+    return g("CastLike", y, x)
 
 
-STEPS = [dense] * 6 + [batched, batched, messages, tied, recurrent, in_doubles]
+STEPS = [dense] * 6 + [batched, batched, messages, tied, recurrent, in_doubles, in_doubles]

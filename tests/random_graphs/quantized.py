@@ -1,4 +1,4 @@
-"""Steps with products and convolutions of bytes, and with narrow weights.
+"""Steps with matmuls and convolutions of bytes, with low-precision weights, and with `f16`.
 
 Scales are powers of two, so every sum lies on a grid. The step of a result is an odd number of that grid's, so no sum
 is halfway between two codes, where implementations may round either way.
@@ -81,8 +81,8 @@ def dynamic(g: Draft, x: Tensor) -> Tensor:
     return finish(g, g("Mul", sums, g("Mul", scale, scales)))
 
 
-def narrow(g: Draft, x: Tensor) -> Tensor:
-    """Floats times weights of 16, 8 or 4 bits, which stay narrow if they are many."""
+def weight_only(g: Draft, x: Tensor) -> Tensor:
+    """Floats times weights of 16, 8 or 4 bits, which stay so small if they are many."""
     need(x.rank > 1 and least(x.shape[-1]))
     terms, block = fixed(x.shape[-1]), g.one_of(16, 32, 128)
     width, blocks = g.one_of(some_width(g), 17_000 // terms + g.randint(1, 40)), -(-terms // block)
@@ -103,4 +103,43 @@ def narrow(g: Draft, x: Tensor) -> Tensor:
     return finish(g, g("MatMul", x, weights))
 
 
-STEPS = [layer] * 5 + [dynamic, narrow, narrow]
+def activated(g: Draft, x: Tensor) -> Tensor:
+    """Functions of quantised values that are quantised again, as tables and vectors of bytes compute them."""
+    codes, *grid = quantize(g, x)
+    y = g("DequantizeLinear", codes, *grid)
+    if g.chance(0.4):
+        y = g(g.one_of("Add", "Mul"), y, g("DequantizeLinear", *quantize(g, g.noise(x.shape))))
+    else:
+        y = g("Mul", y, g("Sigmoid", y)) if g.chance(0.5) else g(g.one_of("Tanh", "LeakyRelu", "HardSwish"), y)
+    result = np.float32(g.one_of(3, 7) / 128), some_zero(g, g.one_of(np.uint8, np.int8))
+    return g("DequantizeLinear", g("QuantizeLinear", y, *result), *result)
+
+
+def of_activations(g: Draft, x: Tensor) -> Tensor:
+    """Both operands arrive at run time, as in attention."""
+    need(x.rank > 1 and all(map(least, x.shape)))
+    left, right = quantize(g, x), quantize(g, g.noise([*x.shape[:-2], x.shape[-1], some_width(g)], 0.3))
+    if g.chance(0.3):
+        sums = g("MatMulInteger", left[0], right[0], left[2], right[2])
+        return g("Mul", g("Cast", sums, to=TensorProto.FLOAT), left[1] * right[1])
+    return finish(g, g("MatMul", g("DequantizeLinear", *left), g("DequantizeLinear", *right)))
+
+
+def on_a_grid(g: Draft, x: Tensor) -> Tensor:
+    """A layer in `f16` or `i32`, whose operands are so coarse that no result is rounded."""
+    need(x.rank > 1 and all(map(least, x.shape[1:])))
+    dtype = g.one_of(np.float16, np.float16, np.int32)
+    x = g.noise(x.shape) if x.errors and x.runs[-1].size > 300 else x
+    y = g("CastLike", g("Round", g("Clip", x, -3, 3)), dtype(0))
+    attributes: dict[str, Any] = {}
+    if x.rank > 2 and dtype is np.float16 and g.chance(0.7):
+        window, (groups, filters) = some_window(g, x), some_filters(g, x)
+        op, shape, attributes = "Conv", filters + window["kernel_shape"], window | {"group": groups}
+    else:
+        op, shape = "MatMul", [fixed(x.shape[-1]), g.one_of(some_width(g), 17_000 // fixed(x.shape[-1]) + 1)]
+    y = g(op, y, g.normal(shape).round().clip(-1, 1).astype(dtype), **attributes)
+    y = g(g.one_of("Add", "Max"), y, dtype(2)) if g.chance(0.6) else y
+    return g("Cast", y, to=TensorProto.FLOAT)
+
+
+STEPS = [layer] * 5 + [dynamic, weight_only, weight_only, activated, activated, of_activations, on_a_grid]

@@ -35,7 +35,7 @@ def some_filters(g: Draft, x: Tensor) -> tuple[int, list[int]]:
     channels = fixed(x.shape[1])
     groups = g.one_of(1, 1, 1, 1, channels, g.choice([count for count in range(1, 9) if channels % count == 0]))
     if groups > 1:
-        return groups, [groups * g.one_of(1, 1, 1, 2, 3, 16 if groups < 5 else 1), channels // groups]
+        return groups, [groups * g.one_of(1, 1, 1, 2, 3, 4, 8, 16 if groups < 5 else 1), channels // groups]
     return 1, [g.one_of(1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 33, 48, 64, channels, channels), channels]
 
 
@@ -89,6 +89,28 @@ def transposed(g: Draft, x: Tensor) -> Tensor:
     return finish(g, g("ConvTranspose", *operands, group=groups, output_padding=extra, **window))
 
 
+def patches(g: Draft, x: Tensor) -> Tensor:
+    """Windows that do not overlap, on the way down or up."""
+    need(x.rank > 2 and all(map(least, x.shape[1:])))
+    channels, axes, filters = fixed(x.shape[1]), x.rank - 2, g.one_of(1, 3, 20)
+    if g.chance(0.5):
+        size = g.one_of(1, 2, 2, 4)
+        return g("ConvTranspose", x, matrix(g, [channels, filters] + [size] * axes, channels), strides=[size] * axes)
+    kernel = [g.randint(1, min(3, least(size))) for size in x.shape[2:-1]] + [g.one_of(8, 9)]
+    need(least(x.shape[-1]) >= kernel[-1])
+    return finish(g, convolve(g, x, 1, [filters, channels], {"kernel_shape": kernel, "strides": kernel}))
+
+
+def densely_connected(g: Draft, x: Tensor) -> Tensor:
+    """Each layer reads all the earlier ones, so that many tensors are live at once."""
+    need(x.rank > 2 and all(map(least, x.shape[1:])))
+    parts = [x]
+    for _ in range(g.randint(2, 4)):
+        joined = g("Relu", g("Concat", *parts, axis=1))
+        parts.append(convolve(g, joined, 1, [16, fixed(joined.shape[1])], {"kernel_shape": [1] * (x.rank - 2)}))
+    return g("Concat", *parts, axis=1)
+
+
 def pool(g: Draft, x: Tensor) -> Tensor:
     window = some_window(g, x)
     if g.chance(0.2):
@@ -97,6 +119,8 @@ def pool(g: Draft, x: Tensor) -> Tensor:
     need(max(window.get("dilations", [1])) == 1 or min(map(least, x.shape[2:])) > 2)
     window["ceil_mode"] = int("pads" in window and g.chance(0.2))
     if g.chance(0.5):
+        if g.chance(0.2):
+            return g("Mul", g("CastLike", g.node("MaxPool", [x], 2, window)[1], x), 1e-3)
         return g("MaxPool", x, **window)
     return g("AveragePool", x, count_include_pad=g.randint(0, 1), **window)
 
@@ -114,4 +138,5 @@ def classify(g: Draft, x: Tensor) -> Tensor:
     return dense(g, g("Flatten", x))
 
 
-STEPS = [convolution] * 8 + [separable, separable, transposed, pool, pool, resize, classify]
+STEPS = [convolution] * 8 + [pool] * 3 + [separable, separable, transposed, transposed, patches, resize, classify]
+STEPS += [densely_connected]

@@ -35,8 +35,10 @@ fn computes(node: &Node) -> bool {
 
 /// The result of a gather from a map of constants, as that map of the gathered constants.
 fn gathered_first(b: &mut Builder, Gather { x, axis, indices }: &Gather) -> Result<Option<Tensor>> {
-    let map = b.whole_producer(x).and_then(Node::get::<Map>).filter(|map| map.inputs.iter().all(|x| b.values.is_constant(x)));
-    let Some(Map { expr, inputs }) = map.filter(|_| indices.count().estimate() < x.shape[*axis].estimate()).cloned() else {
+    let map =
+        b.whole_producer(x).and_then(Node::get::<Map>).filter(|map| map.inputs.iter().all(|x| b.values.is_constant(x)));
+    let Some(Map { expr, inputs }) = map.filter(|_| indices.count().estimate() < x.shape[*axis].estimate()).cloned()
+    else {
         return Ok(None);
     };
     let shape = [&x.shape[..*axis], &indices.shape, &x.shape[axis + 1..]].concat();

@@ -43,8 +43,11 @@ fn sparse_times_dense(b: &mut Builder, stack: &Tensor, x: &Tensor) -> Result<Opt
     let batch = stack.rank() - 2;
     let is_one_matrix = (0..batch).all(|axis| stack.repeats_along(axis)) && !stack.is_empty() && !x.is_empty();
     let matrix = stack.permuted(&[batch, batch + 1]);
-    let Some((starts, columns, values)) = is_one_matrix.then(|| compressed(b, &matrix)).flatten() else { return Ok(None) };
-    let kernel = SparseGemm { starts: b.vector(starts), columns: b.vector(columns), values: b.vector(values), x: b.dense(x)? };
+    let Some((starts, columns, values)) = is_one_matrix.then(|| compressed(b, &matrix)).flatten() else {
+        return Ok(None);
+    };
+    let kernel =
+        SparseGemm { starts: b.vector(starts), columns: b.vector(columns), values: b.vector(values), x: b.dense(x)? };
     b.name_after(&kernel.values, stack);
     let shape = [&stack.shape[..=batch], &x.shape[batch + 1..]].concat();
     b.add(Kernel::from(kernel), F32, &shape).map(Some)

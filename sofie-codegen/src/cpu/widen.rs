@@ -103,7 +103,9 @@ impl Widener {
         }
         let key = (tensors.clone(), ty);
         // What an earlier block has computed is out of reach.
-        if let Some(wide) = self.converted.get(&key).filter(|wide| b.values.is_constant(wide) || b.producer(wide).is_some()) {
+        if let Some(wide) =
+            self.converted.get(&key).filter(|wide| b.values.is_constant(wide) || b.producer(wide).is_some())
+        {
             return Ok(wide.clone().into());
         }
         if let Some(Quantization { block: Some(block), .. }) = operand.quantization {
@@ -144,8 +146,10 @@ fn is_packable_int8(b: &Builder, x: &Operand, weights: &Operand, axis: usize) ->
 
 fn has_int8_matmul(b: &Builder, matmul: &MatMul) -> bool {
     let (a, is_per_tensor) = (&matmul.a.values, |operand: &Operand| operand.zero().is_some_and(Tensor::is_uniform));
-    let has_rows = !a.shape[a.rank() - 2].is_at_most(LEAST_ROWS_TO_PACK - 1) && !a.is_empty() && !matmul.b.values.is_empty();
-    has_constant_int8_weights(b, matmul) || matmul.accumulator == I32 && has_rows && is_per_tensor(&matmul.a) && is_per_tensor(&matmul.b)
+    let has_rows =
+        !a.shape[a.rank() - 2].is_at_most(LEAST_ROWS_TO_PACK - 1) && !a.is_empty() && !matmul.b.values.is_empty();
+    has_constant_int8_weights(b, matmul)
+        || matmul.accumulator == I32 && has_rows && is_per_tensor(&matmul.a) && is_per_tensor(&matmul.b)
 }
 
 /// Whether the right operand is packed as int8 when generating.
@@ -156,7 +160,10 @@ pub fn has_constant_int8_weights(b: &Builder, matmul: &MatMul) -> bool {
 fn has_int8_conv(b: &Builder, conv: &Conv) -> bool {
     let (weights, geometry) = (&conv.weights.values, &conv.geometry);
     let pays = weights.shape[0].div_floor(geometry.groups).is_at_least(LEAST_INT8_FILTERS)
-        || geometry.groups >= FEWEST_CHANNELS && geometry.windows.len() < MOST_AXES && weights.shape[0].is(geometry.groups as i64) && weights.shape[1].is(1)
+        || geometry.groups >= FEWEST_CHANNELS
+            && geometry.windows.len() < MOST_AXES
+            && weights.shape[0].is(geometry.groups as i64)
+            && weights.shape[1].is(1)
         || !weights.around(0)[2].is_at_most(EXACT_TERMS);
     pays && geometry.windows.len() <= MOST_AXES
         && !geometry.transposed
@@ -167,7 +174,11 @@ fn has_int8_conv(b: &Builder, conv: &Conv) -> bool {
 fn has_weight_only_matmul(b: &Builder, matmul: &MatMul, is_compact: bool) -> bool {
     let weights = &matmul.b.values;
     let has_format = match &matmul.b.quantization {
-        None => matches!(weights.ty, F16 | Bf16) && (is_compact || !(matmul.a.values.shape[0].is_at_least(MANY_ROWS) && weights.count().is_at_most(MOST_CACHED))),
+        None => {
+            matches!(weights.ty, F16 | Bf16)
+                && (is_compact
+                    || !(matmul.a.values.shape[0].is_at_least(MANY_ROWS) && weights.count().is_at_most(MOST_CACHED)))
+        }
         Some(Quantization { zero, scale: Some(scale), block: Some(block), .. }) => {
             (block.is_multiple_of(8) || scale.shape[0].is(1))
                 && b.values.is_constant(zero)

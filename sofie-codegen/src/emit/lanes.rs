@@ -17,7 +17,8 @@ pub fn definition(name: &Ident, expr: &Expr) -> TokenStream {
     }
     let result = value(expr, expr.root());
     body.extend(if expr.ty() == Bool { as_number(&result) } else { result });
-    let types: Vec<ElementType> = expr.ops().iter().filter(|(op, _)| matches!(op, Op::Input(_))).map(|&(_, ty)| ty).collect();
+    let types: Vec<ElementType> =
+        expr.ops().iter().filter(|(op, _)| matches!(op, Op::Input(_))).map(|&(_, ty)| ty).collect();
     let has_bytes = types.iter().chain([&expr.ty()]).any(|&ty| ty != F32);
     let stored_types = has_bytes.then(|| {
         let (count, operands, result) = (number(types.len()), array(types.iter().copied().map(stored)), stored(expr.ty()));

@@ -2,7 +2,9 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use sofie_base::ElementType::{self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32};
+use sofie_base::ElementType::{
+    self, Bf16, Bool, Complex64, Complex128, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32,
+};
 use sofie_core::ir::Category;
 use sofie_core::ir::expr::{Binary, Expr, Op, Scalar, Unary};
 

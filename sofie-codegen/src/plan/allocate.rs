@@ -49,7 +49,9 @@ impl Gaps {
 
     /// Removes the gap at `start`, if there is one, and gives its length.
     fn take(&mut self, start: usize) -> usize {
-        self.by_start.remove(&start).inspect(|&len| _ = self.by_len.remove(&(len, start))).unwrap_or(0)
+        let Some(len) = self.by_start.remove(&start) else { return 0 };
+        self.by_len.remove(&(len, start));
+        len
     }
 
     /// The start of the gap that ends at `end`, or else `end`.
@@ -87,8 +89,8 @@ pub fn arena(ranges: &[LiveRange]) -> (Vec<usize>, usize) {
     (offsets, size)
 }
 
-/// A growing buffer for each live range, whose `bytes` are a guess, and the number of buffers.
-pub fn buffers(ranges: &[LiveRange]) -> (Vec<usize>, usize) {
+/// A growing buffer for each live range, whose `bytes` are a guess, and the size that each buffer is then going to have.
+pub fn buffers(ranges: &[LiveRange]) -> (Vec<usize>, Vec<usize>) {
     let (mut chosen, mut sizes, mut idle) = (vec![0; ranges.len()], Vec::new(), BTreeSet::new());
     for event in events(ranges) {
         match event {
@@ -101,5 +103,5 @@ pub fn buffers(ranges: &[LiveRange]) -> (Vec<usize>, usize) {
             Event::End(at) => _ = idle.insert((sizes[chosen[at]], chosen[at])),
         }
     }
-    (chosen, sizes.len())
+    (chosen, sizes)
 }

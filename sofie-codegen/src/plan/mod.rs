@@ -2,12 +2,13 @@
 
 mod allocate;
 mod live_ranges;
+mod scaled;
 mod storage;
 #[cfg(test)]
 mod tests;
 mod weights;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use allocate::LiveRange;
 use sofie_base::packing::Place;
@@ -34,10 +35,10 @@ pub struct Plan {
     pub weights: WeightsFile,
 }
 
-/// Where a value lies inside a concatenation, in elements.
+/// Where a value lies inside a concatenation or a scaled arena, in elements.
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// The outermost concatenation.
+    /// The outermost of them.
     pub whole: ValueId,
     pub offset: Dim,
 }
@@ -51,7 +52,7 @@ pub struct ArenaBlock {
 }
 
 impl Plan {
-    pub fn of(schedule: &Schedule, values: &Values, options: &Options) -> Result<Self> {
+    pub fn of(schedule: &Schedule, values: &mut Values, options: &Options) -> Result<Self> {
         let mut plan = Self { places: schedule.inputs.iter().copied().collect(), ..Self::default() };
         let mut storages = Storages::new(schedule, values);
         for (at, step) in schedule.steps.iter().enumerate() {
@@ -64,8 +65,10 @@ impl Plan {
             }
             plan.reused.extend(storages.add_step(at, step).map(|operand| (at, operand)));
         }
-        let homes = plan.allocate(&storages.all, values, if options.compact { 16 } else { 64 });
-        for (value, storage) in storages.by_value {
+        let Storages { all, by_value, .. } = storages;
+        let input_lens: Vec<Dim> = schedule.inputs.iter().map(|&(input, _)| values[input].len.clone()).collect();
+        let homes = plan.allocate(&all, values, &input_lens, if options.compact { 16 } else { 64 });
+        for (value, storage) in by_value {
             let (place, part) = homes[storage].clone();
             plan.places.insert(value, place);
             plan.parts.extend(part.map(|part| (value, part)));
@@ -74,22 +77,41 @@ impl Plan {
     }
 
     /// Where each storage is.
-    fn allocate(&mut self, storages: &[Storage], values: &Values, alignment: usize) -> Vec<(Place, Option<Part>)> {
+    fn allocate(
+        &mut self,
+        storages: &[Storage],
+        values: &mut Values,
+        input_lens: &[Dim],
+        alignment: usize,
+    ) -> Vec<(Place, Option<Part>)> {
         let own = (0..storages.len()).filter(|&at| storages[at].home == Home::Own);
-        let (fixed, growing): (Vec<usize>, Vec<usize>) = own.partition(|&at| storages[at].bytes.fixed().is_some());
+        let (fixed, mut growing): (Vec<usize>, Vec<usize>) = own.partition(|&at| storages[at].bytes.fixed().is_some());
         let range = |&at: &usize| {
             let Storage { first, last, ref bytes, .. } = storages[at];
             LiveRange { first, last, bytes: usize::try_from(bytes.estimate()).unwrap_or(0).next_multiple_of(alignment) }
         };
         let mut homes = vec![(Place::Arena(0), None); storages.len()];
-        let (offsets, buffers);
+        let settled = input_lens.iter().flat_map(Dim::atoms).collect();
+        if let Some(arena) = scaled::scaled_arena(storages, &growing, values, &settled, alignment) {
+            let whole = values.add(arena.ty, &[arena.len], None).value;
+            let members: HashSet<usize> = arena.members.iter().map(|&(at, _)| at).collect();
+            growing.retain(|at| !members.contains(at));
+            for (at, offset) in arena.members {
+                homes[at] = (Place::Buffer(0), Some(Part { whole, offset }));
+            }
+            self.buffers = 1;
+        }
+        let offsets;
         (offsets, self.arena_bytes) = allocate::arena(&fixed.iter().map(range).collect::<Vec<_>>());
-        (buffers, self.buffers) = allocate::buffers(&growing.iter().map(range).collect::<Vec<_>>());
+        let (buffers, sizes) = allocate::buffers(&growing.iter().map(range).collect::<Vec<_>>());
         for (at, offset) in fixed.iter().zip(offsets) {
             homes[*at].0 = Place::Arena(offset);
             self.blocks.push(ArenaBlock { value: storages[*at].value, offset, range: range(at) });
         }
-        growing.iter().zip(buffers).for_each(|(&at, buffer)| homes[at].0 = Place::Buffer(buffer));
+        for (&at, buffer) in growing.iter().zip(buffers) {
+            homes[at].0 = Place::Buffer(self.buffers + buffer);
+        }
+        self.buffers += sizes.len();
         // A concatenation comes after its parts, so it has its home before they ask for it.
         for (at, storage) in storages.iter().enumerate().rev() {
             match &storage.home {

@@ -24,7 +24,7 @@ pub struct Storage {
     pub last: usize,
     pub home: Home,
     /// Whether its length changes, as that of a loop's variable may.
-    is_resized: bool,
+    pub is_resized: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

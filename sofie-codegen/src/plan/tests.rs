@@ -33,10 +33,10 @@ proptest! {
 
     #[test]
     fn no_two_live_tensors_share_a_buffer_and_none_is_spare(ranges in ranges()) {
-        let (chosen, count) = buffers(&ranges);
+        let (chosen, sizes) = buffers(&ranges);
         prop_assert!(rivals(&ranges).all(|(a, b)| chosen[a] != chosen[b]));
         let live_at = |step| ranges.iter().filter(|range| (range.first..=range.last).contains(&step)).count();
-        prop_assert_eq!(Some(count), (0..40).map(live_at).max());
+        prop_assert_eq!(Some(sizes.len()), (0..40).map(live_at).max());
     }
 }
 

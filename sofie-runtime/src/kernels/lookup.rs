@@ -19,7 +19,15 @@ pub fn find<T: Key, V: Copy>(slots: &[u32], x: &[T], keys: &[T], values: &[V], o
 }
 
 /// [`ngrams::count`]
-pub fn count_ngrams(slots: &[u32], trie: Trie, tokens: &[u32], sizes: [usize; 2], skips: usize, once: bool, out: &mut [f32]) {
+pub fn count_ngrams(
+    slots: &[u32],
+    trie: Trie,
+    tokens: &[u32],
+    sizes: [usize; 2],
+    skips: usize,
+    once: bool,
+    out: &mut [f32],
+) {
     let find = |edge: u64| Some(position(slots, trie.edges, edge)).filter(|&at| at < trie.edges.len());
     ngrams::count_by(find, trie, tokens, sizes, skips, once, out);
 }

@@ -102,7 +102,9 @@ mod tests {
         let dense = [[0.0, 2.0, 0.0, -1.0], [0.0; 4], [0.5, 0.0, 3.0, 1.5]];
         for n in [0, 1, 5, 16, 83] {
             let x = Random(1).floats(2 * 4 * n);
-            let sum = |at: usize| (0..4).map(|i| dense[at / n % 3][i] * f64::from(x[(at / n / 3 * 4 + i) * n + at % n])).sum();
+            let sum = |at: usize| {
+                (0..4).map(|i| dense[at / n % 3][i] * f64::from(x[(at / n / 3 * 4 + i) * n + at % n])).sum()
+            };
             let expected: Vec<f64> = (0..2 * 3 * n).map(sum).collect();
             assert_alike(&expected, 1e-6, &n, &|cpu| {
                 let mut y = vec![f32::NAN; expected.len()];

@@ -102,10 +102,11 @@ impl Simd for Avx2 {
     #[inline(always)]
     unsafe fn write_bytes(self, to: *mut u8, count: usize, x: __m256i) {
         // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
-        unsafe { 
-let low = _mm256_shuffle_epi8(x, _mm256_set1_epi32(0x0C08_0400));
-let bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256::<1>(low));
-super::write_word(to, count, _mm_cvtsi128_si64(bytes).cast_unsigned()); }
+        unsafe {
+            let low = _mm256_shuffle_epi8(x, _mm256_set1_epi32(0x0C08_0400));
+            let bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256::<1>(low));
+            super::write_word(to, count, _mm_cvtsi128_si64(bytes).cast_unsigned());
+        }
     }
 
     intrinsics! {

@@ -73,8 +73,10 @@ impl Simd for Neon {
     #[inline(always)]
     unsafe fn write_bytes(self, to: *mut u8, count: usize, x: int32x4_t) {
         // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
-        unsafe { let bytes = vmovn_s16(vcombine_s16(vmovn_s32(x), vdup_n_s16(0)));
-super::write_word(to, count, vget_lane_u64::<0>(vreinterpret_u64_s8(bytes))); }
+        unsafe {
+            let bytes = vmovn_s16(vcombine_s16(vmovn_s32(x), vdup_n_s16(0)));
+            super::write_word(to, count, vget_lane_u64::<0>(vreinterpret_u64_s8(bytes)));
+        }
     }
 
     intrinsics! {

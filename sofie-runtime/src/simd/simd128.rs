@@ -75,8 +75,10 @@ impl Simd for Simd128 {
     #[inline(always)]
     unsafe fn write_bytes(self, to: *mut u8, count: usize, x: v128) {
         // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
-        unsafe { let low = i8x16_shuffle::<0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0>(x, x);
-super::write_word(to, count, u64x2_extract_lane::<0>(low)); }
+        unsafe {
+            let low = i8x16_shuffle::<0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0>(x, x);
+            super::write_word(to, count, u64x2_extract_lane::<0>(low));
+        }
     }
 
     intrinsics! {

@@ -108,16 +108,20 @@ impl Simd for Sse2 {
     #[inline(always)]
     unsafe fn read_bytes(self, from: *const u8, count: usize) -> __m128i {
         // SAFETY: the contract of `Simd::read_bytes` makes `count` bytes readable at `from`, and no more are read.
-        unsafe { let (bytes, zero) = (_mm_cvtsi64_si128(super::read_word(from, count).cast_signed()), _mm_setzero_si128());
-_mm_unpacklo_epi16(_mm_unpacklo_epi8(bytes, zero), zero) }
+        unsafe {
+            let (bytes, zero) = (_mm_cvtsi64_si128(super::read_word(from, count).cast_signed()), _mm_setzero_si128());
+            _mm_unpacklo_epi16(_mm_unpacklo_epi8(bytes, zero), zero)
+        }
     }
 
     #[inline(always)]
     unsafe fn write_bytes(self, to: *mut u8, count: usize, x: __m128i) {
         // SAFETY: the contract of `Simd::write_bytes` makes `count` bytes writable at `to`, and no more are written.
-        unsafe { let low = _mm_and_si128(x, _mm_set1_epi32(0xFF));
-let halves = _mm_packs_epi32(low, low);
-super::write_word(to, count, _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves)).cast_unsigned()); }
+        unsafe {
+            let low = _mm_and_si128(x, _mm_set1_epi32(0xFF));
+            let halves = _mm_packs_epi32(low, low);
+            super::write_word(to, count, _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves)).cast_unsigned());
+        }
     }
 
     intrinsics! {

@@ -32,7 +32,9 @@ impl Layer {
     }
 
     fn is_pointwise(&self, b: &Builder) -> bool {
-        self.fused.conv.geometry.is_pointwise() && !self.fused.pooled && b.values.is_constant(&self.fused.conv.weights.values)
+        self.fused.conv.geometry.is_pointwise()
+            && !self.fused.pooled
+            && b.values.is_constant(&self.fused.conv.weights.values)
     }
 
     /// Whether it is depthwise, and may be too large for its input and its output to stay in the cache.
@@ -114,7 +116,13 @@ fn expansion(b: &Builder, depthwise: &Layer) -> Option<Layer> {
     (layer.is_pointwise(b) && layer.fused.epilogue.residual.is_none()).then_some(layer)
 }
 
-fn add_separable(b: &mut Builder, packer: &mut Packer, depthwise: Layer, project: Option<Layer>, output: &Tensor) -> Result<()> {
+fn add_separable(
+    b: &mut Builder,
+    packer: &mut Packer,
+    depthwise: Layer,
+    project: Option<Layer>,
+    output: &Tensor,
+) -> Result<()> {
     let (expand, order) = (expansion(b, &depthwise), channels_last(output.rank()));
     if expand.is_some() {
         b.take_producer(depthwise.input());

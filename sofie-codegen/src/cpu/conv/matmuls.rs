@@ -34,9 +34,14 @@ fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Opti
         return by_patches(b, fused, output).map(Some);
     }
     let shape = ConvShape::of(fused, output).filter(|_| conv.accumulator == F32 && !x.is_empty() && !output.is_empty());
-    let Some(shape) = shape.filter(|_| !weights.is_empty() && 2 * x.rank() <= sofie_base::MAX_RANK) else { return Ok(None) };
-    let is_patch = |window: &Window| window.kernel.is(window.stride as i64) && window.dilation == 1 && window.pads.iter().all(|pad| pad.is(0));
-    let has_wide_patches = windows.iter().all(is_patch) && windows[windows.len() - 1].kernel.is_at_least(LEAST_PATCH_WIDTH);
+    let Some(shape) = shape.filter(|_| !weights.is_empty() && 2 * x.rank() <= sofie_base::MAX_RANK) else {
+        return Ok(None);
+    };
+    let is_patch = |window: &Window| {
+        window.kernel.is(window.stride as i64) && window.dilation == 1 && window.pads.iter().all(|pad| pad.is(0))
+    };
+    let has_wide_patches =
+        windows.iter().all(is_patch) && windows[windows.len() - 1].kernel.is_at_least(LEAST_PATCH_WIDTH);
     let [inputs, outputs] = [x, output].map(|image| image.around(1)[2].clone());
     let is_unit_stride = windows.iter().all(|window| window.stride == 1);
     let has_zero_pads = windows.iter().flat_map(|window| &window.pads).all(|pad| pad.is_at_least(0));
@@ -131,11 +136,15 @@ fn by_overlap_add(b: &mut Builder, x: &Tensor, weights: &Tensor, shape: ConvShap
     let (rank, order) = (x.rank(), channels_last(x.rank()));
     let pixels = b.flatten(&x.permuted(&order), 0..rank - 1)?;
     let weights = b.flatten(&weights.permuted(&order), 1..rank)?;
-    let (sizes, channels) = ([pixels.shape[0].clone(), weights.shape[1].clone()], weights.shape[1].to_usize().unwrap_or(0));
+    let (sizes, channels) =
+        ([pixels.shape[0].clone(), weights.shape[1].clone()], weights.shape[1].to_usize().unwrap_or(0));
     let windows = b.add(Target::new(FusedMatMul::new(MatMul::new(pixels, weights))), F32, &sizes)?;
     let spatial = shape.axes.iter().map(|axis| axis.output.clone());
     let result: Vec<Dim> = [shape.batch.clone(), shape.filters.into()].into_iter().chain(spatial).collect();
     let y = b.fresh_in(F32, &result, &order)?;
-    b.add_into(Kernel::from(OverlapAdd { x: windows, weights: None, shape: ConvShape { channels, ..shape } }), vec![y.clone()]);
+    b.add_into(
+        Kernel::from(OverlapAdd { x: windows, weights: None, shape: ConvShape { channels, ..shape } }),
+        vec![y.clone()],
+    );
     Ok(y)
 }

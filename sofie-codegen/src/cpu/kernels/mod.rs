@@ -12,7 +12,6 @@ pub use conv::*;
 use heck::ToSnakeCase;
 pub use matmul::*;
 pub use primitives::*;
-pub use special::*;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
 use sofie_core::ir::{
@@ -20,6 +19,7 @@ use sofie_core::ir::{
     Target, Tensor, TopK,
 };
 use sofie_core::{Dim, Result, operations};
+pub use special::*;
 
 use super::region::{ByteTable, Region};
 

@@ -1,9 +1,9 @@
 //! What the kernels of the long tail need.
 
 use sofie_base::ElementType::{self, F64};
-use sofie_core::{Dim, records};
 use sofie_core::ir::fields::Operation;
 use sofie_core::ir::{CountNgrams, Lookup, Special, Tensor};
+use sofie_core::{Dim, records};
 
 use super::Properties;
 

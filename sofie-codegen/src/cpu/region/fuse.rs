@@ -69,8 +69,13 @@ fn fused(b: &Builder, outer: &Map, input: usize, output: &Tensor) -> Option<Map>
 /// Whether `node` turns bytes into floats so cheaply that each reader does better to repeat that than to read floats.
 fn only_dequantizes(node: &Node) -> bool {
     let Some(Map { expr, inputs }) = node.get() else { return false };
-    let is_cheap = |&(op, _): &(Op, ElementType)| matches!(op, Op::Input(_) | Op::Const(_) | Op::Cast(_) | Op::Binary(Binary::Sub | Binary::Mul, ..));
-    matches!(inputs[..], [Tensor { ty: U8 | I8, .. }]) && expr.ty() == F32 && expr.ops().len() <= 6 && expr.ops().iter().all(is_cheap)
+    let is_cheap = |&(op, _): &(Op, ElementType)| {
+        matches!(op, Op::Input(_) | Op::Const(_) | Op::Cast(_) | Op::Binary(Binary::Sub | Binary::Mul, ..))
+    };
+    matches!(inputs[..], [Tensor { ty: U8 | I8, .. }])
+        && expr.ty() == F32
+        && expr.ops().len() <= 6
+        && expr.ops().iter().all(is_cheap)
 }
 
 /// Makes a reduction of a few elements part of the map before it, as for a distance in three dimensions. Its vectors

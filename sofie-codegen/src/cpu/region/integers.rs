@@ -28,7 +28,8 @@ pub fn with_integers_as_floats(b: &mut Builder, map: &Map) -> Result<Option<Map>
         };
         let fits = |[low, high]: [i128; 2]| low >= ty.range().0.max(-EXACT) && high <= ty.range().1.min(EXACT);
         let takes_floats = matches!((op, ty), (Op::Cast(_), F32) | (Op::Binary(..), Bool));
-        let is_exact = if is_wide(at) { found.is_some_and(fits) } else { takes_floats || !op.operands().into_iter().any(is_wide) };
+        let is_exact =
+            if is_wide(at) { found.is_some_and(fits) } else { takes_floats || !op.operands().into_iter().any(is_wide) };
         if !is_exact {
             return Ok(None);
         }

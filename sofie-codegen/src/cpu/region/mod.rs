@@ -7,7 +7,6 @@ mod stages;
 mod tables;
 
 pub use constants::SharedFormulas;
-pub use tables::{ByteTable, tabulate_bytes};
 pub use fuse::{fuse_maps, unroll_short_reductions};
 use sofie_base::packing::MOST_REGION_VALUES;
 use sofie_core::ir::builder::Builder;
@@ -15,6 +14,7 @@ use sofie_core::ir::expr::{Expr, Op};
 use sofie_core::ir::{Map, Program, Tensor};
 use sofie_core::{Dim, Result, records};
 pub use stages::{Stage, StageKind, runs_on_vectors};
+pub use tables::{ByteTable, tabulate_bytes};
 
 use super::kernels::{Kernel, Properties};
 use crate::Options;

@@ -60,7 +60,8 @@ fn facts(expr: &Expr) -> Vec<Facts> {
     let mut all: Vec<Facts> = Vec::new();
     for (at, &(op, ty)) in expr.ops().iter().enumerate() {
         let required = required(expr, at);
-        let inherits = |fact: fn(&Facts) -> bool| required.is_none() && op.operands().iter().any(|&operand| fact(&all[operand]));
+        let inherits =
+            |fact: fn(&Facts) -> bool| required.is_none() && op.operands().iter().any(|&operand| fact(&all[operand]));
         all.push(Facts {
             required,
             follows_lanes: required == Some(StageKind::Lanes) || inherits(|facts| facts.follows_lanes),
@@ -83,9 +84,13 @@ fn required(expr: &Expr, at: usize) -> Option<StageKind> {
         (Op::Binary(op, a, _), Bool) if op.compares() && type_of(a) == F32 => None,
         (Op::Cast(a), F32) if matches!(type_of(a), Bool | U8 | I8) => None,
         (Op::Cast(a), ty @ (U8 | I8)) if type_of(a) == F32 && is_clamped_to(expr, a, ty) => None,
-        (Op::Unary(Floor | Ceil | Round | Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan, _), F32) => {
-            Some(StageKind::Lanes)
-        }
+        (
+            Op::Unary(
+                Floor | Ceil | Round | Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan,
+                _,
+            ),
+            F32,
+        ) => Some(StageKind::Lanes),
         (Op::Unary(Sin | Cos | Tan, _), F64) => Some(StageKind::Library),
         (Op::Cast(a), ty) if matches!((type_of(a), ty), (F16, F32) | (F32, F16)) => Some(StageKind::Library),
         _ => Some(StageKind::Scalars),

@@ -35,7 +35,9 @@ pub fn tabulate_bytes(program: &mut Program, _: &Options) -> Result<()> {
         let bytes = b.vector((0..=u8::MAX).collect()).reinterpreted(map.expr.ops()[source].1);
         let table = b.map_expr(&function, &[bytes])?;
         let x = match map.expr.op(source) {
-            Op::Input(input) => b.dense_in(&Tensor { shape: output.shape.clone(), ..map.inputs[input].clone() }, &order)?,
+            Op::Input(input) => {
+                b.dense_in(&Tensor { shape: output.shape.clone(), ..map.inputs[input].clone() }, &order)?
+            }
             _ => {
                 let x = b.fresh_in(map.expr.ops()[source].1, &output.shape, &order)?;
                 b.add_into(split(&map, source, &x).0, vec![x.clone()]);

@@ -37,7 +37,8 @@ impl Selector<'_> {
         let Some(method) = method else { return plain(b, fused, output) };
         let packed = self.conv_weights.pack(b, weights, &shape, method)?;
         let mut stage = ConvStage { packed, shape, epilogue: fused.epilogue.for_conv(b)? };
-        let rest = Epilogue { activation: stage.epilogue.activation.take_if(|_| !method.activates()), ..Epilogue::default() };
+        let rest =
+            Epilogue { activation: stage.epilogue.activation.take_if(|_| !method.activates()), ..Epilogue::default() };
         let channels_first = matches!(method, Method::Paired { .. }) && x.is_dense() && !x.permuted(&order).is_dense();
         let x = if channels_first { x.clone() } else { b.dense_in(x, &order)? };
         write_then(b, FastConv { x, stage, method, channels_first }.into(), &rest, output)

@@ -23,7 +23,11 @@ impl Selector<'_> {
         let wastes_memory = self.options.compact && b.values.is_constant(right) && is_padded(right);
         // Few columns would leave lanes idle, so the transposed product has the constant on the right, in panels.
         let has_few_columns = output.ty == F32 && output.rank() == 2 && output.shape[1].is_at_most(PANEL / 2);
-        if has_few_columns && !self.options.compact && !a.shape[0].is_at_most(PANEL) && let Some(packed) = self.panels(b, &a.transposed()) {
+        if has_few_columns
+            && !self.options.compact
+            && !a.shape[0].is_at_most(PANEL)
+            && let Some(packed) = self.panels(b, &a.transposed())
+        {
             let kernel = Gemm { a: right.transposed(), packed, epilogue: Epilogue::default() };
             let y = b.add(Kernel::from(kernel), F32, &output.transposed().shape)?;
             let y = epilogue.apply(b, &y.transposed(), 1)?;

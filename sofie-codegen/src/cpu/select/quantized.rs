@@ -9,8 +9,8 @@ use sofie_core::{Result, fallible};
 
 use super::{Packing, Selector, no_memory, with_dense_operands};
 use crate::cpu::fused::FusedMatMul;
-use crate::cpu::widen::has_constant_int8_weights;
 use crate::cpu::kernels::{Int8Gemm, Kernel, PackInt8, WeightFormat, WeightOnlyGemm};
+use crate::cpu::widen::has_constant_int8_weights;
 
 /// The zero point of an int8 operand along these axes, which are all along which it varies.
 pub(super) fn zero_along(operand: &Operand, axes: &[usize]) -> Tensor {
@@ -22,8 +22,10 @@ impl Selector<'_> {
         let FusedMatMul { matmul, epilogue } = fused;
         let weights = &matmul.b.values;
         let packed = if has_constant_int8_weights(b, matmul) {
-            let (zeros, pack) = (&zero_along(&matmul.b, &[1]), if weights.ty == I8 { pack_int8::<i8> } else { pack_int8::<u8> });
-            self.packed(b, Packing::Int8, vec![weights.clone(), zeros.clone()], |b| pack(b, weights, zeros)).ok_or_else(no_memory)?
+            let (zeros, pack) =
+                (&zero_along(&matmul.b, &[1]), if weights.ty == I8 { pack_int8::<i8> } else { pack_int8::<u8> });
+            self.packed(b, Packing::Int8, vec![weights.clone(), zeros.clone()], |b| pack(b, weights, zeros))
+                .ok_or_else(no_memory)?
         } else {
             let [matrices, k, n] = weights.around(weights.rank() - 2);
             // This is `int8::packed_len`, as a formula.
@@ -44,7 +46,8 @@ impl Selector<'_> {
         }
         let packed = self.packed(b, Packing::WeightOnly(format), constants, |b| pack_weight_only(b, format, weights));
         let (a, packed) = (matmul.a.values.clone(), packed.ok_or_else(no_memory)?);
-        let allows_int8 = self.options.optimize && weights.quantization.as_ref().is_some_and(|parameters| parameters.allows_int8);
+        let allows_int8 =
+            self.options.optimize && weights.quantization.as_ref().is_some_and(|parameters| parameters.allows_int8);
         let rounds_to_int8 = allows_int8 && matches!(format, WeightFormat::Quantized { bits: 4, .. });
         let kernel = WeightOnlyGemm { a, packed, format, rounds_to_int8, epilogue: epilogue.clone() };
         with_dense_operands(b, kernel, std::slice::from_ref(output))

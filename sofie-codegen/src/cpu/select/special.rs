@@ -25,12 +25,14 @@ pub(super) fn special(b: &mut Builder, special: Special, options: &Options, outp
             let panels = vector_panels(b, vectors).ok_or_else(no_memory)?;
             with_dense_operands(b, PanelDistances { x: x.clone(), panels }, outputs)
         }
-        Special::Lookup(lookup) => match hash_table(b, &lookup.keys, options) { None => with_dense_operands(b, special, outputs), Some(slots) =>
-            with_dense_operands(b, HashedLookup { lookup: (**lookup).clone(), slots }, outputs)
-        }
-        Special::CountNgrams(count) => match hash_table(b, &count.trie.edges, options) { None => with_dense_operands(b, special, outputs), Some(slots) =>
-            with_dense_operands(b, HashedNgrams { count: (**count).clone(), slots }, outputs)
-        }
+        Special::Lookup(lookup) => match hash_table(b, &lookup.keys, options) {
+            None => with_dense_operands(b, special, outputs),
+            Some(slots) => with_dense_operands(b, HashedLookup { lookup: (**lookup).clone(), slots }, outputs),
+        },
+        Special::CountNgrams(count) => match hash_table(b, &count.trie.edges, options) {
+            None => with_dense_operands(b, special, outputs),
+            Some(slots) => with_dense_operands(b, HashedNgrams { count: (**count).clone(), slots }, outputs),
+        },
         // The kernel sorts the positions of the slices in one more output.
         Special::Unique(unique) => {
             let order = b.fresh(I64, &unique.x.shape[..1])?;

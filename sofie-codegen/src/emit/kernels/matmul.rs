@@ -59,7 +59,8 @@ impl Body<'_, '_> {
     }
 
     pub(super) fn typed_gemm(&mut self, TypedGemm { a, b }: &TypedGemm, y: &Tensor) -> TokenStream {
-        let (function, operands) = (if y.ty == F64 { quote!(matmul_f64) } else { quote!(matmul_i32) }, self.stacks(a, b, y));
+        let (function, operands) =
+            (if y.ty == F64 { quote!(matmul_f64) } else { quote!(matmul_i32) }, self.stacks(a, b, y));
         quote!(kernels::gemm::#function(cx.cpu, #operands, y0)?)
     }
 

@@ -260,7 +260,11 @@ impl Body<'_, '_> {
         quote!(kernels::lookup::count_ngrams(#slots, #arguments))
     }
 
-    fn ngram_arguments(&mut self, CountNgrams { tokens, trie, most_skipped, once }: &CountNgrams, y: &Tensor) -> TokenStream {
+    fn ngram_arguments(
+        &mut self,
+        CountNgrams { tokens, trie, most_skipped, once }: &CountNgrams,
+        y: &Tensor,
+    ) -> TokenStream {
         let [edges, states, columns, weights] =
             [&trie.edges, &trie.states, &trie.columns, &trie.weights].map(|x| self.dense(x));
         let trie =

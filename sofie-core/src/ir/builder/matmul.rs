@@ -51,7 +51,10 @@ impl Builder {
         let mut rows = self.flatten(a, 0..last)?;
         rows.shape[1] = k;
         let shape = [rows.shape[0].clone(), n.clone()];
-        let b = Operand { values, quantization: Some(Quantization { zero, scale: Some(scale), block: Some(block), allows_int8 }) };
+        let b = Operand {
+            values,
+            quantization: Some(Quantization { zero, scale: Some(scale), block: Some(block), allows_int8 }),
+        };
         let y = self.add(MatMul { a: rows.into(), b, bias: None, accumulator: F32 }, F32, &shape)?;
         self.reshape(&y, &[&a.shape[..last], &[n]].concat())
     }

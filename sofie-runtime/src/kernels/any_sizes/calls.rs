@@ -95,9 +95,9 @@ pub fn gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
 pub fn matmul(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let [count, m, k, n] = d.sizes();
     let shapes = [[count, m, k], [count, k, n], [count, m, n]];
-    if d.one_in(4) {
+    if d.one_in(3) {
         let (a, b, mut y) = (d.strided(&shapes[0]), d.strided(&shapes[1]), d.operand(&shapes[2]));
-        kernels::gemm::matmul_f64(&[count], [m, k, n], a.get(), b.get(), &mut y)?;
+        kernels::gemm::matmul_f64(cx.cpu, &[count], [m, k, n], a.get(), b.get(), &mut y)?;
         return bytes(&y);
     }
     let (a, b, mut y) = (d.strided(&shapes[0]), d.strided(&shapes[1]), d.operand(&shapes[2]));
@@ -132,6 +132,40 @@ pub fn weight_only_gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let (a, packed, mut y) = (d.operand(&[m, k]), d.operand(&[format.packed_len(k, n)]), d.operand(&[m, n]));
     kernels::weight_only::gemm(cx, sizes, &a, (format, &packed), d.epilogue(n, m.wrapping_mul(n)).get(), &mut y)?;
     bytes(&y)
+}
+
+pub fn int8_activations(d: &mut Arguments, cx: &mut Context) -> Bytes {
+    let (sizes @ [m, k, n], block) = (d.sizes(), d.size());
+    let format = d.dice.pick(&[Format::nibbles(block), Format::nibbles(block).with_zeros()]);
+    let (a, packed, mut y) = (d.operand(&[m, k]), d.operand(&[format.packed_len(k, n)]), d.operand(&[m, n]));
+    kernels::weight_only::int8_gemm(cx, sizes, &a, (format, &packed), d.epilogue(n, m.wrapping_mul(n)).get(), &mut y)?;
+    bytes(&y)
+}
+
+pub fn translate(d: &mut Arguments, cx: &mut Context) -> Bytes {
+    let shape = d.sizes::<2>();
+    let mut y = d.operand::<u8>(&shape);
+    kernels::int8::translate::<i8, u8>(cx.cpu, &d.operand(&shape), &d.operand(&[256]), &mut y);
+    bytes(&y)
+}
+
+pub fn sort(d: &mut Arguments, cx: &mut Context) -> Bytes {
+    let shape @ [rows, size, inner] = d.sizes();
+    let (k, mut indices) = (d.or_any(size.min(3)), std::vec![0; d.operand::<u8>(&[rows, inner, size.min(3)]).len()]);
+    if d.one_in(2) {
+        indices.truncate(rows.wrapping_mul(inner));
+        kernels::sort::arg_extreme(cx.cpu, true, false, shape, &d.operand(&shape), &mut indices);
+    } else {
+        kernels::sort::top_k_f32(
+            cx,
+            &d.operand(&shape),
+            [size, k],
+            true,
+            &mut d.operand(&[rows, inner, k]),
+            &mut indices,
+        )?;
+    }
+    bytes(&indices)
 }
 
 /// The packed weights of two layers of these widths.
@@ -219,7 +253,7 @@ macro_rules! methods {
 }
 
 methods! {
-    depthwise [[1, 1, 11]];
+    depthwise [[1, 1, 11], [1, 3, 7], [4, 4, 5]];
     direct [[3, 9, 2], [3, 50, 1]];
     dots [[19, 2, 1]];
     indirect [[5, 19, 2], [2, 70, 1]];
@@ -229,7 +263,7 @@ methods! {
 }
 
 pub fn int8_conv(d: &mut Arguments, cx: &mut Context) -> Bytes {
-    let likely = d.dice.pick(&[[3, 19, 2], [2, 70, 1]]);
+    let likely = d.dice.pick(&[[3, 19, 2], [2, 70, 1], [1, 1, 11]]);
     let (layer, x, epilogue, mut y) = d.layer::<u8>(likely);
     let packed = d.operand(&[packing::conv::int8::packed_len(&layer)]);
     conv::int8::scaled(cx, &layer, Quantized::new(&x, 1), &packed, &epilogue.bias, epilogue.get(), &mut y)?;
@@ -256,12 +290,13 @@ pub fn separable(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let middle = d.operand(&[packing::conv::depthwise::packed_len(&layer)]);
     let last = d.operand(&[packing::gemm::packed_len(layer.groups, after)]);
     let (expand, project) = (Stage::new(before, &first, Epilogue::NONE), Stage::new(after, &last, Epilogue::NONE));
-    conv::separable::run(cx, &layer, &x, Some(expand), (&middle, Epilogue::NONE), project, &mut y)?;
+    conv::separable::run(cx, &layer, &x, Some(expand), (&middle, Epilogue::NONE), Some(project), &mut y)?;
     bytes(&y)
 }
 
 pub fn pool(d: &mut Arguments, cx: &mut Context) -> Bytes {
-    let (layer, x, _, mut y) = d.layer([1, 1, 19]);
+    let channels = d.dice.pick(&[1, 3, 19]);
+    let (layer, x, _, mut y) = d.layer([1, 1, channels]);
     let (pool, after) = (Pool::new(layer.batch, layer.axes, layer.groups), d.sizes::<2>().map(usize::cast_signed));
     if d.one_in(2) {
         kernels::pool::max(cx, &pool, &x, &mut y)?;

@@ -49,8 +49,9 @@ impl<const K: usize, const STRIDE: usize> Kernel for DotsLoop<'_, K, STRIDE> {
                 let (mut sums, weights) = ([s.zero(); PIXELS], operands.weights.wrapping_add(filter * conv.terms()));
                 for channel in (0..conv.channels).step_by(S::LANES) {
                     let channels = Adjacent(S::LANES.min(conv.channels - channel));
-let input = Vectors { first: operands.input.wrapping_add(channel), stride: conv.channels, channels };
-let weights = Vectors { first: weights.wrapping_add(channel), ..input };
+                    let input =
+                        Vectors { first: operands.input.wrapping_add(channel), stride: conv.channels, channels };
+                    let weights = Vectors { first: weights.wrapping_add(channel), ..input };
                     // SAFETY: the layer has these channels, and each filter has weights for them.
                     unsafe { run.add::<S, K, STRIDE>(s, input, weights, &mut sums) };
                 }

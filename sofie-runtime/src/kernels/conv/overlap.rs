@@ -21,7 +21,13 @@ pub fn col2im(cx: &mut Context, conv: &Conv, columns: &[f32], output: &mut [f32]
 }
 
 /// A transposed convolution in which each channel is a group of its own. `weights` is `[taps, groups]`.
-pub fn depthwise(cx: &mut Context, conv: &Conv, input: &[f32], weights: &[f32], output: &mut [f32]) -> Result<(), Fault> {
+pub fn depthwise(
+    cx: &mut Context,
+    conv: &Conv,
+    input: &[f32],
+    weights: &[f32],
+    output: &mut [f32],
+) -> Result<(), Fault> {
     if conv.channels != 1 || conv.filters != 1 {
         return Err(conv.unsuited());
     }
@@ -36,7 +42,8 @@ fn run(cx: &mut Context, conv: &Conv, input: &[f32], weights: Option<&[f32]>, ou
     if conv.pooled {
         return Err(conv.unsuited());
     }
-    let (cpu, line) = (cx.cpu.for_work(input.len().saturating_mul(16)), product([conv.axes[2].output, conv.filters, conv.groups]));
+    let (cpu, line) =
+        (cx.cpu.for_work(input.len().saturating_mul(16)), product([conv.axes[2].output, conv.filters, conv.groups]));
     cpu.for_each_chunk(&mut output[..conv.result_len()], line, &mut [(); 0], &|first, lines, _| {
         cpu.isa.run(OutputLines { conv, input, weights, first, lines });
     });
@@ -99,8 +106,10 @@ impl Kernel for OutputLines<'_> {
                     if inputs.is_empty() {
                         continue;
                     }
-                    let targets = sums[width.at(inputs.start, tap) * filters..].chunks_mut(width.stride.saturating_mul(filters));
-                    let pairs = targets.zip(pixels[inputs.start * channels..inputs.end * channels].chunks_exact(channels));
+                    let targets =
+                        sums[width.at(inputs.start, tap) * filters..].chunks_mut(width.stride.saturating_mul(filters));
+                    let pairs =
+                        targets.zip(pixels[inputs.start * channels..inputs.end * channels].chunks_exact(channels));
                     match weights {
                         Some(weights) => {
                             for (sums, pixel) in pairs {

@@ -10,6 +10,7 @@ use sofie_base::{Fault, Strided, packing};
 
 use super::separable::Stage;
 use super::*;
+use crate::kernels::gemm::tests::HalfPlusOne;
 use crate::kernels::gemm::{self, Epilogue};
 use crate::kernels::int8::Quantized;
 use crate::simd::{Context, Cpu, Isa};
@@ -95,7 +96,8 @@ fn finished(sums: &[f32], epilogue: &Epilogue) -> Vec<f32> {
     let [low, high] = epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
     let operand = |operand: Option<&[f32]>, index: usize| operand.map_or(0.0, |data| data[index % data.len()]);
     let finish = |(i, sum)| f32::clamp(sum + operand(epilogue.bias, i) + operand(epilogue.residual, i), low, high);
-    sums.iter().copied().enumerate().map(finish).collect()
+    let activate = |x: f32| if epilogue.activation.is_some() { x / 2.0 + 1.0 } else { x };
+    sums.iter().copied().enumerate().map(finish).map(activate).collect()
 }
 
 /// Runs `kernel` on every instruction set, with scratch memory full of NaN and no more of it than one thread may take.
@@ -132,6 +134,8 @@ macro_rules! check {
         input.iter_mut().skip(dice.below(99)).step_by(997).for_each(|x| *x = special);
         let (bias, residual) = (dice.integers(conv.filters * conv.groups), dice.integers(conv.result_len()));
         let full = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-20.0, 30.0);
+        let full =
+            if matches!(stringify!($method), "indirect" | "depthwise") { full.then::<HalfPlusOne>() } else { full };
         let epilogue = dice.pick(&[Epilogue::NONE, Epilogue::NONE.bias(&bias).relu(), full]);
         let expected =
             finished(&naive(&conv, stringify!($method) == "transposed", &input, &weights, |w, x| w * x), &epilogue);
@@ -259,8 +263,12 @@ fn paired_matches_the_naive_sum() {
 #[test]
 fn bytes_match_the_naive_sum() {
     let dice = &mut Dice(10);
-    for _ in 0..50 {
-        let (conv, zero, point) = (any_layer(dice), dice.pick(&[0, 7, 255]), dice.pick(&[0, -128, 5]));
+    for round in 0..80 {
+        let window = [dice.pick(&[3, 3, 5]), dice.pick(&[1, 2]), 1];
+        let depthwise =
+            Conv::new(2, [dice.axis(9, window), dice.axis(9, window)], 1, 1).groups(dice.pick(&[8, 19, 700]));
+        let (conv, zero, point) =
+            (if round < 30 { depthwise } else { any_layer(dice) }, dice.pick(&[0, 7, 255]), dice.pick(&[0, -128, 5]));
         let input: Vec<u8> = (0..conv.input_len()).map(|_| dice.below(256) as u8).collect();
         let weights: Vec<i8> = (0..conv.terms() * conv.filters * conv.groups).map(|_| dice.below(256) as i8).collect();
         // The packed weights have their channels last.
@@ -294,6 +302,44 @@ fn depthwise_matches_the_naive_sum() {
 }
 
 #[test]
+fn narrow_groups_match_the_naive_sum() {
+    let dice = &mut Dice(11);
+    for _ in 0..80 {
+        let [channels, filters] = dice.pick(&[[1, 2], [1, 3], [1, 7], [2, 2], [3, 4], [4, 4], [2, 8], [8, 8]]);
+        check!(
+            depthwise,
+            Conv::new(1 + dice.below(2), dice.axes(), channels, filters).groups(dice.pick(&[4, 5, 9])),
+            dice
+        );
+    }
+}
+
+#[test]
+fn overlap_add_matches_the_naive_transposed_sum() {
+    let dice = &mut Dice(12);
+    for _ in 0..80 {
+        let conv = Conv { channels: 1, filters: 1, groups: dice.pick(&[1, 5, 19]), ..any_layer(dice) };
+        let (input, weights, taps) =
+            (dice.integers(conv.input_len()), dice.integers(conv.taps() * conv.groups), conv.taps());
+        let by_tap: Vec<f32> =
+            (0..weights.len()).map(|at| weights[at % conv.groups * taps + at / conv.groups]).collect();
+        let expected = naive(&conv, true, &input, &weights, |w, x| w * x);
+        for output in on_every_cpu(expected.len(), 0, |cx, y| overlap::depthwise(cx, &conv, &input, &by_tap, y)) {
+            assert!(output == expected, "{conv:?}");
+        }
+
+        // One channel into many filters: each pixel's window is that pixel times the weights.
+        let conv = Conv { filters: conv.groups, groups: 1, ..conv };
+        let (input, windows) = (&input[..conv.input_len()], Conv { channels: by_tap.len(), ..conv });
+        let columns: Vec<f32> = input.iter().flat_map(|x| by_tap.iter().map(move |weight| x * weight)).collect();
+        let expected = naive(&conv, true, input, &weights, |w, x| w * x);
+        for output in on_every_cpu(expected.len(), 0, |cx, y| overlap::col2im(cx, &windows, &columns, y)) {
+            assert!(output == expected, "{conv:?}");
+        }
+    }
+}
+
+#[test]
 fn separable_matches_its_three_layers() {
     let dice = &mut Dice(6);
     for (wide, side) in [(9, 6); 24].into_iter().chain([(200, 20); 2]) {
@@ -307,13 +353,16 @@ fn separable_matches_its_three_layers() {
         let (pixels, expands, bias) = (conv.input_len() / wide, dice.below(3) > 0, dice.integers(wide));
         let (input, residual) =
             (dice.integers(pixels * if expands { 2 } else { wide }), dice.integers(conv.pixels() * 3));
-        let (inner, outer) = (Epilogue::NONE.bias(&bias).clamp(0.0, 6.0), Epilogue::NONE.residual(&residual));
+        let (inner, outer) =
+            (Epilogue::NONE.bias(&bias).clamp(0.0, 6.0).then::<HalfPlusOne>(), Epilogue::NONE.residual(&residual));
         let weights = [2 * wide, 9 * wide, 3 * wide].map(|len| dice.integers(len));
         let layer = |conv: Conv, x: &[f32], i: usize, epilogue| {
             finished(&naive(&conv, false, x, &weights[i], |w, x| w * x), epilogue)
         };
         let expanded = if expands { layer(Conv::new(pixels, [], 2, wide), &input, 0, &inner) } else { input.clone() };
-        let expected = layer(Conv::new(conv.pixels(), [], wide, 3), &layer(conv, &expanded, 1, &inner), 2, &outer);
+        let (convolved, projects) = (layer(conv, &expanded, 1, &inner), dice.below(3) > 0);
+        let expected =
+            if projects { layer(Conv::new(conv.pixels(), [], wide, 3), &convolved, 2, &outer) } else { convolved };
 
         let [first, last] = [(2, wide, 0), (wide, 3, 2)].map(|(k, n, i)| {
             let mut packed = vec![0.0; packing::gemm::packed_len(k, n)];
@@ -322,7 +371,8 @@ fn separable_matches_its_three_layers() {
         });
         let mut middle = vec![0.0; packing::conv::depthwise::packed_len(&conv)];
         packing::conv::depthwise::pack(&conv, &weights[1], &mut middle).unwrap();
-        let (expand, project) = (expands.then_some(Stage::new(2, &first, inner)), Stage::new(3, &last, outer));
+        let (expand, project) =
+            (expands.then_some(Stage::new(2, &first, inner)), projects.then_some(Stage::new(3, &last, outer)));
         let kernel =
             |cx: &mut Context, y: &mut [f32]| separable::run(cx, &conv, &input, expand, (&middle, inner), project, y);
         for output in on_every_cpu(expected.len(), packing::conv::separable::scratch_len(&conv), kernel) {

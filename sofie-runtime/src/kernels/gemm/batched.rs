@@ -32,7 +32,9 @@ pub fn matmul(
         return Err(misfit(sizes));
     }
     let route = match last_two(b.strides, 0) {
-        [_, 1] if m.saturating_mul(k).saturating_mul(n.div_ceil(PANEL)) <= TINY && epilogue.activation.is_none() => Route::Tiny,
+        [_, 1] if m.saturating_mul(k).saturating_mul(n.div_ceil(PANEL)) <= TINY && epilogue.activation.is_none() => {
+            Route::Tiny
+        }
         [1, _] if k >= Dots::SHORTEST && (m <= 2 || n == 1) => Route::Dots,
         [step @ (0..), 1] if n.is_multiple_of(PANEL) && (m <= TILE_ROWS || n <= 4 * PANEL) => {
             Route::InPlace(step as usize)
@@ -154,7 +156,8 @@ impl Kernel for TinyLoop<'_> {
                     unsafe {
                         for i in 0..k as isize {
                             let x = s.splat(*a.offset(row as isize * down + i * across));
-                            sums.0[0][0] = s.mul_add(x, s.read_part(b.offset(i * step).add(column), lanes), sums.0[0][0]);
+                            sums.0[0][0] =
+                                s.mul_add(x, s.read_part(b.offset(i * step).add(column), lanes), sums.0[0][0]);
                         }
                         sums.finish(s, &finish, [column, offset], 0, lanes);
                         sums.write(s, y.get().add(offset), 0, lanes);

@@ -12,9 +12,9 @@ pub(crate) mod tests;
 pub(crate) mod tile;
 
 pub use batched::matmul;
-pub use other_types::{matmul_f64, matmul_i32};
 pub use blocking::{gemm, gemm_onto};
 pub use epilogue::Epilogue;
+pub use other_types::{matmul_f64, matmul_i32};
 pub use pack::{gather_columns, pack};
 
 use sofie_base::Fault;

@@ -22,12 +22,26 @@ const STRIP_DEPTH: usize = 64;
 const HEIGHT: usize = 32 * TILE_ROWS;
 
 /// `y = a × b` at each index of `batch`. `a` is `[batch…, m, k]`, `b` is `[batch…, k, n]`, and `y` is row-major.
-pub fn matmul_f64(cpu: Cpu, batch: &[usize], sizes: [usize; 3], a: Strided<f64>, b: Strided<f64>, y: &mut [f64]) -> Result<(), Fault> {
+pub fn matmul_f64(
+    cpu: Cpu,
+    batch: &[usize],
+    sizes: [usize; 3],
+    a: Strided<f64>,
+    b: Strided<f64>,
+    y: &mut [f64],
+) -> Result<(), Fault> {
     matmul(cpu, batch, sizes, a, b, y)
 }
 
 /// The same with sums that wrap around.
-pub fn matmul_i32(cpu: Cpu, batch: &[usize], sizes: [usize; 3], a: Strided<i32>, b: Strided<i32>, y: &mut [i32]) -> Result<(), Fault> {
+pub fn matmul_i32(
+    cpu: Cpu,
+    batch: &[usize],
+    sizes: [usize; 3],
+    a: Strided<i32>,
+    b: Strided<i32>,
+    y: &mut [i32],
+) -> Result<(), Fault> {
     matmul(cpu, batch, sizes, a, b, y)
 }
 
@@ -130,7 +144,10 @@ impl<T: Factor> Kernel for Part<T> {
                         stride = (STRIP_LANES / T::LANES) as isize;
                         let (size, to) = ([steps.len(), width], packed.as_mut_ptr().cast::<T>());
                         // SAFETY: the plane lies inside B, and the strip has room for it.
-                        unsafe { Plane { size, from: b, from_strides: self.b_strides, to, to_strides: [stride, 1] }.copy(self.isa) };
+                        unsafe {
+                            Plane { size, from: b, from_strides: self.b_strides, to, to_strides: [stride, 1] }
+                                .copy(self.isa)
+                        };
                         b = to;
                     }
                     let strip = Strip { part: &self, rows: rows.clone(), column, width, steps, b, stride };
@@ -223,7 +240,8 @@ impl<T: Factor> Kernel for DotLoop<T> {
                         at += S::LANES;
                     }
                     if at < len {
-                        sums[0] = T::mul_add(s, s.read_part(a.add(at), len - at), s.read_part(b.add(at), len - at), sums[0]);
+                        sums[0] =
+                            T::mul_add(s, s.read_part(a.add(at), len - at), s.read_part(b.add(at), len - at), sums[0]);
                     }
                     let lanes = Aligned(s.to_array(T::mul_add(s, sums[0], T::splat(s, &T::ONE), sums[1])));
                     let lanes: &[T] = bytemuck::cast_slice(&lanes.0[..S::LANES]);

@@ -187,10 +187,31 @@ fn stacks_match_the_naive_product_in_every_layout() {
         }
 
         let wide = |x: &[f32]| x.iter().copied().map(f64::from).collect::<Vec<_>>();
-        let (a, b, mut y) = (wide(&a), wide(&b), vec![f64::NAN; 6 * m * n]);
-        matmul_f64(&[2, 3], [m, k, n], Strided::new(&a, 0, &a_strides), Strided::new(&b, 0, &b_strides), &mut y)
+        let whole = |x: &[f32]| x.iter().map(|&x| x as i32).collect::<Vec<_>>();
+        for cpu in Isa::available().map(|isa| Cpu::new(isa, 2)) {
+            let (left, right, mut y) = (wide(&a), wide(&b), vec![f64::NAN; 6 * m * n]);
+            matmul_f64(
+                cpu,
+                &[2, 3],
+                [m, k, n],
+                Strided::new(&left, 0, &a_strides),
+                Strided::new(&right, 0, &b_strides),
+                &mut y,
+            )
             .unwrap();
-        assert_eq!(y, wide(&plain));
+            assert_eq!(y, wide(&plain), "{cpu:?} {m} {k} {n} {layout}");
+            let (left, right, mut y) = (whole(&a), whole(&b), vec![-1; 6 * m * n]);
+            matmul_i32(
+                cpu,
+                &[2, 3],
+                [m, k, n],
+                Strided::new(&left, 0, &a_strides),
+                Strided::new(&right, 0, &b_strides),
+                &mut y,
+            )
+            .unwrap();
+            assert_eq!(y, whole(&plain), "{cpu:?} {m} {k} {n} {layout}");
+        }
     }
 }
 
@@ -215,5 +236,52 @@ fn packing_at_run_time_gives_the_generators_panels() {
         sofie_base::packing::gemm::pack(k, n, layout.over(&b), &mut expected);
         pack(k, n, layout.over(&b), &mut got);
         assert_eq!(got, expected, "{k} × {n}, {layout:?}");
+    }
+}
+
+/// `x / 2 + 1`, which shows whether it is applied twice, or not at all.
+pub(crate) struct HalfPlusOne;
+
+impl crate::kernels::Lanes<1> for HalfPlusOne {
+    #[inline(always)]
+    fn apply<S: crate::simd::Simd>(s: S, [x]: [S::F32; 1]) -> S::F32 {
+        s.mul_add(x, s.splat(0.5), s.splat(1.0))
+    }
+}
+
+#[test]
+fn each_result_is_activated_once() {
+    for sizes @ [m, k, n] in [[1, 9, 200], [20, 600, 131], [7, 40, 1], [230, 3, 70]] {
+        let (a, b, bias, residual) = (integers(m * k, 1), integers(k * n, 2), integers(n, 3), integers(m * n, 4));
+        let finished = |(at, sum): (usize, f32)| (sum + bias[at % n] + residual[at]) / 2.0 + 1.0;
+        let expected: Vec<f32> = naive(sizes, &a, &b).into_iter().enumerate().map(finished).collect();
+        for cpu in crate::kernels::layouts::cpus() {
+            let (buffer, mut y, strides) = (&mut Buffer::default(), vec![f32::NAN; m * n], [k as isize, 1]);
+            let epilogue = Epilogue::NONE.bias(&bias).residual(&residual).then::<HalfPlusOne>();
+            gemm(
+                &mut Context::new(cpu, buffer),
+                sizes,
+                Strided::new(&a, 0, &strides),
+                &packed(k, n, &b),
+                epilogue,
+                &mut y,
+            )
+            .unwrap();
+            assert_eq!(y, expected, "{cpu:?} {sizes:?}");
+        }
+    }
+}
+
+#[test]
+fn deep_and_tall_matmuls_of_f64_match_the_naive_sum() {
+    for sizes @ [m, k, n] in [[200, 70, 37], [13, 130, 64], [300, 50, 1], [1, 65, 33]] {
+        let (a, b) = (integers(m * k, 1), integers(k * n, 2));
+        let [expected, a, b] = [naive(sizes, &a, &b), a, b].map(|x| Vec::from_iter(x.into_iter().map(f64::from)));
+        for cpu in crate::kernels::layouts::cpus() {
+            let (mut y, strides) = (vec![f64::NAN; m * n], [[k as isize, 1], [n as isize, 1]]);
+            matmul_f64(cpu, &[], sizes, Strided::new(&a, 0, &strides[0]), Strided::new(&b, 0, &strides[1]), &mut y)
+                .unwrap();
+            assert_eq!(y, expected, "{cpu:?} {sizes:?}");
+        }
     }
 }

@@ -14,8 +14,8 @@ use sofie_base::packing::int8::Byte;
 pub(crate) use gemm::saturating;
 pub use gemm::{Quantized, Scales, requantized, scaled, sums};
 pub use pack::pack;
-pub use table::translate;
 pub use quantize::{quantize, quantize_dynamically};
+pub use table::translate;
 
 /// The lowest and the highest whole number that is a `T` once `zero` is added to it.
 #[inline]

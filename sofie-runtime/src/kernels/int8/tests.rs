@@ -134,3 +134,40 @@ fn dynamic_quantisation_matches_the_reference() {
         }
     }
 }
+
+#[test]
+fn a_stack_that_is_packed_at_run_time_matches_the_naive_sum() {
+    let random = &mut crate::kernels::layouts::Random(1);
+    for sizes @ [m, k, n] in [[5, 7, 3], [9, 64, 37], [1, 1, 16], [4, 0, 5], [13, 130, 70]] {
+        let a: Vec<i8> = (0..3 * m * k).map(|_| random.below(256) as i8).collect();
+        let (b, zero) = (Vec::from_iter((0..3 * k * n).map(|_| random.below(256) as u8)), [128, 7][m % 2]);
+        let term = |at: usize, i: usize| {
+            (i32::from(a[at / n * k + i]) + 3) * (i32::from(b[(at / n / m * k + i) * n + at % n]) - i32::from(zero))
+        };
+        let expected: Vec<i32> = (0..3 * m * n).map(|at| (0..k).map(|i| term(at, i)).sum()).collect();
+        for cpu in crate::kernels::layouts::cpus() {
+            let (mut packed, mut y) = (vec![-1; 3 * sofie_base::packing::int8::packed_len(k, n)], vec![-1; 3 * m * n]);
+            super::pack(cpu, [k, n], Quantized::new(&b, zero), &mut packed);
+            sums(
+                &mut Context::new(cpu, &mut Buffer::default()),
+                sizes,
+                Quantized::new(&a, -3).stacked(3),
+                &packed,
+                &mut y,
+            )
+            .unwrap();
+            assert_eq!(y, expected, "{cpu:?} {sizes:?}");
+        }
+    }
+}
+
+#[test]
+fn every_byte_is_translated_at_every_place_of_a_vector() {
+    let table: Vec<i8> = (0..256).map(|at| (at * 77 + 5) as i8).collect();
+    let x: Vec<u8> = (0..257 * 64 + 9).map(|at| (at % 257) as u8).collect();
+    for cpu in crate::kernels::layouts::cpus() {
+        let mut y = vec![0; x.len()];
+        translate(cpu, &x, &table, &mut y);
+        assert!(x.iter().zip(y).all(|(&x, y)| table[usize::from(x)] == y), "{cpu:?}");
+    }
+}

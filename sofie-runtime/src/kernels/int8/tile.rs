@@ -146,7 +146,8 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
                 for v in 0..V {
                     let zeros = read_words(s, b.zeros.add(column + v * N::Simd::LANES));
                     for r in 0..R {
-                        self.0[r][v] = s.int_sub(self.0[r][v], s.int_mul(zeros, s.splat_int(*block.row_sums.add(row + r))));
+                        self.0[r][v] =
+                            s.int_sub(self.0[r][v], s.int_mul(zeros, s.splat_int(*block.row_sums.add(row + r))));
                     }
                 }
             }

@@ -123,7 +123,11 @@ impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
         for segment in self.segments.clone() {
             let (line, [part]) = unravel(segment, [width.output.div_ceil(SEGMENT)]);
             let (image, [z, y]) = unravel(line, [depth.output, height.output]);
-            let (slices, rows, area) = (depth.taps(z), height.taps(y), counted(&depth, self.bounds[0], z) * counted(&height, self.bounds[1], y));
+            let (slices, rows, area) = (
+                depth.taps(z),
+                height.taps(y),
+                counted(&depth, self.bounds[0], z) * counted(&height, self.bounds[1], y),
+            );
             for x in (part * SEGMENT..width.output.min((part + 1) * SEGMENT)).step_by(PIXELS) {
                 let count = PIXELS.min(width.output - x);
                 let columns = width.taps(x + count - 1).start..width.taps(x).end;

@@ -6,6 +6,7 @@ use sofie_base::element::unravel;
 
 use super::{Pool, counted};
 use crate::kernels::conv::memory::larger;
+use crate::kernels::gemm::tile::prefetch;
 use crate::simd::{Kernel, MOST_LANES, Simd};
 
 /// A pixel fits the narrowest vector.
@@ -46,7 +47,8 @@ impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
         if slices.is_empty() || lines.is_empty() || to.is_empty() {
             return to.fill(Self::IDENTITY);
         }
-        let corner = ((image * depth.input + depth.at(z, slices.start)) * height.input + height.at(y, lines.start)) * line_len;
+        let corner =
+            ((image * depth.input + depth.at(z, slices.start)) * height.input + height.at(y, lines.start)) * line_len;
         let steps = [depth.dilation.wrapping_mul(height.input * line_len), height.dilation.wrapping_mul(line_len)];
         for (at, to) in (corner + start..).step_by(TOGETHER * S::LANES).zip(to.chunks_mut(TOGETHER * S::LANES)) {
             let mut totals = [s.splat(Self::IDENTITY); TOGETHER];
@@ -56,6 +58,7 @@ impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
                     let from = &self.input[at + slice * steps[0] + line * steps[1]..];
                     if let Some(from) = from.get(..TOGETHER * S::LANES) {
                         for (vector, total) in totals.iter_mut().enumerate() {
+                            prefetch(from.as_ptr().wrapping_add(vector * S::LANES + ROOM));
                             *total = Self::combine(s, *total, s.load(&from[vector * S::LANES..]));
                         }
                     } else {
@@ -127,7 +130,10 @@ impl<const AVERAGE: bool> Kernel for OutputLines<'_, AVERAGE> {
                             (z, y) = if y + 1 == height.output { (z + 1, 0) } else { (z, y + 1) };
                             z = if z == depth.output { 0 } else { z };
                         }
-                        s.store(&mut self.output[(first + line) * line_len + (x + pixel) * channels..][..lanes], results);
+                        s.store(
+                            &mut self.output[(first + line) * line_len + (x + pixel) * channels..][..lanes],
+                            results,
+                        );
                     }
                 }
             }

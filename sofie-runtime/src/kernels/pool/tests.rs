@@ -33,9 +33,13 @@ fn window(pool: &Pool, after: [isize; 3], input: &[f32], index: usize) -> (Vec<f
 #[test]
 fn pooling_matches_the_naive_walk() {
     let dice = &mut Dice(1);
-    for round in 0..80 {
-        let axes = if round == 0 { Axis::three([Axis::new(600, 600, 3, 1)]) } else { dice.axes() };
-        let pool = Pool::new(dice.pick(&[1, 1, 2, 0]), axes, dice.pick(&[1, 3, 8, 19]));
+    for round in 0..160 {
+        let axes = match round {
+            0..6 => Axis::three([Axis::new(3, 3, 2, 1), Axis::new(4500, 4500 / (1 + round), 3, 1).stride(1 + round)]),
+            6..12 => Axis::three([Axis::new(70, 35, 3, 1).stride(2); 2]),
+            _ => dice.axes(),
+        };
+        let pool = Pool::new(dice.pick(&[1, 1, 2, 0]), axes, dice.pick(&[1, 1, 2, 3, 4, 8, 19]));
         let len = |size: fn(&Axis) -> usize| pool.batch * pool.channels * axes.iter().map(size).product::<usize>();
         let (mut input, after) = (dice.integers(len(|axis| axis.input)), [0; 3].map(|_| dice.below(3) as isize));
         input.iter_mut().skip(5).step_by(41).for_each(|x| *x = f32::NAN);

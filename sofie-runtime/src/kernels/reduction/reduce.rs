@@ -264,7 +264,10 @@ impl<S: Simd, const OP: usize> Fold<S, OP> {
         }
         let (mut result, mut start) = (total, width);
         while start < step {
-            result = self.combine(result, s.shuffle([total; 2], LANE_NUMBERS[start..].first_chunk().expect("a row starts in the first vector")));
+            result = self.combine(
+                result,
+                s.shuffle([total; 2], LANE_NUMBERS[start..].first_chunk().expect("a row starts in the first vector")),
+            );
             start += width;
         }
         // A masked load would wait for the store of the row before.

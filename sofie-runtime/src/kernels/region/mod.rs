@@ -17,8 +17,8 @@ use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use bytemuck::Pod;
 pub use activation::Activation;
+use bytemuck::Pod;
 pub use lanes::{Lanes, Stored};
 pub use scalars::{Elements, Scalars};
 use sofie_base::packing::MOST_REGION_VALUES;

@@ -168,3 +168,36 @@ fn an_operand_of_another_size_is_refused() {
     let bytes = Some(Operand::new(Strided::new(&[0u8; 9], 0, &[1])));
     let _ = run(Cpu::new(Isa::Portable, 1), SCALED, &[9], &[None, bytes, None], &mut [0.0f32; 9]);
 }
+
+#[test]
+fn vectors_are_read_from_bytes_and_written_to_them() {
+    struct Difference;
+
+    impl Lanes<2> for Difference {
+        const OPERANDS: [Stored; 2] = [Stored::U8, Stored::I8];
+        const RESULT: Stored = Stored::I8;
+
+        #[inline(always)]
+        fn apply<S: Simd>(s: S, [a, b]: [S::F32; 2]) -> S::F32 {
+            crate::kernels::math::to_signed(s, s.sub(s.mul(s.add(a, b), s.splat(0.25)), s.splat(30.0)))
+        }
+    }
+
+    let random = &mut Random(9);
+    for _ in 0..100 {
+        let shape = random.shape();
+        let [left, right] = [(); 2].map(|()| random.layout(&shape, true));
+        let a: Vec<u8> = (0..left.len).map(|_| random.below(256) as u8).collect();
+        let b: Vec<i8> = (0..right.len).map(|_| random.below(256) as i8).collect();
+        let result = |at| {
+            ((f32::from(a[left.position(&shape, at)]) + f32::from(b[right.position(&shape, at)])) / 4.0 - 30.0) as i8
+        };
+        let expected: Vec<i8> = (0..shape.iter().product()).map(result).collect();
+        for cpu in cpus() {
+            let (inputs, mut y) =
+                ([Operand::new(left.over(&a)), Operand::new(right.over(&b))].map(Some), std::vec![7i8; expected.len()]);
+            run(cpu, &[Stage::lanes::<Difference, 2>(&[0, 1])], &shape, &inputs, &mut y).unwrap();
+            assert_eq!(y, expected, "{cpu:?} {shape:?}");
+        }
+    }
+}

@@ -55,7 +55,9 @@ impl<T: Sample, const TAPS: usize> Kernel for Points<'_, T, TAPS> {
         for (pixel, point) in y.chunks_exact_mut(how.channels).zip(points) {
             let start = image * image_len;
             (image, left) = if left == 1 { (image + 1, how.points) } else { (image, left - 1) };
-            if TAPS == 2 && let Some((places, weights)) = square_inside(how, point, start) {
+            if TAPS == 2
+                && let Some((places, weights)) = square_inside(how, point, start)
+            {
                 match pixel {
                     [only] => *only = (0..4).fold(T::ZERO, |sum, corner| sum + weights[corner] * x[places[corner]]),
                     _ => T::blend::<S, false>(s, pixel, x, &places, &weights),

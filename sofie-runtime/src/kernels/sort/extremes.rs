@@ -9,7 +9,14 @@ use crate::simd::{Cpu, Isa, Kernel, Simd};
 const LONG: usize = 64;
 
 /// [`plain::arg_extreme`]
-pub fn arg_extreme(cpu: Cpu, largest: bool, last: bool, shape @ [_, length, inner]: [usize; 3], x: &[f32], y: &mut [i64]) {
+pub fn arg_extreme(
+    cpu: Cpu,
+    largest: bool,
+    last: bool,
+    shape @ [_, length, inner]: [usize; 3],
+    x: &[f32],
+    y: &mut [i64],
+) {
     if length == 0 || length > i32::MAX as usize {
         return plain::arg_extreme(largest, last, shape, x, y);
     }
@@ -86,7 +93,9 @@ impl Kernel for Search<'_> {
             let mut room = Columns::uninit();
             for (rows, y) in x.chunks(length * S::LANES).zip(y.chunks_mut(S::LANES)) {
                 let mut best = Best::new(s);
-                for (index, column) in transposed::<S>(isa, rows, length, 0, &mut room).chunks_exact(S::LANES).enumerate() {
+                for (index, column) in
+                    transposed::<S>(isa, rows, length, 0, &mut room).chunks_exact(S::LANES).enumerate()
+                {
                     best.meet(s, s.mul(s.load(column), s.splat(sign)), index, last);
                 }
                 is_right &= best.finish(s, y);
@@ -109,7 +118,8 @@ fn in_long_row<S: Simd>(s: S, row: &[f32], sign: f32, last: bool) -> Option<usiz
         best.meet(s, s.mul(s.load(vector), s.splat(sign)), start, last);
     }
     best.meet(s, s.mul(s.load(&row[end..]), s.splat(sign)), end, last);
-    let (starts, mut winners) = (s.to_array(best.indices), s.mask_bits(s.eq(best.values, s.splat(s.max_lanes(best.values)))));
+    let (starts, mut winners) =
+        (s.to_array(best.indices), s.mask_bits(s.eq(best.values, s.splat(s.max_lanes(best.values)))));
     let mut found = if last { 0 } else { usize::MAX };
     while winners != 0 {
         let lane = winners.trailing_zeros() as usize;

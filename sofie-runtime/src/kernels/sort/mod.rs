@@ -62,7 +62,8 @@ type Columns = MaybeUninit<Aligned<[f32; RUN * MOST_LANES]>>;
 /// vector of the result, in which a missing row is 0.
 #[inline(always)]
 fn transposed<'a, S: Simd>(isa: Isa, rows: &[f32], width: usize, start: usize, room: &'a mut Columns) -> &'a [f32] {
-    let (size @ [columns, count], to) = ([RUN.min(width - start), S::LANES.min(rows.len() / width)], room.as_mut_ptr().cast::<f32>());
+    let (size @ [columns, count], to) =
+        ([RUN.min(width - start), S::LANES.min(rows.len() / width)], room.as_mut_ptr().cast::<f32>());
     let (from_strides, to_strides) = ([1, width as isize], [S::LANES as isize, 1]);
     // SAFETY: the plane lies inside `rows` and inside the room, of which all that the result covers gets written.
     unsafe {

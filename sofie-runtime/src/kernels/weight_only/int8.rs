@@ -189,7 +189,8 @@ impl Part<'_> {
                         for r in 0..R {
                             let [scale, sum] = row_header.add(r * gemm.stride).cast::<[f32; 2]>().read();
                             let shifted = s.mul_add(offsets, s.splat(sum), totals.0[r][v]);
-                            totals.0[r][v] = s.mul_add(s.int_to_float(sums[r][v]), s.mul(scales, s.splat(scale)), shifted);
+                            totals.0[r][v] =
+                                s.mul_add(s.int_to_float(sums[r][v]), s.mul(scales, s.splat(scale)), shifted);
                         }
                     }
                 }

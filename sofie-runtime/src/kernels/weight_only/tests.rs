@@ -73,3 +73,41 @@ fn short_weights_are_refused() {
     assert!(gemm(cx, [1, 20, 3], &[0.0; 20], (format, &packed), Epilogue::NONE, &mut [0.0; 3]).is_ok());
     assert!(gemm(cx, [1, 20, 3], &[0.0; 20], (format, &packed[1..]), Epilogue::NONE, &mut [0.0; 3]).is_err());
 }
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    /// Each block of a row has 127 as its largest activation, so that quantising it loses nothing.
+    #[test]
+    fn int8_activations_match_the_naive_matmul(
+        which in prop::sample::select(&[3, 5][..]),
+        block in prop::sample::select(&[8, 32, 128, 1000][..]),
+        m in 0..11usize,
+        k in prop_oneof![0..20usize, 120..300usize],
+        n in 0..90usize,
+    ) {
+        let ((format, packed, weights), mut a, bias) = (matrix(which, block, k, n), integers(m * k, 1), integers(n, 2));
+        a.chunks_mut(k.max(1)).for_each(|row| row.iter_mut().step_by(block).for_each(|x| *x = -127.0));
+        let expected: Vec<f32> = naive([m, k, n], &a, &weights).iter().zip(bias.iter().cycle()).map(|(x, b)| x + b).collect();
+        for (isa, without_vnni) in Isa::available().flat_map(|isa| [(isa, false), (isa, true)]) {
+            crate::simd::low_precision::WITHOUT_VNNI.set(without_vnni);
+            let (mut buffer, mut y) = (Buffer::default(), vec![f32::NAN; m * n]);
+            let cx = &mut Context::new(Cpu::new(isa, 1), &mut buffer);
+            int8_gemm(cx, [m, k, n], &a, (format, &packed), Epilogue::NONE.bias(&bias), &mut y).unwrap();
+            prop_assert_eq!(&y, &expected, "{:?}", isa);
+        }
+    }
+}
+
+#[test]
+fn int8_activations_keep_nan_and_rows_of_zeros() {
+    let (format, packed, _) = matrix(3, 8, 16, 2);
+    let mut a = [0.0; 3 * 16];
+    (a[16 + 9], a[32]) = (f32::NAN, f32::INFINITY);
+    for isa in Isa::available() {
+        let (mut buffer, mut y) = (Buffer::default(), [1.0; 6]);
+        let cx = &mut Context::new(Cpu::new(isa, 1), &mut buffer);
+        int8_gemm(cx, [3, 16, 2], &a, (format, &packed), Epilogue::NONE, &mut y).unwrap();
+        assert!(y[..2] == [0.0; 2] && y[2..].iter().all(|y| y.is_nan()), "{isa:?} {y:?}");
+    }
+}

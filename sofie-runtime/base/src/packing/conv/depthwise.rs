@@ -13,7 +13,11 @@ pub const MOST_FILTERS: usize = 8;
 pub fn suits(conv: &Conv) -> bool {
     let is_narrow = conv.filters <= MOST_FILTERS && (1..=conv.filters).contains(&conv.channels);
     let is_aligned = conv.channels == 1 || conv.filters.is_power_of_two();
-    is_narrow && is_aligned && conv.groups > 1 && product([conv.groups, conv.filters]) >= FEWEST_CHANNELS && !conv.pooled
+    is_narrow
+        && is_aligned
+        && conv.groups > 1
+        && product([conv.groups, conv.filters]) >= FEWEST_CHANNELS
+        && !conv.pooled
 }
 
 /// Whether each group has one channel and one filter.

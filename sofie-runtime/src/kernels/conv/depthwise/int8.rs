@@ -27,7 +27,13 @@ unsafe impl Sync for Results<'_> {}
 
 /// # Safety
 /// The layer is depthwise and has results. The operands fit it, and nothing else touches the output.
-pub unsafe fn run(cx: &mut Context, conv: &Conv, input: Quantized, weights: &[f32], results: &Results) -> Result<(), Fault> {
+pub unsafe fn run(
+    cx: &mut Context,
+    conv: &Conv,
+    input: Quantized,
+    weights: &[f32],
+    results: &Results,
+) -> Result<(), Fault> {
     let ([_, height, width], channels, cpu) = (conv.axes, conv.groups, cx.cpu.for_work(conv.work().saturating_mul(4)));
     let lines = even_share(height.output, band_height(conv), 1);
     let bands = height.output.div_ceil(lines);
@@ -38,8 +44,12 @@ pub unsafe fn run(cx: &mut Context, conv: &Conv, input: Quantized, weights: &[f3
         let bytes = &input.bytes[(image * height.input + needed.start) * width.input * channels..][..band.input_len()];
         cpu.isa.run(Widen { input: Quantized { bytes, ..input }, floats });
         let sums = &mut sums[..band.result_len()];
-        let operands =
-            Operands { input: floats.as_ptr(), weights: weights.as_ptr(), output: sums.as_mut_ptr(), finish: Finish::NONE };
+        let operands = Operands {
+            input: floats.as_ptr(),
+            weights: weights.as_ptr(),
+            output: sums.as_mut_ptr(),
+            finish: Finish::NONE,
+        };
         // SAFETY: `floats` and `sums` hold the band's input and output.
         unsafe { super::part(cpu.isa, &band, &operands, 0..super::runs(&band)) };
         let offset = (image * height.output + y) * width.output * channels;
@@ -101,7 +111,9 @@ impl Kernel for Narrow<'_> {
                     match output.at(self.offset + at) {
                         Target::Sums(to) => s.write_part(to.cast(), count, s.with_bits(s.round_to_int(sums))),
                         Target::Floats(to) => s.write_part(to, count, floats),
-                        Target::Bytes { first, zero } => s.write_bytes(first, count, s.int_add(s.round_to_int(floats), s.splat_int(zero))),
+                        Target::Bytes { first, zero } => {
+                            s.write_bytes(first, count, s.int_add(s.round_to_int(floats), s.splat_int(zero)))
+                        }
                     }
                 }
             }

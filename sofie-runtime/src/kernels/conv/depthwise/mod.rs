@@ -86,18 +86,28 @@ impl<const K: usize, const STRIDE: usize> Kernel for DepthwiseLoop<'_, K, STRIDE
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
+        /// Runs that pass one vector of channels before the next, so that its weights and inputs stay in the cache.
+        const BAND: usize = 16;
         let DepthwiseLoop(conv, operands, runs) = self;
-        for run in runs {
-            let (run, channels) = (PixelRun::new(conv, run), conv.groups);
+        let channels = conv.groups;
+        for first in runs.clone().step_by(BAND) {
+            let band: [_; BAND] =
+                core::array::from_fn(|at| (first + at < runs.end).then(|| PixelRun::new(conv, first + at)));
             for channel in (0..channels).step_by(S::LANES) {
                 let (channel, lanes) = vector_at::<S>(channel, channels);
-                // SAFETY: the layer has these channels, and the pixels are in this run.
-                unsafe {
-                    let mut sums = [operands.bias(s, channel, lanes); PIXELS];
-                    let input = Vectors { first: operands.input.wrapping_add(channel), stride: channels, channels: Adjacent(lanes) };
-                    let weights = Vectors { first: operands.weights.add(channel), ..input };
-                    run.add::<S, K, STRIDE>(s, input, weights, &mut sums);
-                    emit(s, &operands, &run, [channel, lanes, channels], sums);
+                let input = Vectors {
+                    first: operands.input.wrapping_add(channel),
+                    stride: channels,
+                    channels: Adjacent(lanes),
+                };
+                let weights = Vectors { first: operands.weights.wrapping_add(channel), ..input };
+                for run in band.iter().flatten() {
+                    // SAFETY: the layer has these channels, and the pixels are in this run.
+                    unsafe {
+                        let mut sums = [operands.bias(s, channel, lanes); PIXELS];
+                        run.add::<S, K, STRIDE>(s, input, weights, &mut sums);
+                        emit(s, &operands, run, [channel, lanes, channels], sums);
+                    }
                 }
             }
         }
@@ -125,19 +135,19 @@ impl<const K: usize, const STRIDE: usize> Kernel for GroupedLoop<'_, K, STRIDE> 
                 let (filter, lanes) = vector_at::<S>(filter, filters);
                 let (group, order) = (filter / conv.filters, &orders[filter % conv.filters]);
                 let channels = Shuffled { order: *order, span: order[lanes - 1] as usize + 1 };
-                    // SAFETY: the layer has these filters and their groups, whose span `suits` keeps within a vector.
-                    // The pixels are in this run.
-                    unsafe {
-                        let mut sums = [operands.bias(s, filter, lanes); PIXELS];
-                        for channel in 0..conv.channels {
-                            let first = operands.input.wrapping_add(group * conv.channels + channel);
-                            let input = Vectors { first, stride: conv.groups * conv.channels, channels };
-                            let first = operands.weights.add(channel * conv.taps() * filters + filter);
-                            let weights = Vectors { first, stride: filters, channels: Adjacent(lanes) };
-                            run.add::<S, K, STRIDE>(s, input, weights, &mut sums);
-                        }
-                        emit(s, &operands, &run, [filter, lanes, filters], sums);
+                // SAFETY: the layer has these filters and their groups, whose span `suits` keeps within a vector.
+                // The pixels are in this run.
+                unsafe {
+                    let mut sums = [operands.bias(s, filter, lanes); PIXELS];
+                    for channel in 0..conv.channels {
+                        let first = operands.input.wrapping_add(group * conv.channels + channel);
+                        let input = Vectors { first, stride: conv.groups * conv.channels, channels };
+                        let first = operands.weights.add(channel * conv.taps() * filters + filter);
+                        let weights = Vectors { first, stride: filters, channels: Adjacent(lanes) };
+                        run.add::<S, K, STRIDE>(s, input, weights, &mut sums);
                     }
+                    emit(s, &operands, &run, [filter, lanes, filters], sums);
+                }
             }
         }
     }
@@ -148,7 +158,13 @@ impl<const K: usize, const STRIDE: usize> Kernel for GroupedLoop<'_, K, STRIDE> 
 /// # Safety
 /// The layer has these filters, and the run is this thread's.
 #[inline(always)]
-unsafe fn emit<S: Simd>(s: S, operands: &Operands, run: &PixelRun, [filter, lanes, filters]: [usize; 3], sums: [S::F32; PIXELS]) {
+unsafe fn emit<S: Simd>(
+    s: S,
+    operands: &Operands,
+    run: &PixelRun,
+    [filter, lanes, filters]: [usize; 3],
+    sums: [S::F32; PIXELS],
+) {
     for (pixel, sum) in sums.into_iter().enumerate() {
         if pixel < run.len {
             // SAFETY: the pixel is in the run.

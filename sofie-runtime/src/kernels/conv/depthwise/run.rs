@@ -150,11 +150,7 @@ impl<'a> PixelRun<'a> {
                 };
                 // SAFETY: the line is in the input, and both methods skip its padding.
                 unsafe {
-                    if K == 0 {
-                        line.add_any(s, self.conv, x, sums)
-                    } else {
-                        line.add::<S, K, STRIDE>(s, real, sums)
-                    }
+                    if K == 0 { line.add_any(s, self.conv, x, sums) } else { line.add::<S, K, STRIDE>(s, real, sums) }
                 }
             }
         }
