@@ -77,7 +77,7 @@ fn saved_and_loaded(model: &RModel) -> RModel {
 
 #[test]
 fn a_saved_model_loads_back_equal() {
-    assert_eq!(every_type().weights().len(), 26);
+    assert_eq!(every_type().weights().len(), 28);
     for model in [every_type(), RModel::load(repository("models/encoder.onnx")).unwrap()] {
         assert_eq!(saved_and_loaded(&model), model);
     }

@@ -25,9 +25,9 @@ impl Package {
     }
 
     /// The package of today, and that of the release. Their programs have one name in the shared target folder, so
-    /// they must run in turn.
-    fn in_both_versions(path: &str) -> [Self; 2] {
-        [Self::copy(path), Self::copy_from(RELEASE, path)]
+    /// they must run in turn, and the second is copied late enough for cargo to see its files as new.
+    fn in_both_versions(path: &str) -> impl Iterator<Item = Self> {
+        ["", RELEASE].into_iter().map(move |tree| Self::copy_from(tree, path))
     }
 
     fn copy_from(tree: &str, path: &str) -> Self {

@@ -40,9 +40,10 @@ pub fn rebased(view: &Tensor, old: &Tensor, new: &Tensor) -> Option<Tensor> {
 fn coordinates(offset: &Dim, x: &Tensor) -> Vec<Dim> {
     let (mut rest, mut indices) = (offset.clone(), Vec::new());
     for stride in &x.strides {
+        // Open sizes have equal estimates, so one that is not a multiple of the stride is taken to be a little less.
         let index = match stride.fixed() {
             Some(stride) => rest.div_floor(stride),
-            None => rest.div_exact(stride).unwrap_or_else(|| (rest.estimate() / stride.estimate().max(1)).into()),
+            None => rest.div_exact(stride).unwrap_or_else(|| ((rest.estimate() - 1) / stride.estimate().max(1)).into()),
         };
         rest = rest - &index * stride;
         indices.push(index);

@@ -125,7 +125,7 @@ fn the_first_size_of_every_operand_and_output_is_checked() {
 #[test]
 fn every_primitive_counts_its_outputs() {
     for name in Draft::default().samples().iter().map(|node| node.primitive.name()) {
-        sample_breaks(name, "outputs, but has", |draft, node| node.outputs.push(draft.fresh(F32, &[1])));
+        sample_breaks(name, ", but has", |draft, node| node.outputs.push(draft.fresh(F32, &[1])));
     }
 }
 

@@ -6,7 +6,7 @@ use super::{ROUNDER, polynomial, with_sign_of};
 use crate::simd::{MOST_LANES, Simd};
 
 /// π/2 in parts. All but the last have so few bits that their product with a number of quadrants is exact.
-const HALF_PI: [f32; 4] = [1.570_312_5, 4.837_513e-4, 7.549_534e-8, 2.563_344e-12];
+const HALF_PI: [f32; 5] = [1.570_312_5, 4.837_513e-4, 7.549_533_6e-8, 2.563_283e-12, 6.123_234e-17];
 /// Up to here, that number has at most 13 bits.
 const LARGEST_REDUCED: f32 = 12_800.0;
 

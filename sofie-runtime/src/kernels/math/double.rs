@@ -250,7 +250,7 @@ pub fn atan2(y: f64, x: f64) -> f64 {
     let is_steep = y.abs() > x.abs();
     let (small, large) = if is_steep { (x.abs(), y.abs()) } else { (y.abs(), x.abs()) };
     // Two infinities lie on the diagonal, and two zeros on the axis. Halving keeps the sum below from overflowing.
-    let (small, large) = if small == f64::INFINITY { (1.0, 1.0) } else { (small, large) };
+    let (small, large) = if (small == f64::INFINITY) & (large == f64::INFINITY) { (1.0, 1.0) } else { (small, large) };
     let large = if (large == 0.0) & (small == 0.0) { 1.0 } else { large };
     let (small, large) = if large > 1e300 { (0.5 * small, 0.5 * large) } else { (small, large) };
     let is_near_diagonal = small > TAN_EIGHTH_PI * large;
