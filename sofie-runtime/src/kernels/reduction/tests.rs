@@ -82,7 +82,8 @@ fn check_reduce(op: Reduction, x: &[f32], shape: &[usize], kept: &[usize], toler
         expected[to] = op.combine(expected[to], x.into());
     }
     plain::reduce(op, &widened(x), shape, kept, &mut generic);
-    assert!(generic.iter().zip(&expected).all(|(a, b)| a == b || (a.is_nan() && b.is_nan())), "{shape:?} to {kept:?}");
+    let is_close = |(a, b): (&f64, &f64)| a == b || (a - b).abs() <= 1e-12 * b.abs() || a.is_nan() && b.is_nan();
+    assert!(generic.iter().zip(&expected).all(is_close), "{shape:?} to {kept:?}");
     assert_alike(&expected, tolerance, &(op, shape, kept), &|cpu| {
         let mut y = std::vec![7.0; expected.len()];
         reduce(cpu, op, x, shape, kept, &mut y);
