@@ -19,10 +19,10 @@ fn stump(op_type: &str, prefix: &str, votes: &[(i64, i64, f32)]) -> Operator {
         .with("nodes_values", vec![0.5f32, 0., 0.])
         .with("nodes_truenodeids", vec![1, 0, 0])
         .with("nodes_falsenodeids", vec![2, 0, 0])
-        .with(&format!("{prefix}_treeids"), vec![0; votes.len()])
-        .with(&format!("{prefix}_nodeids"), votes.iter().map(|vote| vote.0).collect::<Vec<_>>())
-        .with(&format!("{prefix}_ids"), votes.iter().map(|vote| vote.1).collect::<Vec<_>>())
-        .with(&format!("{prefix}_weights"), votes.iter().map(|vote| vote.2).collect::<Vec<_>>())
+        .with(format!("{prefix}_treeids"), vec![0; votes.len()])
+        .with(format!("{prefix}_nodeids"), votes.iter().map(|vote| vote.0).collect::<Vec<_>>())
+        .with(format!("{prefix}_ids"), votes.iter().map(|vote| vote.1).collect::<Vec<_>>())
+        .with(format!("{prefix}_weights"), votes.iter().map(|vote| vote.2).collect::<Vec<_>>())
 }
 
 fn classifier(labels: &[i64], votes: &[(i64, i64, f32)]) -> Operator {
@@ -107,6 +107,6 @@ fn a_model_laid_out_for_one_processor_is_told_to_be_saved_again() {
     let mut table = Table::new(18);
     table.row(op("ReorderInput").in_domain("com.microsoft.nchwc"), [floats(&[1.])], [floats(&[1.])]);
     let (model, _) = table.model(Known::Shapes);
-    let error = sofie_core::lower::lower(&model, &Default::default()).err().expect("it is refused");
+    let error = sofie_core::lower::lower(&model, &Default::default()).expect_err("it is refused");
     assert!(error.to_string().contains("lower level of optimisation, ORT_ENABLE_EXTENDED"), "{error}");
 }
