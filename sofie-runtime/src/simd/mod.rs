@@ -52,6 +52,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// Vector registers, which bound the size of a kernel's tile.
     const REGISTERS: usize;
+    /// Whether a multiply-add can take a factor from one lane of a register, so that [`Simd::splat_lane`] is free.
+    const MULTIPLIES_BY_LANE: bool = false;
 
     /// Runs `kernel` in a function of its own that is compiled for this instruction set.
     fn call<K: Kernel>(self, kernel: K) -> K::Output;
@@ -83,6 +85,19 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// `if a > b { a } else { b }`: a NaN in `b` survives.
     fn max(self, a: Self::F32, b: Self::F32) -> Self::F32;
     fn sqrt(self, x: Self::F32) -> Self::F32;
+
+    /// `x` within bounds that are not NaN, or NaN if it is.
+    #[inline(always)]
+    fn clamp(self, x: Self::F32, low: Self::F32, high: Self::F32) -> Self::F32 {
+        self.min(high, self.max(low, x))
+    }
+
+    /// One of the first four lanes in every lane.
+    #[inline(always)]
+    fn splat_lane(self, x: Self::F32, lane: usize) -> Self::F32 {
+        self.shuffle([x; 2], &[lane as u32; MOST_LANES])
+    }
+
     fn floor(self, x: Self::F32) -> Self::F32;
     fn ceil(self, x: Self::F32) -> Self::F32;
     /// Rounds to the nearest integer, ties to even.

@@ -15,6 +15,7 @@ impl Simd for Neon {
 
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
+    const MULTIPLIES_BY_LANE: bool = true;
 
     #[inline(never)]
     fn call<K: Kernel>(self, kernel: K) -> K::Output {
@@ -101,6 +102,13 @@ impl Simd for Neon {
         // `fmin` and `fmax` would keep a NaN in `a` too, and the answers would differ from other CPUs'.
         fn min(a: float32x4_t, b: float32x4_t) -> float32x4_t = vbslq_f32(vcltq_f32(a, b), a, b);
         fn max(a: float32x4_t, b: float32x4_t) -> float32x4_t = vbslq_f32(vcgtq_f32(a, b), a, b);
+        fn clamp(x: float32x4_t, low: float32x4_t, high: float32x4_t) -> float32x4_t = vminq_f32(high, vmaxq_f32(low, x));
+        fn splat_lane(x: float32x4_t, lane: usize) -> float32x4_t = match lane {
+            0 => vdupq_laneq_f32::<0>(x),
+            1 => vdupq_laneq_f32::<1>(x),
+            2 => vdupq_laneq_f32::<2>(x),
+            _ => vdupq_laneq_f32::<3>(x),
+        };
         fn sqrt(x: float32x4_t) -> float32x4_t = vsqrtq_f32(x);
         fn floor(x: float32x4_t) -> float32x4_t = vrndmq_f32(x);
         fn ceil(x: float32x4_t) -> float32x4_t = vrndpq_f32(x);

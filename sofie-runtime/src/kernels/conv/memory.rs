@@ -68,7 +68,7 @@ impl Operands {
                 x = s.add(x, read(s, self.finish.residual.add(offset), count));
             }
             if let Some([low, high]) = self.finish.clamp {
-                x = s.min(s.splat(high), s.max(s.splat(low), x));
+                x = s.clamp(x, s.splat(low), s.splat(high));
             }
             write(s, self.output.add(offset), count, x);
         }

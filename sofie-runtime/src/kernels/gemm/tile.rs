@@ -183,9 +183,7 @@ impl<const R: usize, const V: usize> Kernel for GemmTiles<'_, R, V> {
                                 }
                             }
                             ahead = ahead.wrapping_add(pace);
-                            for u in 0..UNROLL {
-                                sums.step(s, &a, i + u, b.wrapping_add(u * PANEL), panel);
-                            }
+                            sums.steps(s, &a, i, b, panel);
                             (i, b) = (i + UNROLL, b.wrapping_add(UNROLL * PANEL));
                         }
                     }
@@ -249,6 +247,45 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
             let x = s.splat(unsafe { *a[r].add(i) });
             for v in 0..V {
                 self.0[r][v] = s.mul_add(x, weights[v], self.0[r][v]);
+            }
+        }
+    }
+
+    /// [`UNROLL`] steps, on rows of panels that follow each other.
+    ///
+    /// # Safety
+    /// As for each step.
+    #[inline(always)]
+    unsafe fn steps(&mut self, s: S, a: &[*const f32; R], i: usize, b: *const f32, panel: usize) {
+        if const { !S::MULTIPLIES_BY_LANE || S::LANES != UNROLL } {
+            for u in 0..UNROLL {
+                // SAFETY: this function has the contract of each step.
+                unsafe { self.step(s, a, i + u, b.wrapping_add(u * PANEL), panel) };
+            }
+            return;
+        }
+        // SAFETY: one vector holds the elements of a row for all the steps, each of which has its row of panels.
+        unsafe {
+            let rows = a.map(|row| s.read(row.add(i)));
+            // Written out, because the compiler would keep a loop, and the lanes must be constants.
+            self.step_by_lane(s, &rows, 0, b, panel);
+            self.step_by_lane(s, &rows, 1, b, panel);
+            self.step_by_lane(s, &rows, 2, b, panel);
+            self.step_by_lane(s, &rows, 3, b, panel);
+        }
+    }
+
+    /// Adds the product of a lane of each of `rows` and that row of the panels at `b`.
+    ///
+    /// # Safety
+    /// That row is readable.
+    #[inline(always)]
+    unsafe fn step_by_lane(&mut self, s: S, rows: &[S::F32; R], lane: usize, b: *const f32, panel: usize) {
+        for v in 0..V {
+            // SAFETY: each row of panels has `V` whole vectors, since panels are padded.
+            let weights = unsafe { s.read(b.add(lane * PANEL + v * S::LANES / PANEL * panel + v * S::LANES % PANEL)) };
+            for r in 0..R {
+                self.0[r][v] = s.mul_add(s.splat_lane(rows[r], lane), weights, self.0[r][v]);
             }
         }
     }
@@ -325,7 +362,7 @@ impl<S: Simd, const R: usize, const V: usize> Sums<S, R, V> {
         let (low, high) = (s.splat(low), s.splat(high));
         for r in 0..R {
             for v in 0..V {
-                self.0[r][v] = s.min(high, s.max(low, self.0[r][v]));
+                self.0[r][v] = s.clamp(self.0[r][v], low, high);
             }
         }
     }

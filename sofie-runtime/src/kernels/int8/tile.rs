@@ -10,6 +10,8 @@ use crate::simd::low_precision::{LowPrecision, LowPrecisionKernel, Words};
 
 /// Words in one iteration of the inner loop, which has one prefetch for each panel.
 const UNROLL: usize = 2;
+/// The same where the dot products take their words from the lanes of a vector.
+const BY_LANE: usize = 4;
 
 /// Cuts a block into strips of columns, and each strip into runs of equal tiles.
 pub(super) struct Int8BlockLoop<'a>(pub &'a Int8Block);
@@ -84,17 +86,23 @@ impl<const R: usize, const V: usize> LowPrecisionKernel for Int8Tiles<'_, R, V> 
         let strip = block.b.first.wrapping_add(run.column / PANEL * panel + run.column % PANEL);
         let panels = (V * lanes).div_ceil(PANEL);
         let mut ahead = strip.wrapping_add(panels * panel);
+        // SAFETY: the strip has a row of panels for each word of each tap.
+        let shifts = unsafe { Totals::<N, 1, V>::of_zeros(n, strip, block.taps * block.depth, panel) };
         for tile in 0..run.tiles {
             let row = run.row + tile * R;
             let mut sums = Totals::<N, R, V>([[s.splat_int(0); V]; R]);
             // SAFETY: `strip` makes only tiles inside the block, whose elements the contract of `Int8Block::run` makes
             // valid.
             unsafe {
-                sums.start(n, block, row, run.column);
+                sums.start(n, block, [row, run.column], shifts);
                 let mut b = strip;
                 for tap in 0..block.taps {
                     let (a, mut i) = (starts::<u8, R>(block.a, row, tap).map(opaque), 0);
-                    while const { R > 2 } && i + UNROLL * GROUP <= bytes {
+                    while const { N::DOTS_BY_LANE } && i + BY_LANE * GROUP <= bytes {
+                        sums.steps_by_lane(n, &a, i, b, panel);
+                        (i, b) = (i + BY_LANE * GROUP, b.wrapping_add(BY_LANE * PANEL));
+                    }
+                    while const { R > 2 && !N::DOTS_BY_LANE } && i + UNROLL * GROUP <= bytes {
                         for p in 0..panels {
                             prefetch(ahead.wrapping_add(p * panel));
                         }
@@ -129,15 +137,28 @@ unsafe fn read_words<S: Simd>(s: S, from: *const i32) -> S::I32 {
 /// Each method is safe to call only for a tile inside the block.
 #[allow(clippy::needless_range_loop)]
 impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
-    /// Starts from the corrections for the zero points.
+    /// What the dot products give for unsigned zeros and `depth` rows of panels: 0, unless they shift their bytes.
     #[inline(always)]
-    unsafe fn start(&mut self, n: N, block: &Int8Block, row: usize, column: usize) {
+    unsafe fn of_zeros(n: N, strip: *const i32, depth: usize, panel: usize) -> [Words<N>; V] {
+        let mut sums = Self([[n.simd().splat_int(0); V]; R]);
+        if N::SHIFTS {
+            for word in 0..depth {
+                // SAFETY: the zeros are one word, and the strip has this row.
+                unsafe { sums.step(n, &[[0; GROUP].as_ptr(); R], 0, strip.add(word * PANEL), panel) };
+            }
+        }
+        sums.0[0]
+    }
+
+    /// Starts from the corrections for the zero points, and for the `shifts` that [`Totals::of_zeros`] gives.
+    #[inline(always)]
+    unsafe fn start(&mut self, n: N, block: &Int8Block, [row, column]: [usize; 2], shifts: [Words<N>; V]) {
         let (s, b) = (n.simd(), &block.b);
         // SAFETY: the totals and the zero points are padded to whole panels.
         unsafe {
             for v in 0..V {
                 let totals = read_words(s, b.totals.add(column + v * N::Simd::LANES));
-                let start = s.int_mul(totals, s.splat_int(block.zero.wrapping_neg()));
+                let start = s.int_sub(s.int_mul(totals, s.splat_int(block.zero.wrapping_neg())), shifts[v]);
                 for r in 0..R {
                     self.0[r][v] = start;
                 }
@@ -170,6 +191,34 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
                 for v in 0..V {
                     self.0[r][v] = n.dot(self.0[r][v], x, weights[v]);
                 }
+            }
+        }
+    }
+
+    /// [`BY_LANE`] steps, with one load for each row of `a`.
+    #[inline(always)]
+    unsafe fn steps_by_lane(&mut self, n: N, a: &[*const u8; R], i: usize, b: *const i32, panel: usize) {
+        const { assert!(!N::DOTS_BY_LANE || N::Simd::LANES == BY_LANE) };
+        // SAFETY: each row of `a` has a vector of words from `i` on, and `b` a row of panels for each of them.
+        unsafe {
+            let rows = a.map(|row| row.add(i).cast::<Words<N>>().read_unaligned());
+            // Written out, because the compiler would keep a loop, and the lanes must be constants.
+            self.step_by_lane(n, &rows, 0, b, panel);
+            self.step_by_lane(n, &rows, 1, b, panel);
+            self.step_by_lane(n, &rows, 2, b, panel);
+            self.step_by_lane(n, &rows, 3, b, panel);
+        }
+    }
+
+    /// Adds the products of a lane of each of `rows` and that row of the panels at `b`.
+    #[inline(always)]
+    unsafe fn step_by_lane(&mut self, n: N, rows: &[Words<N>; R], lane: usize, b: *const i32, panel: usize) {
+        let (s, lanes) = (n.simd(), N::Simd::LANES);
+        for v in 0..V {
+            // SAFETY: each row of panels has `V` whole vectors, since panels are padded.
+            let words = unsafe { read_words(s, b.add(lane * PANEL + v * lanes / PANEL * panel + v * lanes % PANEL)) };
+            for r in 0..R {
+                self.0[r][v] = n.dot_lane(self.0[r][v], rows[r], lane, n.signed(words));
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::simd::neon::Neon;
 #[derive(Clone, Copy)]
 struct Mixed;
 
-/// `sdot` on the unsigned bytes less 128, plus 128 times the signed ones. A value proves that the CPU has it.
+/// `sdot` on the unsigned bytes less 128. A value proves that the CPU has it.
 #[derive(Clone, Copy)]
 struct Shifted;
 
@@ -63,8 +63,41 @@ macro_rules! dot_instruction {
     };
 }
 
+/// The same for an instruction that takes the bytes of `b` from one lane.
+macro_rules! dot_lane_instruction {
+    ($name:ident, $instruction:literal, $feature:literal) => {
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn $name<const LANE: usize>(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+            // SAFETY: the instruction is enabled, and touches only these registers.
+            unsafe {
+                asm!(
+                    concat!($instruction, " {0:v}.4s, {1:v}.16b, {2:v}.4b[{3}]"),
+                    inout(vreg) sums, in(vreg) a, in(vreg) b, const LANE,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sums
+        }
+    };
+}
+
 dot_instruction!(usdot, "i8mm");
 dot_instruction!(sdot, "dotprod");
+dot_lane_instruction!(sudot_lane, "sudot", "i8mm");
+dot_lane_instruction!(sdot_lane, "sdot", "dotprod");
+
+/// Calls the form of `$function` for a lane.
+macro_rules! for_lane {
+    ($lane:expr, $function:ident $arguments:tt) => {
+        match $lane {
+            0 => $function::<0> $arguments,
+            1 => $function::<1> $arguments,
+            2 => $function::<2> $arguments,
+            _ => $function::<3> $arguments,
+        }
+    };
+}
 
 /// The items of [`LowPrecision`] that all three ways share, for a type whose values prove `$feature`.
 macro_rules! shared {
@@ -110,26 +143,30 @@ impl LowPrecision for Mixed {
     shared!("i8mm");
     type Factor = int32x4_t;
     const ROOMY: bool = true;
+    const DOTS_BY_LANE: bool = true;
 
     intrinsics! {
         fn unsigned(word: i32) -> int32x4_t = vdupq_n_s32(word);
         fn signed(words: int32x4_t) -> int32x4_t = words;
         fn dot(sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t = usdot(sums, a, b);
+        fn dot_lane(sums: int32x4_t, words: int32x4_t, lane: usize, signed: int32x4_t) -> int32x4_t =
+            for_lane!(lane, sudot_lane(sums, signed, words));
     }
 }
 
 impl LowPrecision for Shifted {
     shared!("dotprod");
-    /// The bytes, and for the signed ones also their sum times -128.
-    type Factor = [int32x4_t; 2];
-    const ROOMY: bool = false;
+    type Factor = int32x4_t;
+    const ROOMY: bool = true;
+    const SHIFTS: bool = true;
+    const DOTS_BY_LANE: bool = true;
 
     intrinsics! {
-        fn unsigned(word: i32) -> [int32x4_t; 2] = [vdupq_n_s32(word ^ SIGNS); 2];
-        fn small_unsigned(words: int32x4_t) -> [int32x4_t; 2] = [veorq_s32(words, vdupq_n_s32(SIGNS)); 2];
-        fn signed(words: int32x4_t) -> [int32x4_t; 2] = [words, sdot(vdupq_n_s32(0), words, vdupq_n_s32(SIGNS))];
-        fn dot(sums: int32x4_t, a: [int32x4_t; 2], b: [int32x4_t; 2]) -> int32x4_t =
-            sdot(vsubq_s32(sums, b[1]), a[0], b[0]);
+        fn unsigned(word: i32) -> int32x4_t = vdupq_n_s32(word ^ SIGNS);
+        fn signed(words: int32x4_t) -> int32x4_t = words;
+        fn dot(sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t = sdot(sums, a, b);
+        fn dot_lane(sums: int32x4_t, words: int32x4_t, lane: usize, signed: int32x4_t) -> int32x4_t =
+            for_lane!(lane, sdot_lane(sums, signed, veorq_s32(words, vdupq_n_s32(SIGNS))));
     }
 }
 

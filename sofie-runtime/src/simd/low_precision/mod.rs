@@ -31,6 +31,10 @@ pub(crate) trait LowPrecision: Copy {
     type Factor: Copy;
     /// Whether [`LowPrecision::dot`] leaves registers for a tile of six rows.
     const ROOMY: bool;
+    /// Whether [`LowPrecision::unsigned`] takes 128 from each byte, which the kernel must make up for.
+    const SHIFTS: bool = false;
+    /// Whether [`LowPrecision::dot_lane`] is one instruction.
+    const DOTS_BY_LANE: bool = false;
 
     fn simd(self) -> Self::Simd;
     /// Runs `kernel` in a function of its own that is compiled for these instructions.
@@ -42,7 +46,15 @@ pub(crate) trait LowPrecision: Copy {
     /// Adds the four products of each lane's bytes to `sums`.
     fn dot(self, sums: Words<Self>, unsigned: Self::Factor, signed: Self::Factor) -> Words<Self>;
 
-    /// [`LowPrecision::unsigned`] for a word of its own in each lane, whose bytes are all below 128.
+    /// [`LowPrecision::dot`] with the unsigned word in one of the first four lanes of `words`.
+    #[inline(always)]
+    fn dot_lane(self, sums: Words<Self>, words: Words<Self>, lane: usize, signed: Self::Factor) -> Words<Self> {
+        let (s, mut lanes) = (self.simd(), [0.0; MOST_LANES]);
+        s.store(&mut lanes, s.with_bits(words));
+        self.dot(sums, self.unsigned(lanes[lane].to_bits() as i32), signed)
+    }
+
+    /// [`LowPrecision::unsigned`] for a word of its own in each lane, whose bytes are all below 128. It never shifts.
     #[inline(always)]
     fn small_unsigned(self, words: Words<Self>) -> Self::Factor {
         self.signed(words)

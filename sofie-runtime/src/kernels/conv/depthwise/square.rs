@@ -34,6 +34,7 @@ impl<const STRIDE: usize> Kernel for Lines<'_, STRIDE> {
         let ([_, height, width], channels) = (conv.axes, conv.groups);
         let band = (BAND / (width.input * channels).saturating_mul(height.stride).max(1)).max(1);
         let [low, high] = operands.finish.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        let bounds = [s.splat(low), s.splat(high)];
         for first in lines.clone().step_by(band) {
             let start = unravel(first, [height.output]);
             for channel in (0..channels).step_by(S::LANES) {
@@ -55,39 +56,86 @@ impl<const STRIDE: usize> Kernel for Lines<'_, STRIDE> {
                             (column.from[dy], column.steps[dy]) = (operands.input.wrapping_add(first), channels);
                         }
                     }
-                    let mut offset = line * width.output * channels + channel;
+                    let offset = line * width.output * channels + channel;
+                    let mut window = Window { column, weights, bias, sums: [bias; 2], bounds, offset, channels };
                     // SAFETY: the column's lines are in the input or are zeros, and the output's line is this task's.
-                    unsafe {
-                        // The sums of the next two outputs, as far as their inputs have been read.
-                        let mut sums = [weigh(s, bias, column.next(s), weights[0]), bias];
-                        if STRIDE == 1 {
-                            let inputs = column.next(s);
-                            sums = [weigh(s, sums[0], inputs, weights[1]), weigh(s, bias, inputs, weights[0])];
-                        }
-                        for _ in 0..width.output {
-                            if STRIDE == 2 {
-                                sums[0] = weigh(s, sums[0], column.next(s), weights[1]);
-                            }
-                            let inputs = column.next(s);
-                            let mut sum = weigh(s, sums[0], inputs, weights[2]);
-                            let started = weigh(s, bias, inputs, weights[0]);
-                            sums = [if STRIDE == 1 { weigh(s, sums[1], inputs, weights[1]) } else { started }, started];
-                            if !operands.finish.residual.is_null() {
-                                sum = s.add(sum, read(s, operands.finish.residual.add(offset), lanes));
-                            }
-                            write(
-                                s,
-                                operands.output.add(offset),
-                                lanes,
-                                s.min(s.splat(high), s.max(s.splat(low), sum)),
-                            );
-                            offset += channels;
-                        }
-                    }
+                    unsafe { window.slide::<STRIDE>(s, &operands, width.output) };
                     (image, y) = if y + 1 == height.output { (image + 1, 0) } else { (image, y + 1) };
                 }
             }
         }
+    }
+}
+
+/// One vector of channels on its way along a line.
+struct Window<S: Simd> {
+    column: Column,
+    /// Those of each column of the window.
+    weights: [[S::F32; 3]; 3],
+    bias: S::F32,
+    /// The sums of the next two outputs, as far as their inputs have been read.
+    sums: [S::F32; 2],
+    bounds: [S::F32; 2],
+    /// Where the next output is, and how far the one after is from it.
+    offset: usize,
+    channels: usize,
+}
+
+impl<S: Simd> Window<S> {
+    /// Computes the whole line.
+    ///
+    /// # Safety
+    /// The column's lines are readable where they are real, and the line of `outputs` pixels is this thread's.
+    #[inline(always)]
+    unsafe fn slide<const STRIDE: usize>(&mut self, s: S, operands: &Operands, mut outputs: usize) {
+        /// After this many outputs each sum is in its first register again, so none is moved.
+        const UNROLL: usize = 3;
+        let Self { weights, bias, .. } = *self;
+        // SAFETY: places are read untested only where the first and the last of them are below `end`.
+        unsafe {
+            self.sums[0] = weigh(s, bias, self.column.next(s, false), weights[0]);
+            if STRIDE == 1 {
+                let inputs = self.column.next(s, false);
+                self.sums = [weigh(s, self.sums[0], inputs, weights[1]), weigh(s, bias, inputs, weights[0])];
+            }
+            if operands.finish.residual.is_null() && self.column.lanes == S::LANES {
+                let rounds = outputs.min(self.column.end.saturating_sub(self.column.x) / STRIDE) / UNROLL;
+                for _ in 0..rounds {
+                    for _ in 0..UNROLL {
+                        self.step::<STRIDE>(s, operands, true);
+                    }
+                }
+                outputs -= rounds * UNROLL;
+            }
+            for _ in 0..outputs {
+                self.step::<STRIDE>(s, operands, false);
+            }
+        }
+    }
+
+    /// Computes one output. `is_plain` promises a whole vector, no padding and no residual.
+    ///
+    /// # Safety
+    /// As for [`Window::slide`], whose line has this output.
+    #[inline(always)]
+    unsafe fn step<const STRIDE: usize>(&mut self, s: S, operands: &Operands, is_plain: bool) {
+        let Self { weights, bias, bounds: [low, high], .. } = *self;
+        let lanes = if is_plain { S::LANES } else { self.column.lanes };
+        // SAFETY: the column is readable, and the residual is laid out like the output.
+        unsafe {
+            if STRIDE == 2 {
+                self.sums[0] = weigh(s, self.sums[0], self.column.next(s, is_plain), weights[1]);
+            }
+            let inputs = self.column.next(s, is_plain);
+            let mut sum = weigh(s, self.sums[0], inputs, weights[2]);
+            let started = weigh(s, bias, inputs, weights[0]);
+            self.sums = [if STRIDE == 1 { weigh(s, self.sums[1], inputs, weights[1]) } else { started }, started];
+            if !is_plain && !operands.finish.residual.is_null() {
+                sum = s.add(sum, read(s, operands.finish.residual.add(self.offset), lanes));
+            }
+            write(s, operands.output.add(self.offset), lanes, s.clamp(sum, low, high));
+        }
+        self.offset += self.channels;
     }
 }
 
@@ -101,18 +149,18 @@ struct Column {
 }
 
 impl Column {
-    /// Reads the column, and moves on to the next.
+    /// Reads the column, and moves on to the next. `is_plain` promises a real place and a whole vector.
     ///
     /// # Safety
     /// Each line is readable at the places that are real.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn next<S: Simd>(&mut self, s: S) -> [S::F32; 3] {
+    unsafe fn next<S: Simd>(&mut self, s: S, is_plain: bool) -> [S::F32; 3] {
         let mut inputs = [s.zero(); 3];
         for y in 0..3 {
-            if self.x < self.end {
+            if is_plain || self.x < self.end {
                 // SAFETY: `x` is below `end`, so the place is in each line, or the line is `ZEROS`.
-                inputs[y] = unsafe { read(s, self.from[y], self.lanes) };
+                inputs[y] = unsafe { read(s, self.from[y], if is_plain { S::LANES } else { self.lanes }) };
             }
         }
         for y in 0..3 {
