@@ -147,6 +147,13 @@ fn weights_that_are_fed_are_not_packed_for_a_few_pixels() {
 }
 
 #[test]
+fn a_convolution_of_doubles_is_a_matmul() {
+    let g = Graph::new();
+    g.op("Conv", &[g.input_of(&[1, 2, 5], f64::from), g.weights_of(&[2, 2, 3], f64::from)]);
+    g.pass("convolutions-to-matmuls", "FusedConv", "Map FusedMatMul");
+}
+
+#[test]
 fn a_transposed_convolution_of_few_filters_is_a_matmul_and_an_overlap_add() {
     let g = Graph::new();
     g.op_with("ConvTranspose", &[g.input(&[1, 16, 9]), g.weights(&[16, 1, 8])], [("strides", vec![2i64].into())]);

@@ -1,5 +1,6 @@
 //! Single operators, from a model to the results of its compiled code.
 
+mod convolution;
 mod elementwise;
 mod faults;
 #[path = "../harness/mod.rs"]

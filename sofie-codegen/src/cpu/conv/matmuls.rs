@@ -1,6 +1,6 @@
 //! The convolutions that are best computed as a matmul, with at most a copy before it or an overlap-add after it.
 
-use sofie_base::ElementType::F32;
+use sofie_base::ElementType::{F32, F64};
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::{Conv, MatMul, Operand, Program, Target, Tensor, Window};
 use sofie_core::{Dim, Result};
@@ -18,7 +18,7 @@ const MOST_SCATTERED_FILTERS: usize = 8;
 
 pub fn convolutions_to_matmuls(program: &mut Program, _: &Options) -> Result<()> {
     program.rewrite(|b, node| {
-        let fused = node.get::<FusedConv>().filter(|fused| !fused.pooled && fused.conv.geometry.groups == 1);
+        let fused = node.get::<FusedConv>().filter(|fused| !fused.pooled);
         match fused.map(|fused| as_matmul(b, fused, &node.outputs[0])).transpose()?.flatten() {
             Some(y) => b.assign(&node.outputs[0], &y),
             None => b.push(node),
@@ -30,13 +30,24 @@ pub fn convolutions_to_matmuls(program: &mut Program, _: &Options) -> Result<()>
 fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Option<Tensor>> {
     let FusedConv { conv, epilogue, .. } = fused;
     let (x, weights, windows) = (&conv.x.values, &conv.weights.values, &conv.geometry.windows);
-    if conv.geometry.is_pointwise() {
+    let has_one_group = conv.geometry.groups == 1;
+    if has_one_group && conv.geometry.is_pointwise() {
         return by_patches(b, fused, output).map(Some);
     }
-    let shape = ConvShape::of(fused, output).filter(|_| conv.accumulator == F32 && !x.is_empty() && !output.is_empty());
-    let Some(shape) = shape.filter(|_| !weights.is_empty() && 2 * x.rank() <= sofie_base::MAX_RANK) else {
+    let has_elements = [x, weights, output].iter().all(|tensor| !tensor.is_empty());
+    let Some(shape) = ConvShape::of(fused, output).filter(|_| has_elements && 2 * x.rank() <= sofie_base::MAX_RANK)
+    else {
         return Ok(None);
     };
+    let has_zero_pads = windows.iter().flat_map(|window| &window.pads).all(|pad| pad.is_at_least(0));
+    // The matmul is the only kernel on vectors of `f64`.
+    if conv.accumulator == F64 && has_zero_pads && !shape.transposed {
+        let y = by_columns(b, conv, output)?;
+        return epilogue.apply(b, &y, 1).map(Some);
+    }
+    if conv.accumulator != F32 || !has_one_group {
+        return Ok(None);
+    }
     let is_patch = |window: &Window| {
         window.kernel.is(window.stride as i64) && window.dilation == 1 && window.pads.iter().all(|pad| pad.is(0))
     };
@@ -44,7 +55,6 @@ fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Opti
         windows.iter().all(is_patch) && windows[windows.len() - 1].kernel.is_at_least(LEAST_PATCH_WIDTH);
     let [inputs, outputs] = [x, output].map(|image| image.around(1)[2].clone());
     let is_unit_stride = windows.iter().all(|window| window.stride == 1);
-    let has_zero_pads = windows.iter().flat_map(|window| &window.pads).all(|pad| pad.is_at_least(0));
 
     let y = if shape.transposed && (shape.filters <= MOST_SCATTERED_FILTERS || windows.iter().all(is_patch)) {
         by_overlap_add(b, x, weights, shape)?
@@ -112,13 +122,17 @@ fn by_patches(b: &mut Builder, FusedConv { conv, epilogue, .. }: &FusedConv, out
 fn by_columns(b: &mut Builder, conv: &Conv, output: &Tensor) -> Result<Tensor> {
     let (mut x, windows) = (conv.x.values.clone(), &conv.geometry.windows);
     for (axis, window) in (2..).zip(windows) {
-        let [before, after] = window.pads.each_ref().map(|pad| b.filled(F32, &x.sliced(axis, 0, pad).shape, 0.0));
+        let [before, after] = window.pads.each_ref().map(|pad| b.filled(x.ty, &x.sliced(axis, 0, pad).shape, 0.0));
         x = b.concat(&[before, x, after], axis)?;
     }
     let ([_, filters, terms], [batch, _, pixels]) = (conv.weights.values.around(0), output.around(1));
-    let columns = b.reshape(&windows_of(&x, windows, output), &[batch.clone(), terms.clone(), pixels.clone()])?;
-    let weights = b.reshape(&conv.weights.values, &[filters.clone(), terms])?.repeated(0, &batch);
-    let y = b.add(Target::new(FusedMatMul::new(MatMul::new(weights, columns))), F32, &[batch, filters, pixels])?;
+    let groups = Dim::from(conv.geometry.groups);
+    let filters = filters.div_floor(&groups);
+    let shape = [batch.clone(), groups.clone(), terms.clone(), pixels.clone()];
+    let columns = b.reshape(&windows_of(&x, windows, output), &shape)?;
+    let weights = b.reshape(&conv.weights.values, &[groups.clone(), filters.clone(), terms])?.repeated(0, &batch);
+    let matmul = FusedMatMul::new(MatMul::new(weights, columns));
+    let y = b.add(Target::new(matmul), x.ty, &[batch, groups, filters, pixels])?;
     b.reshape(&y, &output.shape)
 }
 
