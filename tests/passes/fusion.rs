@@ -26,6 +26,17 @@ fn a_convolution_and_the_map_after_it_lie_channels_last() {
 }
 
 #[test]
+fn a_pairwise_bias_lies_along_the_keys() {
+    let g = Graph::new();
+    let bias = g.op("Exp", &[g.conv(g.input(&[1, 3, 5, 5]), [2, 3, 1], 1)]);
+    let [queries, keys, values] = [(); 3].map(|()| g.input(&[1, 2, 5, 8]));
+    g.op("Attention", &[queries, keys, values, bias]);
+    let operations = "FusedConv Map Reduce Map Attention Map";
+    let after = g.pass("choose-layouts", operations, operations);
+    has(&after, &["f32[1, 2, 5, 5] = Map("]);
+}
+
+#[test]
 fn an_int8_layer_takes_in_its_scales_and_its_rounding() {
     let g = Graph::new();
     g.quantized(quantized_layer(&g));
@@ -150,7 +161,7 @@ fn weights_that_are_fed_are_not_packed_for_a_few_pixels() {
 fn a_convolution_of_doubles_is_a_matmul() {
     let g = Graph::new();
     g.op("Conv", &[g.input_of(&[1, 2, 5], f64::from), g.weights_of(&[2, 2, 3], f64::from)]);
-    g.pass("convolutions-to-matmuls", "FusedConv", "Map FusedMatMul");
+    g.pass("convolutions-to-matmuls", "FusedConv", "Map FusedMatMul Map");
 }
 
 #[test]

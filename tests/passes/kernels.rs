@@ -50,8 +50,8 @@ fn transposed_convolutions() {
 #[test]
 fn other_convolutions() {
     with(|g| g.op("Conv", &[g.input(&[1, 8, 20, 20]), g.input(&[16, 8, 3, 3])])).selects(&["PackConv("]);
-    with(|g| g.op("ConvTranspose", &[g.input_of(&[1, 2, 5], f64::from), g.weights_of(&[2, 2, 3], f64::from)]))
-        .selects(&["PlainConv("]);
+    let doubles = |g: &Graph| [g.input_of(&[1, 2, 5], f64::from), g.weights_of(&[2, 2, 3], f64::from)];
+    with(|g| g.op_with("ConvTranspose", &doubles(g), [("strides", vec![2i64].into())])).selects(&["PlainConv("]);
     for (channels, groups) in [(16, 1i64), (1, 16)] {
         let operands = |g: &Graph| [g.dequantized_input(&[1, 16, 9, 9]), g.dequantized_weights(&[16, channels, 3, 3])];
         with(|g| g.quantized(g.op_with("Conv", &operands(g), [("group", groups.into())])))

@@ -4,12 +4,12 @@
 //! the layout changes only where a reader needs another. A value that moves leaves a copy in its old layout behind,
 //! which is dropped unless a view of it has no strides in the new one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sofie_base::ElementType::F32;
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Block, Node, Pool, Primitive, Program, Tensor, ValueId};
+use sofie_core::ir::{Attention, Block, Map, Node, Pool, Primitive, Program, Tensor, ValueId};
 
 use super::conv::MOST_AXES;
 use super::fused::FusedConv;
@@ -54,7 +54,10 @@ impl Moves {
 }
 
 pub fn choose_layouts(program: &mut Program, _: &Options) -> Result<()> {
-    let mut moves = Moves::default();
+    let (mut moves, mut masks) = (Moves::default(), HashSet::new());
+    program.body.visit_nodes(&mut |node| {
+        masks.extend(node.get::<Attention>().and_then(|attention| attention.mask.as_ref()).map(|mask| mask.value));
+    });
     program.rewrite(|b, mut node| {
         let mut has_moved_operand = false;
         // A `Bind` reads its operand in row-major order.
@@ -67,7 +70,9 @@ pub fn choose_layouts(program: &mut Program, _: &Options) -> Result<()> {
             b.assign(&node.outputs[0], x);
             return Ok(());
         }
-        let order = best_order(b, &node, has_moved_operand);
+        // Attention reads its mask along the keys, also where that is a bias that a convolution has made.
+        let is_mask = node.get::<Map>().is_some() && masks.contains(&node.outputs[0].value);
+        let order = best_order(b, &node, has_moved_operand).filter(|_| !is_mask);
         let Some(order) = order.filter(|order| !node.outputs[0].permuted(order).is_dense()) else {
             b.push(node);
             return Ok(());
