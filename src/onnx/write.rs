@@ -5,6 +5,7 @@ use std::io::{Seek, Write};
 use std::path::Path;
 
 use prost::Message;
+use sofie_base::ElementType;
 use sofie_base::host::StagedFile;
 use sofie_core::ir::Port;
 use sofie_core::lower::{in_order, lower};
@@ -45,11 +46,8 @@ fn move_weights(model: &mut ModelProto, path: &Path) -> Result<StagedFile> {
     let location = path.file_name().and_then(|name| name.to_str());
     let location = location.ok_or_else(|| Error::invalid(format!("external data needs a UTF-8 name, not {path:?}")))?;
     let unwritable = |error| io_error("write", path, &error);
-    let mut tensors = Vec::new();
-    model.graph.iter_mut().for_each(|graph| graph_tensors(graph, &mut tensors));
-    model.functions.iter_mut().for_each(|function| node_tensors(&mut function.node, &mut tensors));
     let mut draft = StagedFile::create(path).map_err(unwritable)?;
-    for tensor in tensors {
+    for tensor in model_tensors(model) {
         let Some(bytes) = tensor.raw_data.take_if(|bytes| bytes.len() >= SMALLEST_EXTERNAL) else { continue };
         let offset = draft.file().stream_position().map_err(unwritable)?;
         // Readers that map the file use the elements in place, so each tensor starts on a cache line.
@@ -62,6 +60,13 @@ fn move_weights(model: &mut ModelProto, path: &Path) -> Result<StagedFile> {
         tensor.set_data_location(DataLocation::External);
     }
     Ok(draft)
+}
+
+fn model_tensors(model: &mut ModelProto) -> Vec<&mut TensorProto> {
+    let mut tensors = Vec::new();
+    model.graph.iter_mut().for_each(|graph| graph_tensors(graph, &mut tensors));
+    model.functions.iter_mut().for_each(|function| node_tensors(&mut function.node, &mut tensors));
+    tensors
 }
 
 fn graph_tensors<'a>(graph: &'a mut GraphProto, tensors: &mut Vec<&'a mut TensorProto>) {
@@ -87,23 +92,48 @@ fn write_model(model: &RModel) -> Result<ModelProto> {
             output.r#type = Some(types::write(&port_type(port))?);
         }
     }
-    // Readers refuse a version of the format that they do not know, so this is the oldest that has the opset's types.
-    let ir_version = match model.opsets.get("") {
-        None | Some(..=22) => 10,
-        Some(23) => 11,
-        Some(24) => 12,
-        Some(25..=27) => 13,
-        Some(28..) => 14,
-    };
-    Ok(ModelProto {
-        ir_version: Some(ir_version),
+    let mut proto = ModelProto {
+        ir_version: None,
         producer_name: Some("sofie".to_owned()),
         producer_version: Some(env!("CARGO_PKG_VERSION").to_owned()),
         doc_string: Some(model.doc.clone().into()),
         graph: Some(graph),
         opset_import: write_opsets(&model.opsets),
         functions: model.functions.iter().map(write_function).collect::<Result<_>>()?,
-    })
+    };
+    let mut types: Vec<i32> = model_tensors(&mut proto).iter().map(|tensor| tensor.data_type()).collect();
+    let ports = model.graph.inputs.iter().chain(&model.graph.outputs);
+    types.extend(ports.filter_map(|port| element_code(port.value_type.as_ref()?)));
+    proto.ir_version = Some(ir_version(model.opsets.get("").copied(), &types));
+    Ok(proto)
+}
+
+/// The oldest version of the format that has this opset and these element types. Readers refuse a version that they
+/// do not know, and a type that is newer than the file's version.
+fn ir_version(opset: Option<i64>, element_codes: &[i32]) -> i64 {
+    let for_opset = match opset {
+        None | Some(..=22) => 10,
+        Some(23) => 11,
+        Some(24) => 12,
+        Some(25..=27) => 13,
+        Some(28..) => 14,
+    };
+    let for_type = |&code: &i32| match ElementType::from_onnx(code.into()) {
+        Some(ElementType::F4E2M1) => 11,
+        Some(ElementType::F8E8M0) => 12,
+        Some(ElementType::I2 | ElementType::U2) => 13,
+        Some(ElementType::F6E2M3 | ElementType::F6E3M2) => 14,
+        _ => 10,
+    };
+    element_codes.iter().map(for_type).fold(for_opset, i64::max)
+}
+
+fn element_code(value_type: &ValueType) -> Option<i32> {
+    match value_type {
+        ValueType::Tensor(element_type, _) => Some(element_type.onnx_code()),
+        ValueType::Sequence(item) | ValueType::Optional(item) | ValueType::Map(_, item) => element_code(item),
+        _ => None,
+    }
 }
 
 fn port_type(port: &Port) -> ValueType {
@@ -205,6 +235,23 @@ mod tests {
     use sofie_core::InitializedTensor;
 
     use super::*;
+
+    #[test]
+    fn the_format_is_as_new_as_the_newest_element_type() {
+        let versions =
+            [(ElementType::F32, 10), (ElementType::F4E2M1, 11), (ElementType::I2, 13), (ElementType::F6E3M2, 14)];
+        for (ty, version) in versions {
+            let mut stored = RModel::new("stored");
+            let weight = InitializedTensor::from_bytes("x", ty, &[1], vec![0; ty.size()].into()).unwrap();
+            stored.add_weight(weight).add_output("x");
+            let mut fed = RModel::new("fed");
+            fed.graph.inputs.push(ValueInfo::new("x", Some(ValueType::Tensor(ty, Some(Vec::new())))));
+            fed.add_output("x");
+            for model in [stored, fed] {
+                assert_eq!(write_model(&model).unwrap().ir_version, Some(version), "{ty}");
+            }
+        }
+    }
 
     #[test]
     fn large_weights_move_to_a_second_file() {
