@@ -93,6 +93,20 @@ impl Dim {
         self.facts().from_data
     }
 
+    /// Whether `test` holds for a parameter or another factor, at any depth.
+    pub(crate) fn has_part(&self, test: impl Fn(&Dim) -> bool) -> bool {
+        let (mut pending, mut seen) = (vec![self.clone()], std::collections::HashSet::new());
+        while let Some(dim) = pending.pop() {
+            for atom in dim.atoms().filter(|atom| seen.insert(atom.to_dim())) {
+                if test(&atom.to_dim()) {
+                    return true;
+                }
+                pending.extend(atom.formula().operands().iter().cloned());
+            }
+        }
+        false
+    }
+
     /// The terms besides the constant, and the constant.
     pub fn terms(&self) -> (&[Term], i64) {
         match &self.0 {

@@ -69,7 +69,7 @@ impl Draft {
             node(Gather { x: f(&[2, 3]), axis: 1, indices: x(I64, &[4, 5]) }, &[y(F32, &[2, 4, 5])]),
             node(GatherIndexed { x: f(&[2, 3]), index: elements() }, &[y(F32, &[2, 4])]),
             node(Scatter { x: f(&[2, 3, 4]), index: slices(), updates: f(&[2, 5, 4]), reduction: Some(sum) }, &[y(F32, &[2, 3, 4])]),
-            node(Pad { x: f(&[2, 3]), axis: 1, pads: [1.into(), 2.into()], border: Border::Edge }, &[y(F32, &[2, 6])]),
+            node(Pad { x: f(&[2, 3]), pads: vec![[0.into(), 0.into()], [1.into(), 2.into()]], border: Border::Edge }, &[y(F32, &[2, 6])]),
             node(Reduce { x: f(&[2, 3]), reduction: sum }, &[y(F32, &[2, 1])]),
             node(ArgReduce { x: f(&[2, 3]), axis: 0, largest: true, last: false }, &[y(I64, &[1, 3])]),
             node(Cumulative { x: f(&[2, 3]), axis: 1, reduction: sum, exclusive: true, reverse: true }, &[y(F32, &[2, 3])]),

@@ -11,12 +11,6 @@ operators! {
     "EyeLike" => eye_like,
 }
 
-/// What new elements are.
-enum Fill {
-    Value(Tensor),
-    Copies(Border),
-}
-
 fn pad(op: &mut Lowering) -> Result<Tensor> {
     let x = op.input(0)?;
     let attribute = if op.opset < 2 { "paddings" } else { "pads" };
@@ -31,7 +25,7 @@ fn pad(op: &mut Lowering) -> Result<Tensor> {
         ("edge", Some(Border::Edge)),
         ("wrap", Some(Border::Wrap)),
     ];
-    let border = op.choice("mode", &modes)?.map_or(Fill::Value(value), Fill::Copies);
+    let border = op.choice("mode", &modes)?;
     let given = op.optional(3)?.map(|axes| op.ints(&axes)).transpose()?;
     let axes = Axes::or_first(op, given, x.rank(), x.rank())?;
     ensure!(
@@ -42,9 +36,13 @@ fn pad(op: &mut Lowering) -> Result<Tensor> {
         pads.len()
     );
     let (before, after) = pads.split_at(axes.len());
+    let pads_of = |axis: usize| [before, after].map(|side| axes.value_for(axis, side, 0));
+    if let Some(border) = border {
+        return extended(op, &x, (0..x.rank()).map(pads_of).collect(), border);
+    }
     let mut y = x.clone();
     for axis in x.likely_order().into_iter().rev() {
-        y = padded(op, &y, axis, [before, after].map(|side| axes.value_for(axis, side, 0)), &border)?;
+        y = filled(op, &y, axis, pads_of(axis), &value)?;
     }
     Ok(y)
 }
@@ -54,21 +52,29 @@ fn center_crop_pad(op: &mut Lowering) -> Result<Tensor> {
     let given = op.get::<Vec<i64>>("axes")?.map(|axes| axes.into_iter().map(Dim::from).collect());
     let axes = Axes::or_first(op, given, y.rank(), y.rank())?;
     ensure!(sizes.len() == axes.len(), "{} sizes are given for {} axes", sizes.len(), axes.len());
-    let border = Fill::Value(op.scalar(y.ty, 0));
+    let zero = op.scalar(y.ty, 0);
     for axis in 0..y.rank() {
         let size = axes.value_for(axis, &sizes, &y.shape[axis]);
         let growth = &size - &y.shape[axis];
         let before = growth.less(0).select(growth.div_ceil(2), growth.div_floor(2));
-        y = padded(op, &y, axis, [before.clone(), growth - before], &border)?;
+        y = filled(op, &y, axis, [before.clone(), growth - before], &zero)?;
         y.shape[axis] = size;
     }
     Ok(y)
 }
 
-/// `x` with more elements at each end of `axis`. A negative pad removes elements, before any are added.
-fn padded(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], border: &Fill) -> Result<Tensor> {
+/// An axis from which the negative pads have been removed.
+struct Cropped {
+    x: Tensor,
+    /// What is left to add at each end, and the size of the axis after that.
+    pads: [Dim; 2],
+    size: Dim,
+}
+
+/// A negative pad removes elements, before any are added.
+fn cropped(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2]) -> Result<Cropped> {
     if pads.iter().all(|pad| pad.is(0)) {
-        return Ok(x.clone());
+        return Ok(Cropped { x: x.clone(), pads, size: x.shape[axis].clone() });
     }
     let (old, [before, after]) = (&x.shape[axis], &pads);
     let size = old + before + after;
@@ -79,19 +85,34 @@ fn padded(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], border: &F
     // One side may remove so much that it reaches into what the other adds.
     let added = &size - &kept;
     let before = if after.is_at_least(0) { before.max(0) } else { before.clamp(0, &added) };
-    let mut y = match border {
-        Fill::Value(value) => {
-            let fill = |count: Dim| value.broadcast(&x.sliced(axis, 0, count).shape);
-            op.concat(&[fill(before.clone()), x.clone(), fill(added - before)], axis)?
-        }
-        Fill::Copies(_) if added.is(0) => x,
-        &Fill::Copies(border) => {
-            let pad = ir::Pad { x: x.clone(), axis, pads: [before.clone(), added - before], border };
-            op.add_like(pad, x.ty, &x.sliced(axis, 0, &size).shape, &x)?
-        }
-    };
+    Ok(Cropped { x, pads: [before.clone(), added - before], size })
+}
+
+/// `x` with `value` added at each end of `axis`.
+fn filled(op: &mut Lowering, x: &Tensor, axis: usize, pads: [Dim; 2], value: &Tensor) -> Result<Tensor> {
+    if pads.iter().all(|pad| pad.is(0)) {
+        return Ok(x.clone());
+    }
+    let Cropped { x, pads, size } = cropped(op, x, axis, pads)?;
+    let [before, after] = pads.map(|count| value.broadcast(&x.sliced(axis, 0, count).shape));
+    let mut y = op.concat(&[before, x, after], axis)?;
     y.shape[axis] = size;
     Ok(y)
+}
+
+/// `x` with copies of its own elements at each end of each axis.
+fn extended(op: &mut Lowering, x: &Tensor, given: Vec<[Dim; 2]>, border: Border) -> Result<Tensor> {
+    let (mut x, mut pads, mut shape) = (x.clone(), Vec::new(), Vec::new());
+    for (axis, given) in given.into_iter().enumerate() {
+        let cropped = cropped(op, &x, axis, given)?;
+        x = cropped.x;
+        pads.push(cropped.pads);
+        shape.push(cropped.size);
+    }
+    if pads.iter().all(|[before, after]| (before + after).is(0)) {
+        return Ok(Tensor { shape, ..x });
+    }
+    op.add_like(ir::Pad { x: x.clone(), pads, border }, x.ty, &shape, &x)
 }
 
 /// For a matrix of this shape, how many steps each element is above the main diagonal.

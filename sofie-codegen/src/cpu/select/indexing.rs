@@ -77,7 +77,8 @@ fn indexer(b: &mut Builder, Index { mut indices, mode }: Index, shape: &[Dim]) -
 
 pub(super) fn pad(b: &mut Builder, pad: Pad, output: &Tensor) -> Result<()> {
     let order = pad.x.likely_order();
-    let kernel = Pad { x: b.dense(&pad.x.permuted(&order))?, axis: inverse(&order)[pad.axis], ..pad };
+    let pads = order.iter().map(|&axis| pad.pads[axis].clone()).collect();
+    let kernel = Pad { x: b.dense(&pad.x.permuted(&order))?, pads, ..pad };
     write_permuted(b, kernel, output, &order)
 }
 

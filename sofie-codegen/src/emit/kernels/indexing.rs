@@ -55,9 +55,10 @@ impl Body<'_, '_> {
         quote!(kernels::index::scatter(cx.cpu, #updates, #indexer, y0, #combine)?)
     }
 
-    pub(super) fn pad(&mut self, Pad { x, axis, pads, border }: &Pad) -> TokenStream {
-        let (border, around, x, pads) = (variant(border), self.sizes(x.around(*axis)), self.dense(x), self.sizes(pads));
-        quote!(reference::pad::pad(reference::pad::Border::#border, #x, #around, #pads, y0)?)
+    pub(super) fn pad(&mut self, Pad { x, pads, border }: &Pad) -> TokenStream {
+        let pads = array(pads.iter().map(|pads| self.sizes(pads)).collect::<Vec<_>>());
+        let (border, shape, x) = (variant(border), self.sizes(&x.shape), self.dense(x));
+        quote!(reference::pad::pad(reference::pad::Border::#border, #x, &#shape, &#pads, y0)?)
     }
 
     pub(super) fn resize(&mut self, resize: &Resize, y: &Tensor) -> TokenStream {

@@ -67,15 +67,6 @@ impl Builder {
 
     /// Whether all the parameters of `dim` were there at `epoch`.
     pub fn predates(&self, dim: &Dim, epoch: Epoch) -> bool {
-        let (mut pending, mut seen) = (vec![dim.clone()], HashSet::new());
-        while let Some(dim) = pending.pop() {
-            for atom in dim.atoms().filter(|atom| seen.insert(atom.to_dim())) {
-                if self.births.get(&atom.to_dim()).is_some_and(|&birth| birth > epoch.0) {
-                    return false;
-                }
-                pending.extend(atom.formula().operands().iter().cloned());
-            }
-        }
-        true
+        !dim.has_part(|part| self.births.get(part).is_some_and(|&birth| birth > epoch.0))
     }
 }

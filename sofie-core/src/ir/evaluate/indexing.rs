@@ -45,9 +45,12 @@ impl Evaluator<'_> {
         self.write(y, bytes)
     }
 
-    pub(super) fn pad(&mut self, Pad { x, axis, pads, border }: &Pad, y: &Tensor) -> Result<()> {
-        let (pads, mut bytes) = ([self.size(&pads[0])?, self.size(&pads[1])?], self.zero_bytes(y)?);
-        pad(*border, &self.bytes(x)?, self.around_in_bytes(x, *axis)?, pads, &mut bytes)?;
+    pub(super) fn pad(&mut self, Pad { x, pads, border }: &Pad, y: &Tensor) -> Result<()> {
+        let pads = pads.iter().map(|[before, after]| Ok([self.size(before)?, self.size(after)?]));
+        let (pads, mut bytes) = (pads.collect::<Result<Vec<_>>>()?, self.zero_bytes(y)?);
+        // The bytes of an element are one more axis, which has no pads.
+        let (shape, pads) = ([self.sizes(&x.shape)?, vec![x.ty.size()]].concat(), [pads, vec![[0, 0]]].concat());
+        pad(*border, &self.bytes(x)?, &shape, &pads, &mut bytes)?;
         self.write(y, bytes)
     }
 

@@ -43,11 +43,10 @@ records! {
         mode: IndexMode,
     }
 
-    /// `x` with copies of its own elements before and after `axis`. Padding with a constant is a [`Concat`].
+    /// `x` with copies of its own elements before and after each axis. Padding with a constant is a [`Concat`].
     pub struct Pad {
         x: Tensor,
-        axis: usize,
-        pads: [Dim; 2],
+        pads: Vec<[Dim; 2]>,
         border: Border,
     }
 }

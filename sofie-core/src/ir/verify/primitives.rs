@@ -25,8 +25,9 @@ pub(super) fn check(node: &Node) -> Result<()> {
         Primitive::GatherIndexed(gather) => output(all, gather.x.ty, &named_by(&gather.index, &gather.x)?),
         Primitive::Scatter(scatter) => check_scatter(scatter, all),
         Primitive::Pad(pad) => {
-            let size = size_along("x", &pad.x, pad.axis)? + &pad.pads[0] + &pad.pads[1];
-            output(all, pad.x.ty, &resized("x", &pad.x, pad.axis, size)?)
+            ensure!(pad.pads.len() == pad.x.rank(), "it must have a pair of pads for each axis");
+            let sizes = pad.x.shape.iter().zip(&pad.pads).map(|(size, [before, after])| size + before + after);
+            output(all, pad.x.ty, &sizes.collect::<Vec<_>>())
         }
         Primitive::Reduce(reduce) => check_reduce(reduce, all),
         Primitive::ArgReduce(reduce) => {

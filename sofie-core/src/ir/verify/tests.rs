@@ -286,7 +286,8 @@ fn attributes_agree_with_the_operands() {
         Scatter, "does not fit", |_, op| op.index.mode = IndexMode::Slices { batch: 3 };
         Scatter, "share their first 2 axes", |_, op| op.index.mode = IndexMode::Slices { batch: 2 };
         Scatter, "not defined for f16", |d, op| op.x = d.zeros(F16, &[2, 3, 4]);
-        Pad, "must have shape [2, 5]", |_, op| op.pads[0] = Dim::ZERO;
+        Pad, "must have shape [2, 5]", |_, op| op.pads[1][0] = Dim::ZERO;
+        Pad, "a pair of pads for each axis", |_, op| op.pads.truncate(1);
         Cumulative, "no running Max", |_, op| op.reduction = Reduction::Max;
         TopK, "takes 2 of 1", |d, op| op.x = d.zeros(F32, &[2, 1]);
         Norm, "a bias without a scale", |_, op| op.scale = None;

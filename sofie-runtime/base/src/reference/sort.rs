@@ -113,7 +113,11 @@ pub fn unique<T: Copy, K: Ord>(
     let width = x.len().checked_div(order.len()).unwrap_or(0);
     let keys = |row: i64| x[row as usize * width..][..width].iter().map(|&element| key(element));
     super::gather::iota(order);
-    order.sort_unstable_by(|&a, &b| keys(a).cmp(keys(b)).then(a.cmp(&b)));
+    if width == 1 {
+        order.sort_unstable_by(|&a, &b| key(x[a as usize]).cmp(&key(x[b as usize])).then(a.cmp(&b)));
+    } else {
+        order.sort_unstable_by(|&a, &b| keys(a).cmp(keys(b)).then(a.cmp(&b)));
+    }
     firsts.fill(0);
     counts.fill(0);
     // At first a row's group is named by its first row.

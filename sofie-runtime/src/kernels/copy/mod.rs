@@ -15,7 +15,7 @@ pub(super) use plane::Plane;
 /// What moving a byte costs, in the units of [`Cpu::for_work`].
 const WORK_PER_BYTE: usize = 2;
 /// Elements that take no longer to copy than their plane takes to start.
-const SMALL_PLANE: usize = 64;
+const SMALL_PLANE: usize = 48;
 /// Elements in a thread's tile.
 const TILE: usize = 1 << 15;
 
@@ -137,7 +137,7 @@ impl Axes {
         if let Some(axis) = self.to[..last].iter().position(|&stride| stride == 1) {
             self.sink(axis, last);
         }
-        if let Some(axis) = self.from[..last].iter().position(|&stride| stride == 1) {
+        if let Some(axis) = self.from[..last].iter().position(|&stride| stride == 1 && self.from[last] != 1) {
             self.sink(axis, last - 1);
         } else if self.shape[last - 1] * self.shape[last] <= SMALL_PLANE {
             // Each plane has a cost of its own, so a few short rows give way to the nearest axis with many.

@@ -83,6 +83,7 @@ mod squares {
     use core::arch::x86_64::*;
 
     use super::{Plane, Pod};
+    use crate::kernels::gemm::tile::prefetch;
 
     const SIDE: usize = 16;
 
@@ -109,33 +110,55 @@ mod squares {
     /// # Safety
     /// That of [`super::copy`]. `V` is 16 words, and the plane has at least 16 rows and 16 columns.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop)]
     unsafe fn copy<W: Pod, V: Copy>(plane: &Plane<W>, interleave: impl Fn(V, V) -> [V; 2]) {
-        /// Source columns that are read side by side while the rows go by.
-        const BAND: usize = 32;
+        /// Source columns that are read side by side while the rows go by, two squares at a time.
+        const BAND: usize = 64;
+        const ROWS: usize = 2 * SIDE;
+        /// Bytes of a plane that is unlikely to be in the second-level cache on both sides.
+        const LARGE: usize = 512 * 1024;
         let plane = *plane;
-        let ([rows, columns], from_step, to_step) = (plane.size, plane.from_strides[1], plane.to_strides[0]);
+        let ([rows, columns], to_step) = (plane.size, plane.to_strides[0]);
+        let is_large = size_of::<W>() > 1 && rows * columns >= LARGE / size_of::<W>();
         for band in (0..columns).step_by(BAND) {
-            for row in (0..rows).step_by(SIDE) {
+            for first in (0..rows).step_by(ROWS) {
                 for column in (band..columns.min(band + BAND)).step_by(SIDE) {
-                    let square = plane.part([row.min(rows - SIDE), column.min(columns - SIDE)], [SIDE; 2]);
-                    // SAFETY: the square lies inside the plane.
-                    unsafe {
-                        let mut lines = [square.from.cast::<V>().read_unaligned(); SIDE];
-                        for i in 1..SIDE {
-                            lines[i] = square.from.offset(i as isize * from_step).cast::<V>().read_unaligned();
+                    for row in (first..rows.min(first + ROWS)).step_by(SIDE) {
+                        // The destination has more streams than the processor follows.
+                        if is_large {
+                            let later = row + ROWS;
+                            let next = if later < rows { [later, column] } else { [later - rows, column + BAND] };
+                            let next = plane.part(next, [SIDE; 2]).to;
+                            (0..SIDE as isize).for_each(|i| prefetch(next.wrapping_offset(i * to_step)));
                         }
-                        for _ in 0..SIDE.ilog2() {
-                            let before = lines;
-                            for i in 0..SIDE / 2 {
-                                [lines[2 * i], lines[2 * i + 1]] = interleave(before[i], before[i + SIDE / 2]);
-                            }
-                        }
-                        for i in 0..SIDE {
-                            square.to.offset(i as isize * to_step).cast::<V>().write_unaligned(lines[i]);
-                        }
+                        let square = plane.part([row.min(rows - SIDE), column.min(columns - SIDE)], [SIDE; 2]);
+                        // SAFETY: the square lies inside the plane.
+                        unsafe { copy_square(&square, &interleave) }
                     }
                 }
+            }
+        }
+    }
+
+    /// # Safety
+    /// That of [`super::copy`]. `V` is 16 words, and the plane has 16 rows and 16 columns.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn copy_square<W: Pod, V: Copy>(square: &Plane<W>, interleave: &impl Fn(V, V) -> [V; 2]) {
+        let (from_step, to_step) = (square.from_strides[1], square.to_strides[0]);
+        // SAFETY: each vector is a column of the source or a row of the destination.
+        unsafe {
+            let mut lines = [square.from.cast::<V>().read_unaligned(); SIDE];
+            for i in 1..SIDE {
+                lines[i] = square.from.offset(i as isize * from_step).cast::<V>().read_unaligned();
+            }
+            for _ in 0..SIDE.ilog2() {
+                let before = lines;
+                for i in 0..SIDE / 2 {
+                    [lines[2 * i], lines[2 * i + 1]] = interleave(before[i], before[i + SIDE / 2]);
+                }
+            }
+            for i in 0..SIDE {
+                square.to.offset(i as isize * to_step).cast::<V>().write_unaligned(lines[i]);
             }
         }
     }

@@ -11,6 +11,8 @@ use crate::simd::{Context, Cpu, Kernel, MOST_LANES, Simd};
 
 /// What writing one element costs, in the unit of `Cpu::for_work`.
 const WORK: usize = 8;
+/// A pixel of up to this many channels is interpolated in one narrow vector, without masks.
+const FEW_CHANNELS: usize = 4;
 
 /// Each output is the nearest input, or `outside` where a crop leaves the image.
 pub fn nearest<T: bytemuck::Pod + Send + Sync>(
@@ -258,10 +260,33 @@ impl<T: Sample> Resize<'_, T> {
             for (y, (places, weights)) in y.iter_mut().zip(sums) {
                 *y = (1..taps).fold(weights[0] * x[places[0]], |sum, tap| sum + weights[tap] * x[places[tap]]);
             }
+        } else if self.channels <= FEW_CHANNELS {
+            for (at, (places, weights)) in (0..y.len()).step_by(self.channels).zip(sums) {
+                // The next pixel overwrites the spare channels. Only the last of a row have no room for them.
+                if at + FEW_CHANNELS <= y.len() && places.iter().all(|place| place + FEW_CHANNELS <= x.len()) {
+                    y[at..][..FEW_CHANNELS].copy_from_slice(&blend_pixel::<T, FEW_CHANNELS>(x, places, weights));
+                } else {
+                    for (channel, y) in y[at..][..self.channels].iter_mut().enumerate() {
+                        [*y] = blend_pixel(&x[channel..], places, weights);
+                    }
+                }
+            }
         } else {
             for (pixel, (places, weights)) in y.chunks_exact_mut(self.channels).zip(sums) {
                 T::blend::<S, false>(s, pixel, x, places, weights);
             }
         }
     }
+}
+
+/// The weighted sum of the `N` channels at each of the places.
+#[inline(always)]
+fn blend_pixel<T: Sample, const N: usize>(x: &[T], places: &[usize], weights: &[T]) -> [T; N] {
+    let mut sums = [T::ZERO; N];
+    for (&place, &weight) in places.iter().zip(weights) {
+        for (sum, &x) in sums.iter_mut().zip(&x[place..][..N]) {
+            *sum = *sum + weight * x;
+        }
+    }
+    sums
 }

@@ -10,7 +10,7 @@ use sofie_base::Fault;
 use sofie_base::packing::conv::Conv;
 use sofie_base::packing::conv::depthwise::{MOST_FILTERS, is_one_to_one, packed_len, suits};
 
-use super::memory::{Operands, vector_at, wanted_tasks};
+use super::memory::{Operands, vector_at, wanted_tasks, write};
 use crate::kernels::gemm::Epilogue;
 use crate::simd::{Context, Isa, Kernel, MOST_LANES, Simd};
 use run::{Adjacent, PIXELS, PixelRun, Shuffled, Vectors};
@@ -91,24 +91,43 @@ impl<const K: usize, const STRIDE: usize> Kernel for DepthwiseLoop<'_, K, STRIDE
         let DepthwiseLoop(conv, operands, runs) = self;
         let channels = conv.groups;
         for first in runs.clone().step_by(BAND) {
-            let band: [_; BAND] =
-                core::array::from_fn(|at| (first + at < runs.end).then(|| PixelRun::new(conv, first + at)));
+            let mut band = [const { None }; BAND];
+            for (run, index) in band.iter_mut().zip(first..runs.end) {
+                *run = Some(PixelRun::new(conv, index));
+            }
             for channel in (0..channels).step_by(S::LANES) {
                 let (channel, lanes) = vector_at::<S>(channel, channels);
-                let input = Vectors {
-                    first: operands.input.wrapping_add(channel),
-                    stride: channels,
-                    channels: Adjacent(lanes),
-                };
-                let weights = Vectors { first: operands.weights.wrapping_add(channel), ..input };
-                for run in band.iter().flatten() {
-                    // SAFETY: the layer has these channels, and the pixels are in this run.
-                    unsafe {
-                        let mut sums = [operands.bias(s, channel, lanes); PIXELS];
-                        run.add::<S, K, STRIDE>(s, input, weights, &mut sums);
-                        emit(s, &operands, run, [channel, lanes, channels], sums);
+                // SAFETY: the layer has these channels, and the runs are this thread's.
+                unsafe {
+                    // A masked load takes the place of a multiply-add, and a constant count needs no mask.
+                    if lanes == S::LANES {
+                        Self::vector(s, &operands, &band, [channel, S::LANES, channels]);
+                    } else {
+                        Self::vector(s, &operands, &band, [channel, lanes, channels]);
                     }
                 }
+            }
+        }
+    }
+}
+
+impl<const K: usize, const STRIDE: usize> DepthwiseLoop<'_, K, STRIDE> {
+    /// Computes `lanes` of the `channels`, from `channel` on, in each of the runs.
+    ///
+    /// # Safety
+    /// The layer has these channels, and the runs are this thread's.
+    #[inline(always)]
+    unsafe fn vector<S: Simd>(s: S, operands: &Operands, runs: &[Option<PixelRun>], place: [usize; 3]) {
+        let [channel, lanes, channels] = place;
+        let first = operands.input.wrapping_add(channel);
+        let input = Vectors { first, stride: channels, channels: Adjacent(lanes) };
+        let weights = Vectors { first: operands.weights.wrapping_add(channel), ..input };
+        for run in runs.iter().flatten() {
+            // SAFETY: the layer has these channels, and the pixels are in this run.
+            unsafe {
+                let mut sums = [operands.bias(s, channel, lanes); PIXELS];
+                run.add::<S, K, STRIDE>(s, input, weights, &mut sums);
+                emit(s, operands, run, place, sums);
             }
         }
     }
@@ -165,6 +184,20 @@ unsafe fn emit<S: Simd>(
     [filter, lanes, filters]: [usize; 3],
     sums: [S::F32; PIXELS],
 ) {
+    // The usual case is tested once, and not for each pixel.
+    if run.len == PIXELS && operands.finish.residual.is_null() {
+        let mut sums = sums;
+        if let Some([low, high]) = operands.finish.clamp {
+            for sum in &mut sums {
+                *sum = s.clamp(*sum, s.splat(low), s.splat(high));
+            }
+        }
+        for (pixel, sum) in sums.into_iter().enumerate() {
+            // SAFETY: the pixel is in the run.
+            unsafe { write(s, operands.output.add((run.pixel + pixel) * filters + filter), lanes, sum) };
+        }
+        return;
+    }
     for (pixel, sum) in sums.into_iter().enumerate() {
         if pixel < run.len {
             // SAFETY: the pixel is in the run.

@@ -1,7 +1,5 @@
 //! The windows of a few neighbours, weighed channel by channel.
 
-use core::ops::Range;
-
 use sofie_base::element::unravel;
 use sofie_base::packing::conv::Conv;
 
@@ -80,10 +78,12 @@ pub struct PixelRun<'a> {
     pub pixel: usize,
     pub len: usize,
     conv: &'a Conv,
-    image: usize,
-    at: [usize; 3],
-    /// The taps in depth and height that read the input.
-    taps: [Range<usize>; 2],
+    x: usize,
+    /// How many taps in depth and height read the input.
+    taps: [usize; 2],
+    /// The first of those taps, and the pixel of the input at which its line starts. That may be in the padding.
+    first_tap: usize,
+    corner: usize,
     /// Bit `i` says whether the `i`th place that the run spans along the width is in the input.
     real: u32,
 }
@@ -101,7 +101,12 @@ impl<'a> PixelRun<'a> {
         let (at, taps) = ([z, y, x * PIXELS], [depth.taps(z), height.taps(y)]);
         let below = |bound: isize| (1u32 << (bound - width.start(at[2])).clamp(0, 31)) - 1;
         let (len, real) = (PIXELS.min(width.output - at[2]), below(width.input as isize) & !below(0));
-        Self { pixel: conv.result_pixel(image, at), len, conv, image, at, taps, real }
+        let slice = (image * depth.input).wrapping_add(depth.at(z, taps[0].start));
+        let line = slice.wrapping_mul(height.input).wrapping_add(height.at(y, taps[1].start));
+        let corner = line.wrapping_mul(width.input).wrapping_add_signed(width.start(at[2]));
+        let first_tap = (taps[0].start * height.kernel + taps[1].start) * width.kernel;
+        let taps = [taps[0].len(), taps[1].len()];
+        Self { pixel: conv.result_pixel(image, at), len, conv, x: at[2], taps, first_tap, corner, real }
     }
 
     /// Adds to each sum the products in its window of one vector of the input. The window is `K` wide and moves by
@@ -140,24 +145,31 @@ impl<'a> PixelRun<'a> {
         real: u32,
         sums: &mut [S::F32; PIXELS],
     ) {
-        let ([depth, height, width], [z, y, x]) = (&self.conv.axes, self.at);
-        for dz in self.taps[0].clone() {
-            for dy in self.taps[1].clone() {
-                let line = (self.image * depth.input + depth.at(z, dz)) * height.input + height.at(y, dy);
-                let line = Line {
-                    input: input.from((line * width.input).wrapping_add_signed(width.start(x))),
-                    weights: weights.from((dz * height.kernel + dy) * width.kernel),
-                };
+        let [depth, height, width] = &self.conv.axes;
+        let line_step = height.dilation.wrapping_mul(width.input);
+        let slice_step = depth.dilation.wrapping_mul(height.input).wrapping_mul(width.input);
+        let mut slice = Line { input: input.from(self.corner), weights: weights.from(self.first_tap) };
+        for _ in 0..self.taps[0] {
+            let mut line = slice;
+            for _ in 0..self.taps[1] {
                 // SAFETY: the line is in the input, and both methods skip its padding.
                 unsafe {
-                    if K == 0 { line.add_any(s, self.conv, x, sums) } else { line.add::<S, K, STRIDE>(s, real, sums) }
+                    if K == 0 {
+                        line.add_any(s, self.conv, self.x, sums);
+                    } else {
+                        line.add::<S, K, STRIDE>(s, real, sums);
+                    }
                 }
+                line = Line { input: line.input.from(line_step), weights: line.weights.from(width.kernel) };
             }
+            slice =
+                Line { input: slice.input.from(slice_step), weights: slice.weights.from(height.kernel * width.kernel) };
         }
     }
 }
 
 /// One vector of channels in one line of a window. `input` is where the first tap of the first pixel reads.
+#[derive(Clone, Copy)]
 struct Line<C> {
     input: Vectors<C>,
     weights: Vectors<Adjacent>,
