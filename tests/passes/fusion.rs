@@ -108,6 +108,22 @@ fn a_function_of_a_byte_is_a_table() {
 }
 
 #[test]
+fn bytes_are_added_without_a_division() {
+    let g = Graph::new();
+    g.quantized(g.op("Add", &[g.dequantized_input(&[OPEN, 8]), g.dequantized_input(&[OPEN, 8])]));
+    has(&g.pass("fold-byte-scales", "Map", "Map"), &["Round(Add(Mul(Sub(f32(x0), 120.0), 0.5), Mul("]);
+}
+
+#[test]
+fn subnormal_weights_become_zeros() {
+    let g = Graph::new();
+    g.op("MatMul", &[g.input(&[OPEN, 2]), g.constant(&[2, 2], &[1e-40f32, 2e-38, -1e-39, 0.5])]);
+    let program = g.after_pass("flush-subnormal-weights");
+    let weights = program.body.nodes[0].operands()[1];
+    assert_eq!(*program.values.floats(weights).unwrap(), [0.0, 2e-38, 0.0, 0.5]);
+}
+
+#[test]
 fn a_short_reduction_is_unrolled() {
     let g = Graph::new();
     let x = g.input(&[OPEN, 3]);

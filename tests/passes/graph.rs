@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use sofie::{Attribute, Dim, Generator, InitializedTensor, Operator, RModel};
+use sofie::{Attribute, Dim, Generator, InitializedTensor, Operator, RModel, ValueInfo};
 use sofie_core::ir::Program;
 use sofie_runtime::{AnyTensor, Element};
 
@@ -131,11 +131,27 @@ impl Graph {
         self.op("QuantizeLinear", &[x, self.scalar(0.1f32), self.scalar(128u8)])
     }
 
+    /// A loop of three iterations that carries `start`. The nodes that `body` adds go inside it.
+    pub fn repeated(&self, start: Name, body: impl FnOnce(Name) -> Name) -> Name {
+        let outer = self.0.borrow().model.graph.operators.len();
+        let names = [(); 3].map(|()| self.name());
+        let result = body(names[2]);
+        let mut graph = sofie::Graph::default();
+        graph.operators = self.0.borrow_mut().model.graph.operators.split_off(outer);
+        graph.inputs = names.map(|name| ValueInfo::new(name.text(), None)).into();
+        graph.outputs = [names[1], result].map(|name| ValueInfo::new(name.text(), None)).into();
+        self.op_with("Loop", &[self.scalar(3i64), self.scalar(true), start], [("body", graph.into())])
+    }
+
     pub fn generator(&self) -> Generator {
         let mut model = self.0.borrow().model.clone();
         let last = model.graph.operators.last().unwrap().outputs[0].clone();
         model.add_output(last);
         Generator::new(model).verify_ir(true)
+    }
+
+    pub fn after_pass(&self, name: &str) -> Program {
+        self.generator().program_after(name).unwrap()
     }
 
     /// Asserts which operations the program has before and after a pass, and gives its text after it. Both programs must
@@ -144,7 +160,7 @@ impl Graph {
     pub fn pass(&self, name: &str, before: &str, after: &str) -> String {
         let stages = sofie_codegen::stages();
         let position = |name: &str| stages.iter().position(|&stage| stage == name).unwrap();
-        let programs = [stages[position(name) - 1], name].map(|stage| self.generator().program_after(stage).unwrap());
+        let programs = [stages[position(name) - 1], name].map(|stage| self.after_pass(stage));
         let [old, new] = programs.each_ref().map(Program::to_string);
         assert_eq!(programs.each_ref().map(operations), [before, after], "\n{old}\n{new}");
         assert_ne!(old, new);
@@ -170,5 +186,6 @@ pub fn has(program: &str, texts: &[&str]) {
 /// The name of each node's operation.
 pub fn operations(program: &Program) -> String {
     let text = program.to_string();
-    Vec::from_iter(text.lines().filter_map(|line| line.split_once(" = ")?.1.split('(').next())).join(" ")
+    let nodes = text.lines().filter(|line| !line.trim_start().starts_with("yield"));
+    Vec::from_iter(nodes.filter_map(|line| line.split_once(" = ")?.1.split('(').next())).join(" ")
 }

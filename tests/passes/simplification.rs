@@ -112,3 +112,19 @@ fn scales_are_folded_into_a_dense_layer() {
     g.op("Mul", &[g.dense(g.input(&[OPEN, 4]), 4, 3), g.weights(&[3])]);
     g.pass("fold-dense-scales", "MatMul Map", "MatMul");
 }
+
+#[test]
+fn what_every_iteration_would_compute_moves_out_of_the_loop() {
+    let g = Graph::new();
+    let (state, memory) = (g.input(&[OPEN, 8]), g.input(&[OPEN, 8]));
+    g.repeated(state, |state| g.op("Mul", &[g.op("Tanh", &[state]), g.dense(memory, 8, 8)]));
+    g.pass("hoist-invariants", "Loop Map MatMul Map", "MatMul Loop Map Map");
+}
+
+#[test]
+fn what_may_fail_stays_in_its_loop() {
+    let g = Graph::new();
+    let [state, a, b] = [(); 3].map(|()| g.input_of(&[8], |x| 200 + (x * 100.0) as i32));
+    g.repeated(state, |state| g.op("Sub", &[g.op("Div", &[g.op("Neg", &[a]), b]), state]));
+    g.pass("hoist-invariants", "Loop Map Map Map", "Map Loop Map Map");
+}

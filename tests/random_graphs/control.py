@@ -65,6 +65,23 @@ def loop(g: Draft, x: Tensor) -> Tensor:
     return g.choice(g.node("Loop", [count, np.True_, x, g.noise(x.shape)], len(outputs) - 1, {"body": body}, read))
 
 
+def invariant_loop(g: Draft, x: Tensor) -> Tensor:
+    """A loop that may not run at all, most of whose body is the same in every iteration."""
+    turn, goes_on = (Tensor(g.name("turn"), [np.array(value)] * RUNS) for value in (0, True))
+    nodes, y, read = subgraph(g, x)
+    need(y.shape == x.shape)
+    old, new = Tensor(g.name("carried"), x.runs), Tensor(g.name("carried"), x.runs)
+    copy = Tensor(g.name("copy"), goes_on.runs)
+    nodes += [
+        helper.make_node("Sub", [y.name, old.name], [new.name]),
+        helper.make_node("Identity", [goes_on.name], [copy.name]),
+    ]
+    inputs = [turn.declared([]), goes_on.declared([]), old.declared()]
+    body = helper.make_graph(nodes, "body", inputs, [copy.declared(), new.declared()])
+    count = g.fed([np.array(g.randint(0, 3)) for _ in range(RUNS)])
+    return g.node("Loop", [count, np.True_, x], 1, {"body": body}, read)[0]
+
+
 def fill_rows(g: Draft, x: Tensor) -> Tensor:
     """A loop that changes one row of a carried value in each iteration, and may still need the old rows after that."""
     need(x.rank > 1 and all(map(least, x.shape)))
@@ -97,4 +114,4 @@ def scan(g: Draft, x: Tensor) -> Tensor:
     return g.choice(g.node("Scan", [g.noise(state.shape, constant=0.5), x], 2, attributes, read))
 
 
-STEPS = [branch, branch, loop, loop, fill_rows, scan]
+STEPS = [branch, branch, loop, loop, invariant_loop, fill_rows, scan]

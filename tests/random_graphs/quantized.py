@@ -108,7 +108,11 @@ def activated(g: Draft, x: Tensor) -> Tensor:
     codes, *grid = quantize(g, x)
     y = g("DequantizeLinear", codes, *grid)
     if g.chance(0.4):
-        y = g(g.one_of("Add", "Mul"), y, g("DequantizeLinear", *quantize(g, g.noise(x.shape))))
+        other, scale, zero = quantize(g, g.noise(x.shape))
+        # A scale of many bits is folded into the result's.
+        scale = scale * np.float32(g.one_of(1, 1.2345))
+        y = g(g.one_of("Add", "Sub", "Mul"), y, g("DequantizeLinear", other, scale, zero))
+        y = g("Relu", y) if g.chance(0.3) else y
     else:
         y = g("Mul", y, g("Sigmoid", y)) if g.chance(0.5) else g(g.one_of("Tanh", "LeakyRelu", "HardSwish"), y)
     result = np.float32(g.one_of(3, 7) / 128), some_zero(g, g.one_of(np.uint8, np.int8))

@@ -14,6 +14,7 @@ pub mod region;
 mod requantize;
 mod select;
 mod sparse;
+mod subnormals;
 mod widen;
 
 pub use fused::Epilogue;
@@ -47,12 +48,14 @@ pub const FUSION: &[Pass] = &[
     Pass::optional("choose-layouts", layout::choose_layouts),
     Pass::optional("fuse-int8-scales", requantize::fuse_int8_scales),
     Pass::optional("fuse-epilogues", epilogue::fuse_epilogues),
+    Pass::optional("flush-subnormal-weights", subnormals::flush_subnormal_weights),
     Pass::optional("merge-projections", projections::merge_projections),
     Pass::optional("fuse-requantization", requantize::fuse_requantization),
     Pass::optional("reorder-flattened-weights", flattening::reorder_flattened_weights),
     Pass::optional("fuse-maps", region::fuse_maps),
     Pass::optional("fold-large-constants", large_constants::fold_large_constants),
     Pass::optional("tabulate-bytes", region::tabulate_bytes),
+    Pass::optional("fold-byte-scales", region::fold_byte_scales),
     Pass::optional("unroll-short-reductions", region::unroll_short_reductions),
     Pass::optional("fuse-pools", conv::fuse_pools),
     // A clamp that followed a pool now follows the convolution.

@@ -3,15 +3,17 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use sofie_base::ElementType::{self, Bool, F32, I8, U8};
-use sofie_core::ir::expr::{Binary, Expr, Op, Unary};
+use sofie_core::ir::expr::{Binary, Expr, Op, Scalar, Unary};
 
 use super::scalar::{function_name, literal};
 use super::tokens::{array, ident, number};
+use crate::cpu::region::Quantization;
 
 /// The type `name` for `expr`, which runs on vectors. Each input of `expr` is one operation, in their order.
 pub fn definition(name: &Ident, expr: &Expr) -> TokenStream {
     let mut body = TokenStream::new();
-    for at in (0..expr.root()).filter(|&at| !expr.op(at).operands().is_empty()) {
+    let is_needed = needed(expr);
+    for at in (0..expr.root()).filter(|&at| is_needed[at] && !expr.op(at).operands().is_empty()) {
         let (variable, value) = (operand(expr, at), value(expr, at));
         body.extend(quote!(let #variable = #value;));
     }
@@ -33,6 +35,26 @@ pub fn definition(name: &Ident, expr: &Expr) -> TokenStream {
             fn apply<S: Simd>(s: S, [#(#inputs),*]: [S::F32; #arity]) -> S::F32 { #body }
         }
     }
+}
+
+/// Which operations get a variable. Those inside a quantisation do not, unless something else reads them.
+fn needed(expr: &Expr) -> Vec<bool> {
+    let mut is_needed = vec![false; expr.ops().len()];
+    is_needed[expr.root()] = true;
+    for at in (0..=expr.root()).rev() {
+        let operands = Quantization::at(expr, at).map_or_else(|| expr.op(at).operands(), |found| vec![found.x]);
+        for operand in operands {
+            is_needed[operand] |= is_needed[at];
+        }
+    }
+    is_needed
+}
+
+/// The same result as that of the single operations, in about half the instructions.
+fn quantized(expr: &Expr, &Quantization { x, zero_point, bounds }: &Quantization) -> TokenStream {
+    let (x, [zero_point, low, high]) =
+        (operand(expr, x), [zero_point, bounds[0], bounds[1]].map(|value| literal(Scalar::from(value), F32)));
+    quote!(kernels::math::to_byte(s, #x, #zero_point, [#low, #high]))
 }
 
 /// How later operations name the result of the one at `at`. A `bool` is a mask, and a byte is a float.
@@ -62,6 +84,9 @@ fn as_number(mask: &TokenStream) -> TokenStream {
 }
 
 fn value(expr: &Expr, at: usize) -> TokenStream {
+    if let Some(quantization) = Quantization::at(expr, at) {
+        return quantized(expr, &quantization);
+    }
     let (op, ty) = expr.ops()[at];
     let operands: Vec<TokenStream> = op.operands().into_iter().map(|at| operand(expr, at)).collect();
     match op {
@@ -75,7 +100,7 @@ fn value(expr: &Expr, at: usize) -> TokenStream {
                 quote!(kernels::math::#function(s, #(#operands)*))
             }
         }
-        Op::Binary(op, a, b) => binary(expr, at, op, [a, b]),
+        Op::Binary(op, a, b) => binary(expr, op, [a, b]),
         Op::Select(..) => quote!(s.select(#(#operands),*)),
         Op::Cast(a) | Op::Saturate(a) => match (expr.ops()[a].1, ty) {
             (Bool, _) => as_number(&operands[0]),
@@ -86,15 +111,16 @@ fn value(expr: &Expr, at: usize) -> TokenStream {
     }
 }
 
-fn binary(expr: &Expr, at: usize, op: Binary, [a, b]: [usize; 2]) -> TokenStream {
+fn binary(expr: &Expr, op: Binary, [a, b]: [usize; 2]) -> TokenStream {
     let (x, y, method) = (operand(expr, a), operand(expr, b), method(op));
     let is_number = |at: usize| expr.constant(at).is_some_and(|value| !value.is_nan());
-    let mut users = expr.ops().iter().map(|&(user, _)| user).filter(|user| user.operands().contains(&at));
-    let only_feeds_erf = at != expr.root() && users.all(|user| matches!(user, Op::Unary(Unary::Erf, _)));
-    let is_modest = expr.constant(b).is_some_and(|divisor| (1e-3..1e3).contains(&divisor));
+    if let (Binary::Div, Some(divisor)) = (op, expr.constant(b))
+        && (1e-6..1e6).contains(&divisor.abs())
+    {
+        let divisor = literal(Scalar::from(divisor), F32);
+        return quote!(kernels::math::div_by(s, #x, #divisor));
+    }
     match op {
-        // A division costs as much as the whole error function, whose own error hides the second rounding.
-        Binary::Div if is_modest && only_feeds_erf => quote!(s.mul(#x, s.div(s.splat(1.0), #y))),
         // The vector instructions keep a NaN only in their second operand.
         Binary::Min | Binary::Max if is_number(b) => quote!(s.#method(#y, #x)),
         Binary::Min | Binary::Max if !is_number(a) => quote!(s.select(s.eq(#x, #x), s.#method(#x, #y), #x)),

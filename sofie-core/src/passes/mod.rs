@@ -10,6 +10,7 @@ mod dense_scales;
 mod duplicates;
 mod fold;
 mod half_floats;
+mod invariants;
 mod normalization;
 mod quantized_conv;
 mod quantized_matmul;
@@ -41,4 +42,5 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "recognize-attention", run: attention::recognize_attention },
     Pass { name: "fold-conv-scales", run: conv_scales::fold_conv_scales },
     Pass { name: "fold-dense-scales", run: dense_scales::fold_dense_scales },
+    Pass { name: "hoist-invariants", run: invariants::hoist_invariants },
 ];

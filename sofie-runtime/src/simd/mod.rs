@@ -52,6 +52,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// Vector registers, which bound the size of a kernel's tile.
     const REGISTERS: usize;
+    /// Whether [`Simd::mul_add`] rounds once.
+    const FUSES: bool = false;
     /// Whether a multiply-add can take a factor from one lane of a register, so that [`Simd::splat_lane`] is free.
     const MULTIPLIES_BY_LANE: bool = false;
 

@@ -15,6 +15,7 @@ impl Simd for Neon {
 
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
+    const FUSES: bool = true;
     const MULTIPLIES_BY_LANE: bool = true;
 
     #[inline(never)]

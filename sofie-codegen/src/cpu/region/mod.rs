@@ -3,11 +3,13 @@
 mod constants;
 mod fuse;
 mod integers;
+mod quantization;
 mod stages;
 mod tables;
 
 pub use constants::SharedFormulas;
 pub use fuse::{fuse_maps, unroll_short_reductions};
+pub use quantization::{Quantization, fold_byte_scales};
 use sofie_base::packing::MOST_REGION_VALUES;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::expr::{Expr, Op};

@@ -186,6 +186,26 @@ pub(crate) fn first_lanes<S: Simd>(s: S, count: usize, x: S::F32, fill: f32) -> 
     s.select(s.lt(lane_numbers(s), s.splat(count as f32)), x, s.splat(fill))
 }
 
+/// `x / divisor` for a constant of a modest magnitude, as a product with a reciprocal of twice the precision.
+///
+/// That is several times as fast. It is exact where the quotient is a float, and is rounded like the division unless
+/// the quotient is tiny or all but halfway between two floats.
+#[inline(always)]
+pub fn div_by<S: Simd>(s: S, x: S::F32, divisor: f32) -> S::F32 {
+    let exact = 1.0 / f64::from(divisor);
+    // Both parts have the divisor's sign, so that an infinite `x` does not give NaN.
+    let nearest = exact as f32;
+    let high = if f64::from(nearest).abs() > exact.abs() { f32::from_bits(nearest.to_bits() - 1) } else { nearest };
+    let low = (exact - f64::from(high)) as f32;
+    if low == 0.0 {
+        s.mul(x, s.splat(high))
+    } else if S::FUSES {
+        s.mul_add(x, s.splat(high), s.mul(x, s.splat(low)))
+    } else {
+        s.div(x, s.splat(divisor))
+    }
+}
+
 /// What a cast to an unsigned integer and back gives for a float in the integer's range, or for NaN.
 #[inline(always)]
 pub fn to_unsigned<S: Simd>(s: S, x: S::F32) -> S::F32 {
@@ -196,6 +216,17 @@ pub fn to_unsigned<S: Simd>(s: S, x: S::F32) -> S::F32 {
 #[inline(always)]
 pub fn to_signed<S: Simd>(s: S, x: S::F32) -> S::F32 {
     s.sub(to_unsigned(s, x), to_unsigned(s, s.neg(x)))
+}
+
+/// `round(x) + zero_point` within the bounds, or 0 for NaN. The zero point and the bounds are values of a byte.
+#[inline(always)]
+pub fn to_byte<S: Simd>(s: S, x: S::F32, zero_point: f32, [low, high]: [f32; 2]) -> S::F32 {
+    /// A sum with this has no fraction. An `x` that is too large for that to hold stays far outside the bounds.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    let whole = s.sub(s.add(x, s.splat(ROUNDER)), s.splat(ROUNDER - zero_point));
+    // The maximum of NaN and a bound is the bound.
+    let clamped = s.min(s.max(whole, s.splat(low)), s.splat(high));
+    if low == 0.0 { clamped } else { s.select(s.eq(x, x), clamped, s.zero()) }
 }
 
 /// 0, 1, 2 and so on.

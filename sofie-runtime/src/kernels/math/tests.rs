@@ -122,3 +122,60 @@ fn decay_is_within_its_bound() {
         assert!(values::<Decay>(isa, &[f32::NAN])[0].is_nan());
     }
 }
+
+/// Divides by the float with these bits.
+struct Quotient<const DIVISOR: u32>;
+
+impl<const DIVISOR: u32> Lanes<1> for Quotient<DIVISOR> {
+    #[inline(always)]
+    fn apply<S: Simd>(s: S, [x]: [S::F32; 1]) -> S::F32 {
+        super::div_by(s, x, f32::from_bits(DIVISOR))
+    }
+}
+
+#[test]
+fn a_product_stands_for_a_division() {
+    fn compare<const DIVISOR: u32>() {
+        let divisor = f32::from_bits(DIVISOR);
+        check::<Quotient<DIVISOR>>(|x| x / f64::from(f32::from_bits(DIVISOR)), 1.5, 100_003);
+        // These give whole numbers and ties, where a later rounding would show any difference.
+        let x: Vec<f32> = (-20_000..20_000).map(|half| half as f32 * 0.5 * divisor).collect();
+        let expected: Vec<f32> = x.iter().map(|x| x / divisor).collect();
+        for isa in Isa::available() {
+            assert!(values::<Quotient<DIVISOR>>(isa, &x) == expected, "{}: {divisor}", isa.name());
+        }
+    }
+    compare::<{ 3f32.to_bits() }>();
+    compare::<{ 4f32.to_bits() }>();
+    compare::<{ 255f32.to_bits() }>();
+    compare::<{ (-0.07f32).to_bits() }>();
+}
+
+struct Byte<const ZERO_POINT: i32, const LOW: i32, const HIGH: i32>;
+
+impl<const ZERO_POINT: i32, const LOW: i32, const HIGH: i32> Lanes<1> for Byte<ZERO_POINT, LOW, HIGH> {
+    #[inline(always)]
+    fn apply<S: Simd>(s: S, [x]: [S::F32; 1]) -> S::F32 {
+        super::to_byte(s, x, ZERO_POINT as f32, [LOW as f32, HIGH as f32])
+    }
+}
+
+#[test]
+fn bytes_are_rounded_to_even_before_the_zero_point_is_added() {
+    fn compare<const ZERO_POINT: i32, const LOW: i32, const HIGH: i32>() {
+        let near = (-800..800).map(|half| half as f32 / 2.0).flat_map(|x| [x.next_down(), x, x.next_up()]);
+        let far = [4194304.5, 12582912.0, 1e30, f32::INFINITY, f32::NAN].into_iter().flat_map(|x| [x, -x]);
+        let x: Vec<f32> = near.chain(far).collect();
+        let byte = |x: &f32| (x.round_ties_even() + ZERO_POINT as f32).clamp(LOW as f32, HIGH as f32) as i32 as f32;
+        for isa in Isa::available() {
+            assert!(
+                values::<Byte<ZERO_POINT, LOW, HIGH>>(isa, &x) == Vec::from_iter(x.iter().map(byte)),
+                "{}",
+                isa.name()
+            );
+        }
+    }
+    compare::<125, 0, 255>();
+    compare::<8, 8, 100>();
+    compare::<-3, -128, 127>();
+}
