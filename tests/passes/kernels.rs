@@ -2,7 +2,7 @@
 
 use sofie_runtime::f16;
 
-use crate::graph::{Graph, OPEN};
+use crate::graph::{Graph, OPEN, operations};
 
 fn with<T>(build: impl FnOnce(&Graph) -> T) -> Graph {
     let g = Graph::new();
@@ -44,6 +44,9 @@ fn transposed_convolutions() {
     };
     transposed(32, 1).selects(&["method: Transposed"]);
     transposed(1, 32).selects(&["OverlapAdd(", "weights:"]);
+    let strides = [("strides", vec![2i64; 2].into())];
+    let tiled = with(|g| g.op_with("ConvTranspose", &[g.input(&[1, 32, 9, 9]), g.weights(&[32, 32, 2, 2])], strides));
+    assert_eq!(operations(&tiled.after_pass("selected")), "Map DenseChain Map");
     with(|g| g.op("ConvTranspose", &[g.input(&[1, 32, 1, 1]), g.weights(&[32, 32, 4, 4])])).selects(&["OverlapAdd("]);
 }
 
@@ -163,4 +166,15 @@ fn an_open_batch_shares_one_buffer_among_many_live_tensors() {
     }
     // The other buffer is the output's.
     assert!(g.generator().compile().unwrap().summary().buffers <= 2);
+}
+
+#[test]
+fn sums_and_shrinking_images_read_bytes_as_they_are() {
+    with(|g| g.op("GlobalAveragePool", &[g.dequantized_input(&[OPEN, 8, 9, 9])])).selects(&["ByteSum(x: %t1"]);
+    with(|g| {
+        let image = g.input_of(&[1, 3, 40, 40], |x| (x * 100.0 + 100.0) as u8);
+        let (none, sizes) = (g.constant::<f32>(&[0], &[]), g.ints(&[1, 3, 8, 8]));
+        g.op_with("Resize", &[image, none, none, sizes], [("mode", "linear".into())])
+    })
+    .selects(&["Resize(x: %t1"]);
 }

@@ -119,6 +119,18 @@ def activated(g: Draft, x: Tensor) -> Tensor:
     return g("DequantizeLinear", g("QuantizeLinear", y, *result), *result)
 
 
+def read_as_bytes(g: Draft, x: Tensor) -> Tensor:
+    """Sums of dequantised values and images of bytes that shrink, whose kernels convert the bytes themselves."""
+    need(x.rank and all(map(least, x.shape)))
+    codes, *grid = quantize(g, x)
+    if x.rank == 4 and min(map(least, x.shape[2:])) > 1 and g.chance(0.6):
+        sizes = np.array([g.randint(1, least(size) - 1) for size in x.shape[2:]])
+        image = g("Resize", g("Cast", codes, to=TensorProto.FLOAT), None, None, sizes, axes=[2, 3], mode="linear")
+        return g("Mul", image, grid[0])
+    axes = g.sample(range(x.rank), g.randint(1, x.rank))
+    return g(g.one_of("ReduceSum", "ReduceMean"), g("DequantizeLinear", codes, *grid), axes)
+
+
 def of_activations(g: Draft, x: Tensor) -> Tensor:
     """Both operands arrive at run time, as in attention."""
     need(x.rank > 1 and all(map(least, x.shape)))
@@ -147,3 +159,4 @@ def on_a_grid(g: Draft, x: Tensor) -> Tensor:
 
 
 STEPS = [layer] * 5 + [dynamic, weight_only, weight_only, activated, activated, of_activations, on_a_grid]
+STEPS += [read_as_bytes]

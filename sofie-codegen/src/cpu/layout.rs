@@ -24,9 +24,12 @@ pub fn channels_last(rank: usize) -> Vec<usize> {
 /// Whether the input of a pool lies channels-first, in lines that are long enough to be pooled as they lie.
 pub fn pools_planes(Pool { x, windows, .. }: &Pool) -> bool {
     const LEAST_WIDTH: i64 = 16;
+    /// The same where many channels could fill vectors instead, and no stride makes the result smaller.
+    const LEAST_WIDTH_OF_MANY: i64 = 48;
     let has_long_lines = windows.last().is_some_and(|window| {
         let width = &x.shape[x.rank() - 1];
-        !width.is_at_most(LEAST_WIDTH - 1) && !window.positions(width, true).is_at_most(3)
+        let least = if window.stride == 1 && x.shape[1].is_at_least(16) { LEAST_WIDTH_OF_MANY } else { LEAST_WIDTH };
+        !width.is_at_most(least - 1) && !window.positions(width, true).is_at_most(3)
     });
     x.ty == F32 && x.is_dense() && windows.len() <= MOST_AXES && has_long_lines
 }

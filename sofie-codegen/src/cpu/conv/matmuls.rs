@@ -2,17 +2,18 @@
 
 use sofie_base::ElementType::{F32, F64};
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Conv, MatMul, Operand, Program, Target, Tensor, Window};
+use sofie_core::ir::{Conv, MatMul, Operand, Program, Target, Tensor, Window, inverse};
 use sofie_core::{Dim, Result};
 
-use super::ConvShape;
+use super::{ConvShape, SlidingAxis};
 use crate::Options;
 use crate::cpu::fused::{Epilogue, FusedConv, FusedMatMul};
 use crate::cpu::kernels::{Kernel, OverlapAdd};
 use crate::cpu::layout::channels_last;
 
-/// The lines of a narrower patch are too short to be copied fast.
+/// The lines of a narrower patch are too short to be copied fast, unless so many filters repay the copy.
 const LEAST_PATCH_WIDTH: i64 = 8;
+const LEAST_FILTERS_FOR_HALF_THAT: usize = 64;
 /// With more filters, each phase of a transposed convolution fills its vectors.
 const MOST_SCATTERED_FILTERS: usize = 8;
 
@@ -48,11 +49,8 @@ fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Opti
     if conv.accumulator != F32 || !has_one_group {
         return Ok(None);
     }
-    let is_patch = |window: &Window| {
-        window.kernel.is(window.stride as i64) && window.dilation == 1 && window.pads.iter().all(|pad| pad.is(0))
-    };
-    let has_wide_patches =
-        windows.iter().all(is_patch) && windows[windows.len() - 1].kernel.is_at_least(LEAST_PATCH_WIDTH);
+    let least_width = LEAST_PATCH_WIDTH / if shape.filters >= LEAST_FILTERS_FOR_HALF_THAT { 2 } else { 1 };
+    let has_wide_patches = windows.iter().all(is_patch) && windows[windows.len() - 1].kernel.is_at_least(least_width);
     let [inputs, outputs] = [x, output].map(|image| image.around(1)[2].clone());
     let is_unit_stride = windows.iter().all(|window| window.stride == 1);
 
@@ -73,6 +71,11 @@ fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Opti
         return Ok(None);
     };
     epilogue.apply(b, &y, 1).map(Some)
+}
+
+/// Whether the windows follow each other without an overlap or a gap.
+fn is_patch(window: &Window) -> bool {
+    window.kernel.is(window.stride as i64) && window.dilation == 1 && window.pads.iter().all(|pad| pad.is(0))
 }
 
 /// The view `[batch, channels, taps…, positions…]` of what the windows read in `x`, which needs no padding.
@@ -155,10 +158,26 @@ fn by_overlap_add(b: &mut Builder, x: &Tensor, weights: &Tensor, shape: ConvShap
     let windows = b.add(Target::new(FusedMatMul::new(MatMul::new(pixels, weights))), F32, &sizes)?;
     let spatial = shape.axes.iter().map(|axis| axis.output.clone());
     let result: Vec<Dim> = [shape.batch.clone(), shape.filters.into()].into_iter().chain(spatial).collect();
+    let is_tiled = |axis: &SlidingAxis| is_patch(&axis.window) && axis.output == &axis.input * axis.window.stride;
+    if shape.axes.iter().all(is_tiled) {
+        return Ok(side_by_side(b, &windows, &shape)?.permuted(&inverse(&order)));
+    }
     let y = b.fresh_in(F32, &result, &order)?;
     b.add_into(
         Kernel::from(OverlapAdd { x: windows, weights: None, shape: ConvShape { channels, ..shape } }),
         vec![y.clone()],
     );
     Ok(y)
+}
+
+/// The channels-last image that windows of `[pixels, taps × filters]` tile, so that nothing has to be added.
+fn side_by_side(b: &mut Builder, windows: &Tensor, shape: &ConvShape) -> Result<Tensor> {
+    let count = shape.axes.len();
+    let between = |sizes: Vec<Dim>| [vec![shape.batch.clone()], sizes, vec![shape.filters.into()]].concat();
+    let inputs = shape.axes.iter().map(|axis| axis.input.clone());
+    let taps = shape.axes.iter().map(|axis| axis.window.kernel.clone());
+    let windows = b.reshape(windows, &between(inputs.chain(taps).collect()))?;
+    let pairs = (1..=count).flat_map(|axis| [axis, axis + count]);
+    let order: Vec<usize> = [0].into_iter().chain(pairs).chain([2 * count + 1]).collect();
+    b.reshape(&windows.permuted(&order), &between(shape.axes.iter().map(|axis| axis.output.clone()).collect()))
 }

@@ -77,7 +77,7 @@ kernels! {
     FastConv, PlainConv, Int8Conv, SeparableConv, OverlapAdd, PackConv, Pool,
     TiledAttention, RecurrentCells, Forest, PanelDistances,
     Iota, Gather, IndexedGather, IndexedScatter, Pad, Resize, GridSample,
-    Reduce, ArgReduce, Cumulative, TopK, Softmax, Norm, Dft,
+    Reduce, ByteSum, ArgReduce, Cumulative, TopK, Softmax, Norm, Dft,
     HashedLookup, HashedNgrams, Special,
 }
 

@@ -57,6 +57,11 @@ records! {
         weights: Tensor,
     }
 
+    /// The sums of bytes as `i64`, over the axes of which the output has one element.
+    pub struct ByteSum {
+        x: Tensor,
+    }
+
     /// The squared distance of each row of `x` from each of the vectors, which are in panels.
     pub struct PanelDistances {
         x: Tensor,
@@ -152,7 +157,7 @@ impl Properties for Gather {}
 
 impl Properties for Pad {}
 
-/// It has one axis, or two that are neighbours.
+/// It has one axis, or two that are neighbours. With a filter it may read bytes, and write `f32`.
 impl Properties for Resize {
     fn scratch_bytes(&self, outputs: &[Tensor]) -> Dim {
         const WORD: usize = 8;
@@ -166,7 +171,8 @@ impl Properties for Resize {
             spread = spread.max(x.shape[axis].div_ceil(y.shape[axis].max(1)) * 2);
         }
         let [_, width, channels] = y.around(self.axes[self.axes.len() - 1].axis);
-        let row = (width * channels * x.ty.size()).div_ceil(WORD);
+        let width = width.max(&x.shape[self.axes[self.axes.len() - 1].axis]);
+        let row = (width * channels * y.ty.size()).div_ceil(WORD);
         spread * if cubic.is_some() { 4 } else { 2 } * (positions * 2 + row + 1) * WORD
     }
 }
@@ -187,6 +193,12 @@ impl Properties for GridSample {
 }
 
 impl Properties for Reduce {
+    fn flops(&self, _: &[Tensor]) -> Dim {
+        self.x.count()
+    }
+}
+
+impl Properties for ByteSum {
     fn flops(&self, _: &[Tensor]) -> Dim {
         self.x.count()
     }

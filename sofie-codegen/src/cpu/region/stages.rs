@@ -86,7 +86,8 @@ fn required(expr: &Expr, at: usize) -> Option<StageKind> {
         (Op::Cast(a), ty @ (U8 | I8)) if type_of(a) == F32 && is_clamped_to(expr, a, ty) => None,
         (
             Op::Unary(
-                Floor | Ceil | Round | Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan,
+                Floor | Ceil | Round | Sqrt | Exp | Expm1 | Ln | Ln1p | Tanh | Erf | Sigmoid | Sin | Cos | Tan | Asin
+                | Acos | Atan,
                 _,
             ),
             F32,

@@ -3,9 +3,12 @@
 use std::cmp::Ordering;
 
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Gather, GatherIndexed, Index, IndexMode, Pad, Resize, ResizedAxis, Scatter, Tensor, inverse};
+use sofie_core::ir::{
+    Gather, GatherIndexed, Index, IndexMode, Interpolation, Pad, Resize, ResizedAxis, Scatter, Tensor, inverse,
+};
 use sofie_core::{Dim, Result};
 
+use super::bytes::Dequantized;
 use crate::cpu::kernels::{IndexedGather, IndexedScatter, Indexer, Kernel};
 
 /// Adds a kernel whose operands have been permuted by `order`, as its output then is.
@@ -89,12 +92,16 @@ pub(super) fn resize(b: &mut Builder, resize: &Resize, output: &Tensor) -> Resul
     let mut axes: Vec<ResizedAxis> =
         resize.axes.iter().map(|old| ResizedAxis { axis: positions[old.axis], ..old.clone() }).collect();
     axes.sort_by_key(|resized| resized.axis);
-    let mut y = resize.x.permuted(&order);
+    // An image that shrinks is not converted as a whole.
+    let may_shrink = !resize.x.count().is_at_most(output.count());
+    let reads_bytes = may_shrink && matches!(resize.interpolation, Interpolation::Filter(_));
+    let cast = Dequantized::of(b, &resize.x).filter(|x| reads_bytes && x.zero_point == 0 && x.scale == 1.0);
+    let mut y = cast.map_or_else(|| resize.x.clone(), |cast| cast.bytes).permuted(&order);
     for pair in axes.chunk_by(|a, b| a.axis + 1 == b.axis).flat_map(|neighbours| neighbours.rchunks(2)) {
         let mut shape = y.shape.clone();
         pair.iter().for_each(|resized| shape[resized.axis] = sizes[resized.axis].clone());
         let kernel = Resize { x: b.dense(&y)?, axes: pair.to_vec(), ..resize.clone() };
-        y = b.add(Kernel::from(kernel), y.ty, &shape)?;
+        y = b.add(Kernel::from(kernel), output.ty, &shape)?;
     }
     b.assign(output, &y.permuted(&positions));
     Ok(())

@@ -1,5 +1,6 @@
 //! Chooses a kernel for each node, packs its weights, and copies the operands that the kernel cannot read as they lie.
 
+mod bytes;
 mod chain;
 mod conv;
 mod indexing;

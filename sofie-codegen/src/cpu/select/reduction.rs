@@ -1,11 +1,13 @@
 //! The kernels for reductions, softmax and norms. Each works on its operand as that lies in memory.
 
+use sofie_base::ElementType::{F32, I64};
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{ArgReduce, Norm, Reduce, Softmax, Tensor, inverse};
+use sofie_core::ir::{ArgReduce, Norm, Reduce, Reduction, Softmax, Tensor, inverse};
 
+use super::bytes::Dequantized;
 use super::indexing::write_permuted;
-use crate::cpu::kernels::Kernel;
+use crate::cpu::kernels::{ByteSum, Kernel};
 
 /// An operand with gaps is not copied for a reduction of this few slices: a map combines them where they lie.
 const MOST_SLICES: usize = 8;
@@ -20,9 +22,23 @@ pub(super) fn reduce(b: &mut Builder, reduce: Reduce, output: &Tensor) -> Result
         b.assign(output, &y);
         return Ok(());
     }
+    if let Some(x) = Dequantized::of(b, &x).filter(|_| reduction == Reduction::Sum && x.memory_order().is_some()) {
+        return sum_of_bytes(b, x, output);
+    }
     let order = x.likely_order();
     let kernel = Reduce { x: b.dense(&x.permuted(&order))?, reduction };
     write_permuted(b, kernel, output, &order)
+}
+
+/// Sums the bytes, and dequantises only the sums.
+fn sum_of_bytes(b: &mut Builder, Dequantized { bytes, zero_point, scale }: Dequantized, output: &Tensor) -> Result<()> {
+    let order = bytes.likely_order();
+    let kernel = ByteSum { x: b.dense(&bytes.permuted(&order))? };
+    let sums = b.add(Kernel::from(kernel), I64, &output.permuted(&order).shape)?.permuted(&inverse(&order));
+    let terms = b.size(I64, bytes.count().div_floor(output.count().max(1)))?;
+    let y = b.map([&sums, &terms], |[sum, terms]| (sum - terms * zero_point).cast(F32) * scale)?;
+    b.assign(output, &y);
+    Ok(())
 }
 
 pub(super) fn arg_reduce(b: &mut Builder, reduce: ArgReduce, output: &Tensor) -> Result<()> {

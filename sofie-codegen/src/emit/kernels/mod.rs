@@ -55,6 +55,7 @@ impl Body<'_, '_> {
             Kernel::Resize(resize) => self.resize(resize, y),
             Kernel::GridSample(sample) => self.grid_sample(sample),
             Kernel::Reduce(reduce) => self.reduce(reduce, y),
+            Kernel::ByteSum(sum) => self.byte_sum(sum, y),
             Kernel::ArgReduce(reduce) => self.arg_reduce(reduce),
             Kernel::Cumulative(cumulative) => self.cumulative(cumulative),
             Kernel::TopK(top) => self.top_k(top, y),

@@ -6,6 +6,7 @@ use sofie_base::ElementType::F32;
 use sofie_core::Dim;
 use sofie_core::ir::{ArgReduce, Cumulative, Dft, Norm, Reduce, Reduction, Softmax, Tensor, TopK, inverse};
 
+use crate::cpu::kernels::ByteSum;
 use crate::emit::step::Body;
 use crate::emit::tokens::{float32, option, variant};
 
@@ -23,6 +24,11 @@ impl Body<'_, '_> {
             F32 => quote!(kernels::reduction::reduce(cx.cpu, #arguments)),
             _ => quote!(reference::reduction::reduce(#arguments)),
         }
+    }
+
+    pub(super) fn byte_sum(&mut self, ByteSum { x }: &ByteSum, y: &Tensor) -> TokenStream {
+        let (from, to, x) = (self.sizes(&x.shape), self.sizes(&y.shape), self.dense(x));
+        quote!(kernels::reduction::sum_bytes(cx.cpu, #x, &#from, &#to, y0))
     }
 
     pub(super) fn arg_reduce(&mut self, ArgReduce { x, axis, largest, last }: &ArgReduce) -> TokenStream {

@@ -66,6 +66,10 @@ impl<const RANK: usize> Places for Elements<'_, RANK> {
                 pair.run(start + position(indices.data[first], size)? * pitch, number * width, width);
             } else if steps[last] == 1 && axis == last {
                 pair.row(start, size, number * width, &indices.data[first..][..width])?;
+            } else if steps[last] == 1 {
+                for (at, &index) in indices.data[first..][..width].iter().enumerate() {
+                    pair.run(start + at + position(index, size)? * pitch, number * width + at, 1);
+                }
             } else {
                 for at in 0..width {
                     let index = position(indices.data[first.wrapping_add(at.wrapping_mul(steps[last]))], size)?;

@@ -12,6 +12,11 @@ use sofie_base::reference::window::Axis;
 
 use crate::simd::{Context, Kernel, Simd};
 
+/// Floats in the narrowest vector.
+const QUAD: usize = 4;
+/// Neighbouring windows that are added in separate passes over a line.
+const MOST_PHASES: usize = 4;
+
 /// Sums windows that a matmul has computed. `conv` has one group, whose channels are the `taps × filters` of a window.
 pub fn col2im(cx: &mut Context, conv: &Conv, columns: &[f32], output: &mut [f32]) -> Result<(), Fault> {
     if conv.groups != 1 || conv.channels != product([conv.taps(), conv.filters]) {
@@ -91,8 +96,11 @@ impl Kernel for OutputLines<'_> {
                 let skipped = window_line * width.kernel * filters;
                 let pixels = &pixels[..width.input * channels];
                 // Without a dilation, the values of neighbouring taps are one run in the window and in the output.
-                if weights.is_none() && width.dilation == 1 && width.kernel * filters >= S::LANES {
-                    for (x, window) in pixels.chunks_exact(channels).enumerate() {
+                if weights.is_none() && width.dilation == 1 && width.kernel * filters >= QUAD {
+                    // The windows of one phase do not overlap, so no load waits for the store of the window before.
+                    let phases = width.kernel.div_ceil(width.stride).min(MOST_PHASES);
+                    for x in (0..phases).flat_map(|phase| (phase..width.input).step_by(phases)) {
+                        let window = &pixels[x * channels..];
                         let taps = width.taps_within(x, 0, width.output as isize);
                         if !taps.is_empty() {
                             let sums = &mut sums[width.at(x, taps.start) * filters..][..taps.len() * filters];
@@ -129,14 +137,18 @@ impl Kernel for OutputLines<'_> {
     }
 }
 
-/// The last few are added singly, as a masked load would wait for the store of the window before.
+/// The last few are added in fours and singly, as a masked load would wait for the store of the window before.
 #[inline(always)]
 fn add<S: Simd>(s: S, sums: &mut [f32], terms: &[f32]) {
     let (mut terms, mut sums) = (terms[..sums.len()].chunks_exact(S::LANES), sums.chunks_exact_mut(S::LANES));
     for (sums, terms) in (&mut sums).zip(&mut terms) {
         s.store(sums, s.add(s.load(sums), s.load(terms)));
     }
-    for (sum, term) in sums.into_remainder().iter_mut().zip(terms.remainder()) {
+    let ((quads, sums), (more, terms)) = (sums.into_remainder().as_chunks_mut(), terms.remainder().as_chunks::<QUAD>());
+    for (quad, more) in quads.iter_mut().zip(more) {
+        *quad = core::array::from_fn::<_, QUAD, _>(|at| quad[at] + more[at]);
+    }
+    for (sum, term) in sums.iter_mut().zip(terms) {
         *sum += term;
     }
 }

@@ -295,7 +295,8 @@ fn depthwise_matches_the_naive_sum() {
     let dice = &mut Dice(5);
     for _ in 0..60 {
         let mut axes = dice.axes();
-        let window = dice.pick(&[[3, 1, 1], [3, 2, 1], [5, 1, 1], [7, 1, 1], [3, 1, 9], [5, 2, 1]]);
+        let window =
+            dice.pick(&[[3, 1, 1], [3, 2, 1], [5, 1, 1], [7, 1, 1], [3, 1, 9], [5, 2, 1], [4, 1, 1], [11, 1, 1]]);
         axes[2] = dice.axis(17, window);
         check!(depthwise, Conv::new(1 + dice.below(2), axes, 1, 1).groups(dice.pick(&[8, 11, 16, 35])), dice);
     }

@@ -51,3 +51,21 @@ fn large_enough_for_threads() {
 fn a_short_destination_is_refused() {
     copy(Cpu::new(Isa::Portable, 1), &[2, 3], Strided::new(&[0u8; 6], 0, &[3, 1]), &mut [0; 6], 1, &[3, 1]);
 }
+
+#[test]
+fn transposes_of_whole_and_ragged_squares() {
+    fn transpose<T: Pod + PartialEq>(element: fn(usize) -> T) {
+        for [rows, columns] in [[16, 16], [17, 47], [70, 33], [100, 1400]] {
+            let data: Vec<T> = (0..rows * columns).map(|at| element(at * 31 + at / 251)).collect();
+            let expected: Vec<T> = (0..rows * columns).map(|at| data[at % columns * rows + at / columns]).collect();
+            for cpu in cpus() {
+                let (mut got, strides) = (std::vec![T::zeroed(); data.len()], [1, rows as isize]);
+                copy(cpu, &[rows, columns], Strided::new(&data, 0, &strides), &mut got, 0, &[columns as isize, 1]);
+                assert!(got == expected, "{cpu:?}, {} bytes, {rows} by {columns}", size_of::<T>());
+            }
+        }
+    }
+    transpose(|number| number as u8);
+    transpose(|number| number as u16);
+    transpose(|number| number as u32);
+}

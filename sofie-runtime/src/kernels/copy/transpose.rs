@@ -18,6 +18,8 @@ pub(super) unsafe fn copy<W: Pod>(isa: Isa, plane: &Plane<W>) {
         match (size_of::<W>(), isa) {
             // SAFETY: the sizes are checked, and x86-64 has SSE2.
             (1, Isa::Avx2(_) | Isa::Avx512(_)) => return unsafe { squares::of_bytes(plane) },
+            // SAFETY: the sizes are checked, and either instruction set includes AVX2.
+            (2, Isa::Avx2(_) | Isa::Avx512(_)) => return unsafe { squares::of_halves(plane) },
             // SAFETY: the sizes and the instruction set are checked.
             (4, Isa::Avx512(_)) => return unsafe { squares::of_words(plane) },
             _ => {}
@@ -93,6 +95,18 @@ mod squares {
     pub(super) unsafe fn of_bytes<W: Pod>(plane: &Plane<W>) {
         // SAFETY: a vector is 16 words.
         unsafe { copy(plane, |a: __m128i, b| [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)]) }
+    }
+
+    /// # Safety
+    /// That of [`super::copy`]. Words are 2 bytes, and the plane has at least 16 rows and 16 columns.
+    #[target_feature(enable = "avx2")]
+    pub(super) unsafe fn of_halves<W: Pod>(plane: &Plane<W>) {
+        let interleave = |a: __m256i, b| {
+            let (low, high) = (_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b));
+            [_mm256_permute2x128_si256::<0x20>(low, high), _mm256_permute2x128_si256::<0x31>(low, high)]
+        };
+        // SAFETY: a vector is 16 words.
+        unsafe { copy(plane, interleave) }
     }
 
     /// # Safety

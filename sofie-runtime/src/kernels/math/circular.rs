@@ -1,6 +1,6 @@
-//! The sine, the cosine and the tangent of vectors of `f32`.
+//! The sine, the cosine and the tangent of vectors of `f32`, and their inverses.
 
-use core::f32::consts::FRAC_2_PI;
+use core::f32::consts::{FRAC_2_PI, FRAC_PI_2, PI};
 
 use super::{ROUNDER, polynomial, with_sign_of};
 use crate::simd::{MOST_LANES, Simd};
@@ -13,6 +13,21 @@ const LARGEST_REDUCED: f32 = 12_800.0;
 /// (sin r - r) / r³ and (cos r - 1) / r², in powers of r², for |r| ≤ π/4.
 const SINE: [f32; 4] = [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0];
 const COSINE: [f32; 5] = [-1.0 / 3_628_800.0, 1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5];
+
+/// (atan x - x) / x³ for |x| ≤ 1 and (asin x - x) / x³ for |x| ≤ ½, in powers of x².
+const ARCTANGENT: [f32; 8] = [
+    0.002_920_684_6,
+    -0.016_367_9,
+    0.043_211_814,
+    -0.075_522_1,
+    0.106_660_03,
+    -0.142_110_56,
+    0.199_937_73,
+    -0.333_331_53,
+];
+const ARCSINE: [f32; 5] = [0.042_166_334, 0.024_179_501, 0.045_470_38, 0.074_952_975, 0.166_667_52];
+/// What π/2 is more than the nearest float.
+const HALF_PI_REST: f32 = (core::f64::consts::FRAC_PI_2 - FRAC_PI_2 as f64) as f32;
 
 /// The sine and the cosine of what is left of `size` after whole quadrants, and their number in the low bits.
 #[inline(always)]
@@ -81,4 +96,46 @@ pub fn tan<S: Simd>(s: S, x: S::F32) -> S::F32 {
     let odd = is_odd(s, quadrants);
     let ratio = s.div(s.select(odd, s.neg(cosine), sine), s.select(odd, sine, cosine));
     completed(s, x, with_sign_of(s, ratio, x), libm::tanf)
+}
+
+/// π/2 less `angle`.
+#[inline(always)]
+fn complement<S: Simd>(s: S, angle: S::F32) -> S::F32 {
+    s.sub(s.splat(FRAC_PI_2), s.sub(angle, s.splat(HALF_PI_REST)))
+}
+
+/// Within 2.5 ulps.
+#[inline(always)]
+pub fn atan<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    let (size, one) = (s.abs(x), s.splat(1.0));
+    let is_steep = s.lt(one, size);
+    let slope = s.select(is_steep, s.div(one, size), size);
+    let square = s.mul(slope, slope);
+    let angle = s.mul_add(s.mul(slope, square), polynomial(s, square, ARCTANGENT), slope);
+    with_sign_of(s, s.select(is_steep, complement(s, angle), angle), x)
+}
+
+/// The arcsine of `size` up to ½, and else half its arccosine. The mask is set for the second.
+#[inline(always)]
+fn small_angle<S: Simd>(s: S, size: S::F32) -> (S::F32, S::Mask) {
+    let is_large = s.lt(s.splat(0.5), size);
+    let square = s.select(is_large, s.mul_add(size, s.splat(-0.5), s.splat(0.5)), s.mul(size, size));
+    let sine = s.select(is_large, s.sqrt(square), size);
+    (s.mul_add(s.mul(sine, square), polynomial(s, square, ARCSINE), sine), is_large)
+}
+
+/// Within 3 ulps.
+#[inline(always)]
+pub fn asin<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    let (angle, is_large) = small_angle(s, s.abs(x));
+    with_sign_of(s, s.select(is_large, complement(s, s.add(angle, angle)), angle), x)
+}
+
+/// Within 2 ulps.
+#[inline(always)]
+pub fn acos<S: Simd>(s: S, x: S::F32) -> S::F32 {
+    let (angle, is_large) = small_angle(s, s.abs(x));
+    let twice = s.add(angle, angle);
+    let opposite = s.sub(s.splat(PI), s.sub(twice, s.splat(2.0 * HALF_PI_REST)));
+    s.select(is_large, s.select(s.lt(x, s.zero()), opposite, twice), complement(s, with_sign_of(s, angle, x)))
 }

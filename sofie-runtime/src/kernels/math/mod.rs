@@ -10,7 +10,7 @@ mod tests;
 
 use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
-pub use circular::{cos, sin, tan};
+pub use circular::{acos, asin, atan, cos, sin, tan};
 
 use crate::simd::Simd;
 

@@ -85,6 +85,9 @@ accuracy! {
     sin: Sin, libm::sin, 2.5;
     cos: Cos, libm::cos, 2.5;
     tan: Tan, libm::tan, 4.5;
+    asin: Asin, libm::asin, 3.0;
+    acos: Acos, libm::acos, 2.0;
+    atan: Atan, libm::atan, 2.5;
     tanh: Tanh, libm::tanh, 3.0;
     erf: Erf, libm::erf, 8.0;
     sigmoid: Sigmoid, |x| 1.0 / (1.0 + libm::exp(-x)), 3.0;

@@ -113,6 +113,29 @@ fn counted(axis: &Axis, [low, high]: [isize; 2], output: usize) -> f32 {
     axis.taps_within(output, low, high).len().max(1) as f32
 }
 
+#[inline(always)]
+fn combine<S: Simd, const AVERAGE: bool>(s: S, total: S::F32, x: S::F32) -> S::F32 {
+    if AVERAGE { s.add(total, x) } else { larger(s, x, total) }
+}
+
+impl<const AVERAGE: bool> Segments<'_, AVERAGE> {
+    /// Takes in one line of the neighbours' windows, the first of which starts at `from`.
+    ///
+    /// # Safety
+    /// A whole vector is readable at every tap of these windows.
+    #[inline(always)]
+    unsafe fn add_line<S: Simd>(s: S, pool: &Pool, from: *const f32, results: &mut [S::F32; PIXELS]) {
+        let width = &pool.axes[2];
+        for tap in 0..width.kernel {
+            for (pixel, result) in results.iter_mut().enumerate() {
+                // SAFETY: this is a tap of one of the windows.
+                let x = unsafe { s.read(from.add((tap * width.dilation + pixel * width.stride) * pool.channels)) };
+                *result = combine::<S, AVERAGE>(s, *result, x);
+            }
+        }
+    }
+}
+
 impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
     type Output = ();
 
@@ -131,6 +154,8 @@ impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
             for x in (part * SEGMENT..width.output.min((part + 1) * SEGMENT)).step_by(PIXELS) {
                 let count = PIXELS.min(width.output - x);
                 let columns = width.taps(x + count - 1).start..width.taps(x).end;
+                let is_inside =
+                    count == PIXELS && [x, x + PIXELS - 1].map(|x| width.taps(x).len()) == [width.kernel; 2];
                 for channel in (0..channels).step_by(S::LANES) {
                     let lanes = S::LANES.min(channels - channel);
                     let mut results = [s.splat(if AVERAGE { 0.0 } else { f32::NEG_INFINITY }); PIXELS];
@@ -138,14 +163,20 @@ impl<const AVERAGE: bool> Kernel for Segments<'_, AVERAGE> {
                         for dy in rows.clone() {
                             let row = (image * depth.input + depth.at(z, dz)) * height.input + height.at(y, dy);
                             let row = operands.input.wrapping_add(row * width.input * channels + channel);
+                            if is_inside && lanes == S::LANES {
+                                // SAFETY: all the windows lie inside this line of the input.
+                                unsafe {
+                                    Self::add_line(s, self.pool, row.add(width.at(x, 0) * channels), &mut results)
+                                };
+                                continue;
+                            }
                             for dx in columns.clone() {
                                 for pixel in 0..PIXELS {
                                     let (at, result) = (width.at(x + pixel, dx), results[pixel]);
                                     if at < width.input {
                                         // SAFETY: the position is inside the input on all three axes.
                                         let value = unsafe { read(s, row.add(at * channels), lanes) };
-                                        results[pixel] =
-                                            if AVERAGE { s.add(result, value) } else { larger(s, value, result) };
+                                        results[pixel] = combine::<S, AVERAGE>(s, result, value);
                                     }
                                 }
                             }

@@ -4,8 +4,7 @@
 
 use sofie_base::element::unravel;
 
-use super::{Pool, counted};
-use crate::kernels::conv::memory::larger;
+use super::{Pool, combine, counted};
 use crate::kernels::gemm::tile::prefetch;
 use crate::simd::{Kernel, MOST_LANES, Simd};
 
@@ -34,11 +33,6 @@ pub(super) struct OutputLines<'a, const AVERAGE: bool> {
 impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
     const IDENTITY: f32 = if AVERAGE { 0.0 } else { f32::NEG_INFINITY };
 
-    #[inline(always)]
-    fn combine<S: Simd>(s: S, total: S::F32, x: S::F32) -> S::F32 {
-        if AVERAGE { s.add(total, x) } else { larger(s, x, total) }
-    }
-
     /// Combines the input lines under the output at `[z, y]` into `to`, from their float `start` on.
     #[inline(always)]
     fn combine_lines<S: Simd>(&self, s: S, (image, [z, y]): (usize, [usize; 2]), start: usize, to: &mut [f32]) {
@@ -59,11 +53,12 @@ impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
                     if let Some(from) = from.get(..TOGETHER * S::LANES) {
                         for (vector, total) in totals.iter_mut().enumerate() {
                             prefetch(from.as_ptr().wrapping_add(vector * S::LANES + ROOM));
-                            *total = Self::combine(s, *total, s.load(&from[vector * S::LANES..]));
+                            *total = combine::<S, AVERAGE>(s, *total, s.load(&from[vector * S::LANES..]));
                         }
                     } else {
                         for (vector, total) in totals.iter_mut().enumerate() {
-                            *total = Self::combine(s, *total, s.load(&from[from.len().min(vector * S::LANES)..]));
+                            *total =
+                                combine::<S, AVERAGE>(s, *total, s.load(&from[from.len().min(vector * S::LANES)..]));
                         }
                     }
                 }
@@ -118,9 +113,9 @@ impl<const AVERAGE: bool> Kernel for OutputLines<'_, AVERAGE> {
                         let mut totals = [s.load(&from[..S::LANES]), s.load(&from[S::LANES..2 * S::LANES])];
                         for _ in 1..width.kernel {
                             from = &from[width.dilation * channels..];
-                            totals[0] = Self::combine(s, totals[0], s.load(&from[..S::LANES]));
+                            totals[0] = combine::<S, AVERAGE>(s, totals[0], s.load(&from[..S::LANES]));
                             if width.stride > 1 {
-                                totals[1] = Self::combine(s, totals[1], s.load(&from[S::LANES..2 * S::LANES]));
+                                totals[1] = combine::<S, AVERAGE>(s, totals[1], s.load(&from[S::LANES..2 * S::LANES]));
                             }
                         }
                         let mut results = if width.stride > 1 { s.shuffle(totals, &order) } else { totals[0] };

@@ -37,12 +37,15 @@ fn pooling_matches_the_naive_walk() {
         let axes = match round {
             0..6 => Axis::three([Axis::new(2, 1, 2, 0), Axis::new(4500, 4500 / (1 + round), 3, 1).stride(1 + round)]),
             6..12 => Axis::three([Axis::new(70, 35, 3, 1).stride(2); 2]),
+            12..24 => {
+                Axis::three([Axis::new(5, 5, 3, 1), Axis::new(30, 30 / (1 + round % 2), 5, 2).stride(1 + round % 2)])
+            }
             _ => dice.axes(),
         };
         let pool = Pool::new(
             dice.pick(&[1, 1, 2, 0]),
             axes,
-            if round < 12 { 1 + round % 4 } else { dice.pick(&[1, 1, 2, 3, 4, 8, 19]) },
+            if round < 12 { 1 + round % 4 } else { dice.pick(&[1, 1, 2, 3, 4, 8, 19, 35]) },
         );
         let len = |size: fn(&Axis) -> usize| pool.batch * pool.channels * axes.iter().map(size).product::<usize>();
         let (mut input, after) = (dice.integers(len(|axis| axis.input)), [0; 3].map(|_| dice.below(3) as isize));

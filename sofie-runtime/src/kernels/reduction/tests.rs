@@ -128,3 +128,21 @@ fn the_norm_of_a_constant_line_is_exactly_zero() {
         assert!(y.iter().all(|&y| y == 0.0), "{isa:?} {shape:?}");
     }
 }
+
+#[test]
+fn sums_of_bytes_are_exact() {
+    let mut random = Random(5);
+    for shape in shapes().chain([[1, 70_000, 1], [1, 70_000, 2], [2, 3, 600]]) {
+        let x: Vec<i8> = (0..shape.iter().product()).map(|_| (random.below(200) as i32 - 128) as i8).collect();
+        let wide: Vec<i64> = x.iter().map(|&x| x.into()).collect();
+        for kept in [[shape[0], 1, shape[2]], [1, shape[1], 1], shape] {
+            let mut expected = std::vec![7; kept.iter().product()];
+            plain::reduce(Reduction::Sum, &wide, &shape, &kept, &mut expected);
+            for isa in Isa::available() {
+                let mut got = std::vec![7; expected.len()];
+                sum_bytes(Cpu::new(isa, 1), &x, &shape, &kept, &mut got);
+                assert!(got == expected, "{shape:?} to {kept:?} on {}", isa.name());
+            }
+        }
+    }
+}

@@ -10,4 +10,4 @@ mod tests;
 pub use blend::Sample;
 pub use grid::grid_sample;
 pub use regions::roi_align;
-pub use resize::{interpolate, nearest};
+pub use resize::{Source, interpolate, nearest};

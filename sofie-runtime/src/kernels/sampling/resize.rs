@@ -129,10 +129,27 @@ fn within<'a, T: Copy>(row: &'a mut [T], inside: &Range<usize>, channels: usize,
     &mut row[inside.start * channels..inside.end * channels]
 }
 
+/// An element of an image that is interpolated in `T`.
+pub trait Source<T>: Copy + Into<T> + Sync {
+    /// The elements, unless they have to be converted.
+    fn as_samples(_: &[Self]) -> Option<&[T]> {
+        None
+    }
+}
+
+impl<T: Sample> Source<T> for T {
+    fn as_samples(x: &[T]) -> Option<&[T]> {
+        Some(x)
+    }
+}
+
+impl Source<f32> for u8 {}
+impl Source<f32> for i8 {}
+
 /// Each output is a weighted sum of inputs, or `outside` where a crop leaves the image.
-pub fn interpolate<T: Sample>(
+pub fn interpolate<X: Source<T>, T: Sample>(
     cx: &mut Context,
-    x: &[T],
+    x: &[X],
     axes: [ResizeAxis; 2],
     channels: usize,
     filter: Filter,
@@ -141,14 +158,17 @@ pub fn interpolate<T: Sample>(
 ) -> Result<(), Fault> {
     let ([in_height, height], [in_width, width]) = (axes[0].sizes()?, axes[1].sizes()?);
     if y.is_empty() || axes.iter().all(ResizeAxis::is_identity) {
-        y.copy_from_slice(&x[..y.len()]);
+        let x = &x[..y.len()];
+        y.iter_mut().zip(x).for_each(|(y, &x)| *y = x.into());
         return Ok(());
     }
     let cpu = cx.cpu.for_work(y.len().saturating_mul(2 * WORK));
     let taps = axes.map(|axis| axis.taps(&filter));
     let lens = [height.saturating_mul(taps[0]), width.saturating_mul(taps[1])];
     let slots = taps[0].min(in_height);
-    let ring = slots.saturating_mul(width * channels);
+    // Rows are blended on whole vectors, and few channels along the width are not. So the fewer rows get the second.
+    let by_width_first = X::as_samples(x).filter(|_| channels > FEW_CHANNELS || height >= in_height);
+    let ring = if by_width_first.is_some() { slots.saturating_mul(width * channels) } else { in_width * channels };
     let own = total([words::<T>(ring), words::<usize>(taps[0])]).saturating_mul(cpu.threads());
     let tables = lens.map(|len| total([words::<usize>(len), words::<T>(len)]));
     let mut scratch = cx.scratch::<u64>(total([tables[0], tables[1], own]))?;
@@ -158,10 +178,13 @@ pub fn interpolate<T: Sample>(
         places[inside.start * taps[at]..inside.end * taps[at]].iter_mut().for_each(|place| *place *= stride);
         AxisTaps { taps: taps[at], inside, places, weights }
     });
-    let plan = &Resize { x, rows, columns, in_height, height, in_len: in_width * channels, width, channels, outside };
+    let plan = &Resize { rows, columns, in_height, height, in_len: in_width * channels, width, channels, outside };
     cpu.for_each_chunk(y, width * channels, scratch, &|first, y, mut scratch| {
         let (ring, places) = (take(&mut scratch, ring), take(&mut scratch, taps[0]));
-        cpu.isa.run(ResizedRows { plan, first, y, ring, slots, places });
+        match by_width_first {
+            Some(x) => cpu.isa.run(ResizedRows { plan, x, first, y, ring, slots, places }),
+            None => cpu.isa.run(BlendedRows { plan, x, first, y, blended: ring }),
+        }
     });
     Ok(())
 }
@@ -175,7 +198,6 @@ struct AxisTaps<'a, T> {
 }
 
 struct Resize<'a, T> {
-    x: &'a [T],
     rows: AxisTaps<'a, T>,
     columns: AxisTaps<'a, T>,
     in_height: usize,
@@ -190,6 +212,7 @@ struct Resize<'a, T> {
 /// A run of output rows. Each input row is resized once, into slot `row % slots` of the ring.
 struct ResizedRows<'a, T> {
     plan: &'a Resize<'a, T>,
+    x: &'a [T],
     first: usize,
     y: &'a mut [T],
     ring: &'a mut [T],
@@ -202,7 +225,7 @@ impl<T: Sample> Kernel for ResizedRows<'_, T> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Self { plan, first, y, ring, slots, places } = self;
+        let Self { plan, x, first, y, ring, slots, places } = self;
         let Resize { rows, columns, height, channels, .. } = plan;
         let (len, taps) = (columns.inside.len() * channels, rows.taps);
         let (mut image, mut row, mut held) = (first / height, first % height, 0..0);
@@ -219,7 +242,7 @@ impl<T: Sample> Kernel for ResizedRows<'_, T> {
                     for (i, source) in wanted.clone().enumerate() {
                         if !held.contains(&source) {
                             let resized = &mut ring[wrapped(start + i) * len..][..len];
-                            plan.resize_row(s, &plan.x[source * plan.in_len..][..plan.in_len], resized);
+                            plan.resize_row(s, &x[source * plan.in_len..][..plan.in_len], resized);
                         }
                     }
                     held = wanted;
@@ -236,6 +259,42 @@ impl<T: Sample> Kernel for ResizedRows<'_, T> {
                 y.fill(plan.outside);
             }
             (image, row) = if row + 1 == *height { (image + 1, 0) } else { (image, row + 1) };
+        }
+    }
+}
+
+/// A run of output rows. The input rows of each are blended into one, which is then resized.
+struct BlendedRows<'a, X, T> {
+    plan: &'a Resize<'a, T>,
+    x: &'a [X],
+    first: usize,
+    y: &'a mut [T],
+    blended: &'a mut [T],
+}
+
+impl<X: Source<T>, T: Sample> Kernel for BlendedRows<'_, X, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { plan, x, first, y, blended } = self;
+        let Resize { rows, columns, height, channels, in_len, .. } = plan;
+        for (line, y) in (first..).zip(y.chunks_exact_mut(plan.width * channels)) {
+            let (image, row) = (line / height, line % height);
+            if !rows.inside.contains(&row) {
+                y.fill(plan.outside);
+                continue;
+            }
+            for tap in 0..rows.taps {
+                let (source, weight) = (rows.places[row * rows.taps + tap], rows.weights[row * rows.taps + tap]);
+                let pairs = blended.iter_mut().zip(&x[(image * plan.in_height + source) * in_len..][..*in_len]);
+                if tap == 0 {
+                    pairs.for_each(|(sum, &x)| *sum = weight * x.into());
+                } else {
+                    pairs.for_each(|(sum, &x)| *sum = *sum + weight * x.into());
+                }
+            }
+            plan.resize_row(s, blended, within(y, &columns.inside, *channels, plan.outside));
         }
     }
 }

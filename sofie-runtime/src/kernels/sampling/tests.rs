@@ -55,6 +55,14 @@ fn resizing_matches_the_reference() {
             |y| plain::interpolate(&x, axes, channels, filter, 5.0, y),
             |cx, y| interpolate(cx, &x, axes, channels, filter, 5.0, y),
         );
+        let bytes: Vec<i8> = x.iter().map(|x| (x * 4.0) as i8).collect();
+        let floats: Vec<f32> = bytes.iter().map(|&byte| byte.into()).collect();
+        check(
+            len,
+            &(axes, filter, "bytes"),
+            |y| plain::interpolate(&floats, axes, channels, filter, 5.0, y),
+            |cx, y| interpolate(cx, &bytes, axes, channels, filter, 5.0, y),
+        );
     }
 }
 

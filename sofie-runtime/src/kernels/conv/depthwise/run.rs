@@ -2,6 +2,7 @@
 
 use sofie_base::element::unravel;
 use sofie_base::packing::conv::Conv;
+use sofie_base::reference::window::Axis;
 
 use crate::kernels::conv::memory::read;
 use crate::simd::{MOST_LANES, Simd};
@@ -72,6 +73,13 @@ impl<C: Selection> Vectors<C> {
     }
 }
 
+/// Bit `i` says whether the place `start + i` is in the input.
+#[inline(always)]
+fn real_places(width: &Axis, start: isize) -> u32 {
+    let below = |bound: isize| (1u32 << bound.saturating_sub(start).clamp(0, 31)) - 1;
+    below(width.input as isize) & !below(0)
+}
+
 /// Up to [`PIXELS`] neighbours in one line of the output.
 pub struct PixelRun<'a> {
     /// The index of the first among the pixels of the whole batch, and how many there are.
@@ -99,8 +107,7 @@ impl<'a> PixelRun<'a> {
         let [depth, height, width] = conv.axes;
         let (image, [z, y, x]) = unravel(index, [depth.output, height.output, width.output.div_ceil(PIXELS)]);
         let (at, taps) = ([z, y, x * PIXELS], [depth.taps(z), height.taps(y)]);
-        let below = |bound: isize| (1u32 << (bound - width.start(at[2])).clamp(0, 31)) - 1;
-        let (len, real) = (PIXELS.min(width.output - at[2]), below(width.input as isize) & !below(0));
+        let (len, real) = (PIXELS.min(width.output - at[2]), real_places(&width, width.start(at[2])));
         let slice = (image * depth.input).wrapping_add(depth.at(z, taps[0].start));
         let line = slice.wrapping_mul(height.input).wrapping_add(height.at(y, taps[1].start));
         let corner = line.wrapping_mul(width.input).wrapping_add_signed(width.start(at[2]));
@@ -210,8 +217,23 @@ impl<C: Selection> Line<C> {
     /// The weights are readable, and so is the line of the layer's input in which the pixel `x` starts at `input`.
     #[inline(always)]
     unsafe fn add_any<S: Simd>(&self, s: S, conv: &Conv, x: usize, sums: &mut [S::F32; PIXELS]) {
+        /// Taps of a wide window that share their inputs.
+        const PART: usize = 3;
         let width = conv.axes[2];
-        for tap in 0..width.kernel {
+        let in_parts = if width.stride == 1 && width.dilation == 1 { width.kernel / PART * PART } else { 0 };
+        for tap in (0..in_parts).step_by(PART) {
+            let part = Line { input: self.input.from(tap), weights: self.weights.from(tap) };
+            let (real, all) = (real_places(&width, width.start(x) + tap as isize), (1 << (PIXELS - 1 + PART)) - 1);
+            // SAFETY: the line has these taps, and `real` has the places that are in the input.
+            unsafe {
+                if real & all == all {
+                    part.add::<S, PART, 1>(s, all, sums)
+                } else {
+                    part.add::<S, PART, 1>(s, real, sums)
+                }
+            }
+        }
+        for tap in in_parts..width.kernel {
             // SAFETY: `tap` is one of the line's.
             let weight = unsafe { self.weights.read(s, tap) };
             for pixel in 0..PIXELS {
