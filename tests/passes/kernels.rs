@@ -44,9 +44,13 @@ fn transposed_convolutions() {
     };
     transposed(32, 1).selects(&["method: Transposed"]);
     transposed(1, 32).selects(&["OverlapAdd(", "weights:"]);
-    let strides = [("strides", vec![2i64; 2].into())];
-    let tiled = with(|g| g.op_with("ConvTranspose", &[g.input(&[1, 32, 9, 9]), g.weights(&[32, 32, 2, 2])], strides));
-    assert_eq!(operations(&tiled.after_pass("selected")), "Map DenseChain Map");
+    let tiled = |size: usize| {
+        let strides = [("strides", vec![2i64; 2].into())];
+        let g =
+            with(|g| g.op_with("ConvTranspose", &[g.input(&[1, 32, size, size]), g.weights(&[32, 32, 2, 2])], strides));
+        operations(&g.after_pass("selected"))
+    };
+    assert_eq!([tiled(9), tiled(40)], ["Map DenseChain Map", "BatchedGemm"]);
     with(|g| g.op("ConvTranspose", &[g.input(&[1, 32, 1, 1]), g.weights(&[32, 32, 4, 4])])).selects(&["OverlapAdd("]);
 }
 

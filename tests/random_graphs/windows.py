@@ -92,7 +92,7 @@ def transposed(g: Draft, x: Tensor) -> Tensor:
 def patches(g: Draft, x: Tensor) -> Tensor:
     """Windows that do not overlap, on the way down or up."""
     need(x.rank > 2 and all(map(least, x.shape[1:])))
-    channels, axes, filters = fixed(x.shape[1]), x.rank - 2, g.one_of(1, 3, 20, 64)
+    channels, axes, filters = fixed(x.shape[1]), x.rank - 2, g.one_of(1, 3, 8, 16, 20, 64)
     if g.chance(0.5):
         size = g.one_of(1, 2, 2, 4)
         return g("ConvTranspose", x, matrix(g, [channels, filters] + [size] * axes, channels), strides=[size] * axes)

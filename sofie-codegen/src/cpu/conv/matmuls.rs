@@ -1,6 +1,7 @@
 //! The convolutions that are best computed as a matmul, with at most a copy before it or an overlap-add after it.
 
 use sofie_base::ElementType::{F32, F64};
+use sofie_base::packing::gemm::PANEL;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::{Conv, MatMul, Operand, Program, Target, Tensor, Window, inverse};
 use sofie_core::{Dim, Result};
@@ -16,6 +17,8 @@ const LEAST_PATCH_WIDTH: i64 = 8;
 const LEAST_FILTERS_FOR_HALF_THAT: usize = 64;
 /// With more filters, each phase of a transposed convolution fills its vectors.
 const MOST_SCATTERED_FILTERS: usize = 8;
+/// Weights that stay in the nearest caches while each line of an image reads them again.
+const MOST_LIGHT_WEIGHTS: i64 = 16 * 1024;
 
 pub fn convolutions_to_matmuls(program: &mut Program, _: &Options) -> Result<()> {
     program.rewrite(|b, node| {
@@ -151,6 +154,11 @@ fn transposed(weights: &Tensor, mut shape: ConvShape) -> (Tensor, ConvShape) {
 /// A transposed convolution as a matmul that gives each pixel's window, and the sum of those: col2im.
 fn by_overlap_add(b: &mut Builder, x: &Tensor, weights: &Tensor, shape: ConvShape) -> Result<Tensor> {
     let (rank, order) = (x.rank(), channels_last(x.rank()));
+    let is_tiled = |axis: &SlidingAxis| is_patch(&axis.window) && axis.output == &axis.input * axis.window.stride;
+    let is_tiled = shape.axes.iter().all(is_tiled);
+    if is_tiled && rank > 3 && has_light_lines(x, weights) {
+        return Ok(line_by_line(b, x, weights, &shape)?.permuted(&inverse(&order)));
+    }
     let pixels = b.flatten(&x.permuted(&order), 0..rank - 1)?;
     let weights = b.flatten(&weights.permuted(&order), 1..rank)?;
     let (sizes, channels) =
@@ -158,8 +166,7 @@ fn by_overlap_add(b: &mut Builder, x: &Tensor, weights: &Tensor, shape: ConvShap
     let windows = b.add(Target::new(FusedMatMul::new(MatMul::new(pixels, weights))), F32, &sizes)?;
     let spatial = shape.axes.iter().map(|axis| axis.output.clone());
     let result: Vec<Dim> = [shape.batch.clone(), shape.filters.into()].into_iter().chain(spatial).collect();
-    let is_tiled = |axis: &SlidingAxis| is_patch(&axis.window) && axis.output == &axis.input * axis.window.stride;
-    if shape.axes.iter().all(is_tiled) {
+    if is_tiled {
         return Ok(side_by_side(b, &windows, &shape)?.permuted(&inverse(&order)));
     }
     let y = b.fresh_in(F32, &result, &order)?;
@@ -180,4 +187,30 @@ fn side_by_side(b: &mut Builder, windows: &Tensor, shape: &ConvShape) -> Result<
     let pairs = (1..=count).flat_map(|axis| [axis, axis + count]);
     let order: Vec<usize> = [0].into_iter().chain(pairs).chain([2 * count + 1]).collect();
     b.reshape(&windows.permuted(&order), &between(shape.axes.iter().map(|axis| axis.output.clone()).collect()))
+}
+
+/// Whether lines are long and their weights few, as in the last layers of a decoder. A copy of the result would then
+/// take a good part of the time.
+fn has_light_lines(x: &Tensor, weights: &Tensor) -> bool {
+    let width = &weights.shape[1] * &weights.shape[weights.rank() - 1];
+    let is_narrow = width.to_usize().is_some_and(|width| width.is_multiple_of(PANEL) && width <= 4 * PANEL);
+    is_narrow && weights.count().is_at_most(MOST_LIGHT_WEIGHTS) && !x.shape[x.rank() - 1].is_at_most(PANEL - 1)
+}
+
+/// The channels-last image that the windows tile, from a matmul for each of its lines, so that nothing is copied.
+fn line_by_line(b: &mut Builder, x: &Tensor, weights: &Tensor, shape: &ConvShape) -> Result<Tensor> {
+    let (rank, outer) = (x.rank(), x.rank() - 3);
+    // The weights become `[outer taps…, channels, last taps × filters]`.
+    let order: Vec<usize> = (2..rank - 1).chain([0, rank - 1, 1]).collect();
+    let weights = b.dense(&weights.permuted(&order))?;
+    let mut weights = b.flatten(&weights, outer + 1..outer + 3)?.repeated(0, &shape.batch);
+    let mut lines = x.permuted(&channels_last(rank));
+    for (at, axis) in shape.axes[..outer].iter().enumerate() {
+        lines = lines.repeated(2 * at + 2, &axis.window.kernel);
+        weights = weights.repeated(2 * at + 1, &axis.input);
+    }
+    let sizes = [&lines.shape[..lines.rank() - 1], &weights.shape[weights.rank() - 1..]].concat();
+    let y = b.add(Target::new(FusedMatMul::new(MatMul::new(lines, weights))), F32, &sizes)?;
+    let spatial = shape.axes.iter().map(|axis| axis.output.clone());
+    b.reshape(&y, &Vec::from_iter([shape.batch.clone()].into_iter().chain(spatial).chain([shape.filters.into()])))
 }
