@@ -92,6 +92,22 @@ impl Generator {
         self
     }
 
+    /// Has the session feed `output` back to `input`, so that both leave its interface. The state starts as zeros.
+    ///
+    /// A `*` in both names stands for any text, and pairs many, as in `("past_key_values.*", "present.*")`.
+    pub fn state(mut self, input: impl Into<String>, output: impl Into<String>) -> Self {
+        self.options.states.push((input.into(), output.into()));
+        self
+    }
+
+    /// Has each run take the next block along the size of this name, and give the frames that are settled by then.
+    ///
+    /// A block may have any length, unless [`Generator::dim`] fixes that size too.
+    pub fn stream(mut self, size: impl Into<String>) -> Self {
+        self.options.stream = Some(size.into());
+        self
+    }
+
     /// With `false`, skips every pass that correctness does not need.
     pub fn optimize(mut self, optimize: bool) -> Self {
         self.options.optimize = optimize;

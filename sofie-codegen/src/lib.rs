@@ -6,6 +6,7 @@ mod options;
 mod pipeline;
 mod plan;
 mod schedule;
+mod state;
 mod summary;
 
 pub use options::{Options, Storage};
@@ -15,7 +16,7 @@ use quote::{ToTokens, quote};
 use sofie_base::packing::{HEADER_BYTES, header};
 use sofie_core::ir::Port;
 use sofie_core::{RModel, Result};
-pub use summary::{BlockSummary, Source, StepSummary, Summary};
+pub use summary::{BlockSummary, Source, StepSummary, StreamSummary, Summary};
 
 /// How the weights get into the generated code.
 #[derive(Clone, Debug)]
@@ -44,7 +45,8 @@ pub fn compile(model: &RModel, options: &Options) -> Result<Compiled> {
     let plan = plan::Plan::of(&schedule, &mut program.values, options)?;
     let module = emit::Module::of(&model.name, &program, &schedule, &plan, options)?;
     let summary = Summary::of(&program, &schedule, &plan, &module);
-    let (header, ports) = (header(module.layout, plan.weights.bytes()), (program.inputs, program.outputs));
+    let header = header(module.layout, plan.weights.bytes());
+    let ports = (program.split_inputs().0.to_vec(), program.split_outputs().0.to_vec());
     Ok(Compiled { module, header, weights: plan.weights, summary, ports, constant_inputs: program.constant_inputs })
 }
 

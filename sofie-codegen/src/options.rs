@@ -18,6 +18,10 @@ pub struct Options {
     pub shapes: BTreeMap<String, Vec<Dim>>,
     /// The inputs with a default that may be fed.
     pub feeds: BTreeSet<String>,
+    /// Patterns for the inputs that a session feeds itself, and for the outputs that it feeds them.
+    pub states: Vec<(String, String)>,
+    /// The size along which calls take blocks.
+    pub stream: Option<String>,
     /// Whether to run the passes that correctness does not need.
     pub optimize: bool,
     /// Whether convolutions may use Winograd's algorithm.
@@ -55,8 +59,11 @@ pub enum Storage {
 impl Options {
     /// Those that lowering depends on.
     pub(crate) fn lowering(&self) -> Settings {
+        // The transform of a stream needs the formulas of its size, also if the blocks are fixed.
+        let dims = self.dims.iter().filter(|(name, _)| self.stream.as_ref() != Some(name));
         Settings {
-            dims: self.dims.clone(),
+            dims: dims.map(|(name, &size)| (name.clone(), size)).collect(),
+            states: Vec::new(),
             shapes: self.shapes.clone(),
             feeds: self.feeds.clone(),
             custom_ops: self.custom_ops.clone(),
@@ -84,6 +91,8 @@ impl Default for Options {
             dims: BTreeMap::new(),
             shapes: BTreeMap::new(),
             feeds: BTreeSet::new(),
+            states: Vec::new(),
+            stream: None,
             optimize: true,
             winograd: true,
             profile: false,

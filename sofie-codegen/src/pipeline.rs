@@ -1,7 +1,7 @@
 //! The order of the passes, from a model to kernels.
 
 use sofie_core::ir::Program;
-use sofie_core::{Error, RModel, Result, lower, passes};
+use sofie_core::{Error, RModel, Result, passes, transforms};
 
 use crate::{Options, cpu};
 
@@ -15,6 +15,8 @@ enum Stage {
     /// A pass of core's that runs without optimisation too.
     Required(passes::Pass),
     Core(passes::Pass),
+    /// It does nothing unless an option asks for it.
+    Transform(&'static str, fn(&mut Program, &Options) -> Result<()>),
     Cpu(cpu::Pass),
 }
 
@@ -24,6 +26,8 @@ impl Stage {
         stages.extend(passes::REQUIRED.iter().copied().map(Self::Required));
         stages.extend(passes::PASSES.iter().copied().map(Self::Core));
         stages.push(Self::Phase("simplified"));
+        stages.push(Self::Transform("stream", stream));
+        stages.push(Self::Phase("transformed"));
         stages.extend(cpu::FUSION.iter().copied().map(Self::Cpu));
         stages.push(Self::Phase("fused"));
         stages.extend(cpu::SELECTION.iter().copied().map(Self::Cpu));
@@ -33,7 +37,7 @@ impl Stage {
 
     fn name(&self) -> &'static str {
         match self {
-            Self::Phase(name) => name,
+            Self::Phase(name) | Self::Transform(name, _) => name,
             Self::Required(pass) | Self::Core(pass) => pass.name,
             Self::Cpu(pass) => pass.name,
         }
@@ -42,11 +46,21 @@ impl Stage {
     fn run(&self, program: &mut Program, options: &Options) -> Result<()> {
         match self {
             Self::Required(pass) => (pass.run)(program),
+            Self::Transform(_, transform) => transform(program, options),
             Self::Core(pass) if options.optimize => (pass.run)(program),
             Self::Cpu(pass) if options.optimize || pass.is_required => (pass.run)(program, options),
             _ => Ok(()),
         }
     }
+}
+
+fn stream(program: &mut Program, options: &Options) -> Result<()> {
+    let Some(size) = &options.stream else { return Ok(()) };
+    if options.find_nan {
+        return Err(Error::invalid("--find-nan looks at whole tensors")
+            .with_help("leave out --stream: the results are the same"));
+    }
+    transforms::stream(program, size, options.dims.get(size).copied())
 }
 
 /// The names of the phases and of the passes between them, in order.
@@ -62,7 +76,8 @@ pub fn program_after(model: &RModel, options: &Options, last: &str) -> Result<Pr
         return Err(Error::invalid(format!("there is no phase or pass {last:?}")).with_help(help));
     };
     stages.truncate(end + 1);
-    let mut program = lower::lower(model, &options.lowering())?;
+    let mut program =
+        transforms::lower_with_states(model, options.lowering(), &transforms::state_pairs(model, &options.states)?)?;
     for stage in stages {
         stage.run(&mut program, options)?;
         #[cfg(feature = "verify-ir")]

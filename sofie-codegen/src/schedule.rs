@@ -10,6 +10,7 @@ use sofie_core::ir::fields::Operation;
 use sofie_core::ir::{Bind, Block, Check, Concat, Node, Primitive, Program, Tensor, ValueId, Values};
 
 use crate::cpu::kernels::Kernel;
+use crate::state::{StateUpdate, Updates};
 
 type Origins = Vec<Arc<str>>;
 
@@ -24,6 +25,7 @@ pub struct Schedule {
     /// The values that the caller gives, and those that it gets.
     pub inputs: Vec<(ValueId, Place)>,
     pub outputs: Vec<(ValueId, Place)>,
+    pub states: Vec<StateUpdate>,
 }
 
 #[derive(Debug)]
@@ -97,16 +99,22 @@ impl Step {
 impl Schedule {
     /// Takes the body out of `program`, whose kernels have been selected.
     pub fn of(program: &mut Program) -> Self {
-        let Block { nodes, results, .. } = std::mem::take(&mut program.body);
-        let mut scheduler = Scheduler { values: &mut program.values, schedule: Self::default(), actions: Vec::new() };
+        let (body, values) = (std::mem::take(&mut program.body), &mut program.values);
+        let (inputs, currents) = program.inputs.split_at(program.inputs.len() - program.states.len());
+        let (updates, nexts) = (Updates::new(&body), &body.results[body.results.len() - currents.len()..]);
+        let pairs = currents.iter().zip(nexts).enumerate();
+        let states: Vec<_> = pairs.map(|(at, (port, next))| updates.of(values, at, &port.parts[0], next)).collect();
+        let in_place = states.iter().flat_map(|state| &state.written).map(|&(value, _)| value).collect();
+        let Block { nodes, results, .. } = body;
+        let mut scheduler = Scheduler { values, schedule: Self::default(), actions: Vec::new(), in_place };
         nodes.into_iter().for_each(|node| scheduler.node(node));
-        for (input, port) in program.inputs.iter().enumerate() {
+        for (input, port) in inputs.iter().enumerate() {
             let places = [Place::Input(input), Place::InputTable(input)];
             scheduler.schedule.inputs.extend(port.parts.iter().map(|x| x.value).zip(places));
         }
         // Every output is copied to its place. The plan saves the copy where it can put the source there.
         let mut results = results.into_iter();
-        for (output, port) in program.outputs.iter().enumerate() {
+        for (output, port) in program.outputs[..program.outputs.len() - states.len()].iter().enumerate() {
             let places = [Place::Output(output), Place::OutputTable(output)];
             for (place, x) in places.into_iter().take(port.parts.len()).zip(&mut results) {
                 let y = scheduler.values.add(x.ty, &x.shape, None);
@@ -115,7 +123,12 @@ impl Schedule {
                 scheduler.replace(y.value, x, &vec![format!("output {:?}", port.name).into()]);
             }
         }
-        Self { body: scheduler.actions, ..scheduler.schedule }
+        for (port, state) in currents.iter().zip(&states) {
+            if let Some([next, y]) = state.copy.clone() {
+                scheduler.run(Work::Copy(next), vec![y], &vec![format!("state {:?}", port.name).into()]);
+            }
+        }
+        Self { body: scheduler.actions, states, ..scheduler.schedule }
     }
 
     /// A number for each step. Between two steps with the same number no parameter gets a value, and no branch or loop
@@ -147,6 +160,8 @@ struct Scheduler<'a> {
     schedule: Schedule,
     /// Those of the block that is being scheduled.
     actions: Vec<Action>,
+    /// The values that are written in the memory of a state, which already has their first operand.
+    in_place: HashSet<ValueId>,
 }
 
 impl Scheduler<'_> {
@@ -176,9 +191,12 @@ impl Scheduler<'_> {
     fn node(&mut self, node: Node) {
         let kernel = node.get::<Kernel>().cloned();
         let (outputs, origins) = (node.outputs, &node.origins);
+        let is_in_place = outputs.first().is_some_and(|y| self.in_place.contains(&y.value));
         if let Some(kernel) = kernel {
             // This copy is a step of its own, so that the plan can save it.
-            if let Some(initial) = kernel.properties().initial().filter(|&initial| *initial != outputs[0]) {
+            if let Some(initial) =
+                kernel.properties().initial().filter(|&initial| *initial != outputs[0] && !is_in_place)
+            {
                 self.run(Work::Copy(initial.clone()), outputs[..1].to_vec(), origins);
             }
             return self.run(Work::Kernel(kernel), outputs, origins);
@@ -186,6 +204,10 @@ impl Scheduler<'_> {
         match node.primitive {
             Primitive::Map(mut map) if map.expr.is_identity() => {
                 self.run(Work::Copy(map.inputs.remove(0)), outputs, origins)
+            }
+            Primitive::Concat(concat) if is_in_place => {
+                let start = concat.parts[0].shape[concat.axis].clone();
+                self.concat(&concat.parts[1..], concat.axis, &outputs[0], start, origins)
             }
             Primitive::Concat(concat) => self.concat(&concat.parts, concat.axis, &outputs[0], Dim::ZERO, origins),
             Primitive::Sizes(sizes) => self.run(Work::Sizes(sizes.sizes), outputs, origins),

@@ -19,6 +19,12 @@ pub struct Summary {
     pub inputs: Vec<(String, String)>,
     /// The name and the type of each output.
     pub outputs: Vec<(String, String)>,
+    /// The name and the type of each state.
+    pub states: Vec<(String, String)>,
+    /// The bytes of all states.
+    pub state_bytes: Dim,
+    /// The facts of a model that takes blocks.
+    pub stream: Option<StreamSummary>,
     /// The sizes that the inputs settle at run time.
     pub parameters: Vec<String>,
     /// The steps, in the order of the source.
@@ -37,6 +43,16 @@ pub struct Summary {
     pub buffers: usize,
     /// The features of the runtime that the code needs.
     pub features: Vec<&'static str>,
+}
+
+/// How a model takes a signal.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StreamSummary {
+    /// The size along which it comes in blocks.
+    pub size: String,
+    /// The most frames of input by which the outputs lag behind it.
+    pub delay: usize,
 }
 
 /// One call of a kernel.
@@ -83,6 +99,7 @@ pub struct BlockSummary {
 impl Summary {
     pub(crate) fn of(program: &Program, schedule: &Schedule, plan: &Plan, module: &Module) -> Self {
         let ports = |ports: &[Port]| ports.iter().map(|port| (port.name.clone(), port.to_string())).collect();
+        let (inputs, states) = program.split_inputs();
         let sizes = program.inputs.iter().filter(|port| !port.is_sequence()).flat_map(|port| &port.parts[0].shape);
         let parameters: indexmap::IndexSet<&str> = sizes.filter_map(Dim::param_name).collect();
         let step = |scheduled: usize| module.steps.partition_point(|(at, _)| *at <= scheduled).saturating_sub(1);
@@ -103,8 +120,14 @@ impl Summary {
             }
         }
         Self {
-            inputs: ports(&program.inputs),
-            outputs: ports(&program.outputs),
+            inputs: ports(inputs),
+            outputs: ports(program.split_outputs().0),
+            states: ports(states),
+            state_bytes: states.iter().map(|port| port.parts[0].count() * port.parts[0].ty.size()).sum(),
+            stream: program
+                .stream
+                .as_ref()
+                .map(|stream| StreamSummary { size: stream.size.clone(), delay: stream.delay }),
             parameters: parameters.into_iter().map(|name| name.replace("##", "#")).collect(),
             steps: linked_steps(schedule, module),
             growing: growing.into_values().collect(),

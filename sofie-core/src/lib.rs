@@ -17,6 +17,8 @@ mod model;
 pub mod ops;
 #[doc(hidden)]
 pub mod passes;
+#[doc(hidden)]
+pub mod transforms;
 
 #[doc(hidden)]
 pub use custom::CustomOp;

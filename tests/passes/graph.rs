@@ -16,7 +16,7 @@ pub const OPEN: usize = usize::MAX;
 pub struct Name(usize);
 
 impl Name {
-    fn text(self) -> String {
+    pub fn text(self) -> String {
         format!("t{}", self.0)
     }
 }
@@ -54,11 +54,15 @@ impl Graph {
 
     /// An input whose elements are made from floats between -1 and 1.
     pub fn input_of<T: Element>(&self, shape: &[usize], convert: fn(f32) -> T) -> Name {
-        let (name, sizes) =
-            (self.name(), Vec::from_iter(shape.iter().map(|&size| if size == OPEN { 3 } else { size })));
+        let axis = |&size: &usize| if size == OPEN { (Dim::param("n"), 3) } else { (size.into(), size) };
+        self.input_along(&Vec::from_iter(shape.iter().map(axis)), convert)
+    }
+
+    /// The same with the declared size of each axis, and the size that it has when the model is evaluated.
+    pub fn input_along<T: Element>(&self, axes: &[(Dim, usize)], convert: fn(f32) -> T) -> Name {
+        let (name, (dims, sizes)): (_, (Vec<Dim>, Vec<usize>)) = (self.name(), axes.iter().cloned().unzip());
         let elements = Vec::from_iter(noise(name.0, sizes.iter().product()).into_iter().map(convert));
         let (fed, mut state) = (AnyTensor::new(&elements, &sizes).unwrap(), self.0.borrow_mut());
-        let dims = shape.iter().map(|&size| if size == OPEN { Dim::param("n") } else { size.into() });
         state.model.add_input(name.text(), fed.element_type(), dims);
         state.inputs.push(fed);
         name
@@ -141,6 +145,10 @@ impl Graph {
         graph.inputs = names.map(|name| ValueInfo::new(name.text(), None)).into();
         graph.outputs = [names[1], result].map(|name| ValueInfo::new(name.text(), None)).into();
         self.op_with("Loop", &[self.scalar(3i64), self.scalar(true), start], [("body", graph.into())])
+    }
+
+    pub fn inputs(&self) -> Vec<AnyTensor> {
+        self.0.borrow().inputs.clone()
     }
 
     pub fn generator(&self) -> Generator {

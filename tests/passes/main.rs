@@ -7,13 +7,17 @@ mod compare;
 mod fusion;
 mod graph;
 mod kernels;
+mod random;
 mod simplification;
+mod states;
+mod streams;
 mod suite;
 
 #[test]
 fn every_pass_has_a_test() {
     let tests = [include_str!("simplification.rs"), include_str!("fusion.rs")].concat();
-    let phases = ["lowered", "simplified", "fused", "selected"];
+    // The transforms have files of their own.
+    let phases = ["lowered", "simplified", "stream", "transformed", "fused", "selected"];
     for pass in sofie_codegen::stages().into_iter().filter(|stage| !phases.contains(stage)) {
         assert!(tests.contains(&format!("pass({pass:?}")), "{pass} has no test");
     }

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use sofie_base::ElementType::F32;
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Attention, Block, Map, Node, Pool, Primitive, Program, Tensor, ValueId};
+use sofie_core::ir::{Attention, Block, Concat, Map, Node, Pool, Primitive, Program, Tensor, ValueId};
 
 use super::conv::MOST_AXES;
 use super::fused::FusedConv;
@@ -61,6 +61,7 @@ pub fn choose_layouts(program: &mut Program, _: &Options) -> Result<()> {
     program.body.visit_nodes(&mut |node| {
         masks.extend(node.get::<Attention>().and_then(|attention| attention.mask.as_ref()).map(|mask| mask.value));
     });
+    let states: HashSet<ValueId> = program.split_inputs().1.iter().map(|port| port.parts[0].value).collect();
     program.rewrite(|b, mut node| {
         let mut has_moved_operand = false;
         // A `Bind` reads its operand in row-major order.
@@ -75,7 +76,9 @@ pub fn choose_layouts(program: &mut Program, _: &Options) -> Result<()> {
         }
         // Attention reads its mask along the keys, also where that is a bias that a convolution has made.
         let is_mask = node.get::<Map>().is_some() && masks.contains(&node.outputs[0].value);
-        let order = best_order(b, &node, has_moved_operand).filter(|_| !is_mask);
+        // What is appended to a state lies as that does.
+        let appends = node.get::<Concat>().is_some_and(|concat| states.contains(&concat.parts[0].value));
+        let order = best_order(b, &node, has_moved_operand).filter(|_| !is_mask && !appends);
         let Some(order) = order.filter(|order| !node.outputs[0].permuted(order).is_dense()) else {
             b.push(node);
             return Ok(());

@@ -28,7 +28,7 @@ const MOST_STATEMENTS: usize = 64;
 pub struct Emitter<'p> {
     pub values: &'p Values,
     pub options: &'p Options,
-    schedule: &'p Schedule,
+    pub schedule: &'p Schedule,
     pub plan: &'p Plan,
     /// The values whose offsets are arguments.
     pub divided: HashSet<ValueId>,
@@ -58,7 +58,7 @@ impl<'p> Emitter<'p> {
             schedule,
             plan,
             divided: arguments::divided_values(schedule, plan),
-            sizes: Sizes::new(Namer::without(&["graph", "weights", "inputs", "outputs", "s", "t"])),
+            sizes: Sizes::new(Namer::without(&["graph", "weights", "inputs", "outputs", "state", "s", "t"])),
             function_names: Namer::without(&["forward", "view", "f", "cx", "m", "row", "strides", "y", "i"]),
             by_body: HashMap::new(),
             functions: Vec::new(),
@@ -83,8 +83,8 @@ impl<'p> Emitter<'p> {
     /// Notes what a kernel needs of the runtime.
     pub fn reserve(&mut self, feature: Option<&'static str>, scratch_bytes: &Dim) {
         self.features.extend(feature);
-        self.scratch_bytes = self.scratch_bytes.max(scratch_bytes.to_usize().unwrap_or(0).next_multiple_of(64));
-        self.has_varying_scratch |= scratch_bytes.fixed().is_none();
+        self.scratch_bytes = self.scratch_bytes.max(scratch_bytes.most().unwrap_or(0).next_multiple_of(64));
+        self.has_varying_scratch |= scratch_bytes.most().is_none();
     }
 
     /// The name of the type that applies `expr` to vectors or to single elements.

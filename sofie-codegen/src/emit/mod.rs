@@ -11,6 +11,7 @@ mod lanes;
 mod names;
 mod scalar;
 mod sizes;
+mod state;
 mod step;
 mod tokens;
 
@@ -77,8 +78,10 @@ impl Module {
             emitter.sizes.slot(&size);
         }
         let input_sizes = emitter.sizes.slots.len();
-        let forward = emitter.forward(&varying(&program.outputs))?;
+        let (inputs, outputs) = (program.split_inputs().0, program.split_outputs().0);
+        let forward = emitter.forward(&[varying(outputs), state::varying(schedule)].concat())?;
         let mut private = vec![quote!(use #runtime as runtime;), imports_and_ports(&mut emitter, program), forward];
+        private.extend(state::layout(&mut emitter, program));
         private.append(&mut emitter.parts);
         private.append(&mut emitter.functions);
         private.extend(emitter.formulas.iter().map(|((kind, expr), name)| match kind {
@@ -87,7 +90,12 @@ impl Module {
         }));
 
         let is_plain = |port: &Port| api::is_lendable(port) && port.parts[0].fixed_shape().is_some();
-        let is_fixed = program.inputs.iter().chain(&program.outputs).all(is_plain)
+        let is_block = |port: &Port| {
+            api::is_lendable(port) && port.stream_axis.is_some() && port.parts[0].count().most().is_some()
+        };
+        let is_fixed = inputs.iter().all(is_plain)
+            && outputs.iter().all(|port| is_plain(port) || is_block(port))
+            && !schedule.states.iter().any(|state| state.overwrites)
             && plan.buffers == 0
             && !emitter.has_varying_scratch
             && !emitter.features.contains("strings");
@@ -97,7 +105,7 @@ impl Module {
         let strings: Vec<&String> = program.strings.iter().filter(|_| emitter.features.contains("strings")).collect();
         let places = emitter.places.iter().map(|(value, name)| (name, plan.places[value]));
         let layout = fingerprint::of(&private[1..], &strings, places);
-        private.push(graph_item(&emitter, &strings, input_sizes, layout));
+        private.push(graph_item(&emitter, program, &strings, input_sizes, layout));
         private.extend(constants(&emitter).chunks(CONSTANTS_AT_ONCE).map(|run| quote!(#(#run)*)));
 
         // The engine aligns the caller's arena itself, which may cost all but one byte of a cache line.
@@ -150,8 +158,8 @@ pub fn weights_item(len: usize, bytes: &TokenStream) -> TokenStream {
 }
 
 fn imports_and_ports(emitter: &mut Emitter, program: &Program) -> TokenStream {
-    let [inputs, outputs] =
-        [&program.inputs, &program.outputs].map(|ports| array(ports.iter().map(|port| port_constant(emitter, port))));
+    let [inputs, outputs] = [program.split_inputs().0, program.split_outputs().0]
+        .map(|ports| array(ports.iter().map(|port| port_constant(emitter, port))));
     quote! {
         use runtime::engine::{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view};
         use runtime::engine::{Integer, Number, Real};
@@ -162,34 +170,60 @@ fn imports_and_ports(emitter: &mut Emitter, program: &Program) -> TokenStream {
     }
 }
 
-fn port_constant(emitter: &mut Emitter, port: &Port) -> TokenStream {
-    let mut extent = |dim: &Dim| match dim.to_usize().map(number) {
+fn extent(emitter: &mut Emitter, dim: &Dim) -> TokenStream {
+    match dim.to_usize().map(number) {
         Some(size) => quote!(Extent::Fixed(#size)),
         None => {
             let (name, slot) = (dim.to_string().replace("##", "#"), emitter.sizes.slot(dim));
             quote!(Extent::variable(#name, #slot))
         }
+    }
+}
+
+fn place(place: Place) -> TokenStream {
+    let (kind, position) = match place {
+        Place::Arena(offset) => (quote!(Arena), offset),
+        Place::Buffer(buffer) => (quote!(Buffer), buffer),
+        Place::Weights(offset) => (quote!(Weights), offset),
+        Place::Input(input) => (quote!(Input), input),
+        Place::InputTable(input) => (quote!(InputTable), input),
+        Place::Output(output) => (quote!(Output), output),
+        Place::OutputTable(output) => (quote!(OutputTable), output),
     };
+    let position = number(position);
+    quote!(Place::#kind(#position))
+}
+
+fn port_constant(emitter: &mut Emitter, port: &Port) -> TokenStream {
+    let mut extent = |dim: &Dim| extent(emitter, dim);
+    let stream_axis = port.stream_axis.map(number).into_iter();
     let shape = array(extents(port).iter().map(&mut extent));
     let [presence, rank] = [&port.presence, &port.rank].map(|size| size.as_ref().map(&mut extent).into_iter());
     let labels = (!port.labels.is_empty()).then(|| array(&port.labels)).into_iter();
     let kind = if port.is_sequence() { quote!(sequence) } else { quote!(tensor) };
     emitter.uses_type(port.parts[0].ty);
     let (name, ty) = (&port.name, variant(port.parts[0].ty));
-    quote!(Port::#kind(#name, ElementType::#ty, &#shape) #(.optional(#presence))* #(.with_dynamic_rank(#rank))* #(.labelled(&#labels))*)
+    quote!(Port::#kind(#name, ElementType::#ty, &#shape) #(.optional(#presence))* #(.with_dynamic_rank(#rank))* #(.labelled(&#labels))* #(.streamed(#stream_axis))*)
 }
 
 /// The description of the model that the engine runs.
-fn graph_item(emitter: &Emitter, strings: &[&String], input_sizes: usize, layout: u64) -> TokenStream {
+fn graph_item(
+    emitter: &Emitter,
+    program: &Program,
+    strings: &[&String],
+    input_sizes: usize,
+    layout: u64,
+) -> TokenStream {
     let (plan, profiled) = (emitter.plan, emitter.options.profile);
     let (steps, strings) = (array(emitter.steps.iter().map(|(_, step)| step_name(&step.nodes))), array(strings));
     let [sizes, input_sizes, buffers] = [emitter.sizes.slots.len(), input_sizes, plan.buffers].map(number);
     let [arena_bytes, scratch_bytes, weight_bytes] =
         [plan.arena_bytes, emitter.scratch_bytes, plan.weights.bytes()].map(number);
-    let layout = Literal::u64_unsuffixed(layout);
+    let (layout, constant_inputs) = (Literal::u64_unsuffixed(layout), array(&program.constant_inputs));
+    let state = tokens::option((!program.states.is_empty()).then(|| quote!(&STATE)));
     quote! {
         pub static GRAPH: Graph = Graph {
-            inputs: INPUTS, outputs: OUTPUTS, steps: &#steps, strings: &#strings,
+            inputs: INPUTS, outputs: OUTPUTS, constant_inputs: &#constant_inputs, state: #state, steps: &#steps, strings: &#strings,
             sizes: #sizes, input_sizes: #input_sizes, buffers: #buffers, arena_bytes: #arena_bytes,
             scratch_bytes: #scratch_bytes, weight_bytes: #weight_bytes, layout: #layout, profiled: #profiled, forward,
         };
@@ -205,17 +239,8 @@ fn constants(emitter: &Emitter) -> Vec<TokenStream> {
         .zip((0usize..).map(number))
         .map(|(name, slot)| quote!(const #name: Size = Size(#slot);));
     let places = emitter.places.iter().map(|(value, name)| {
-        let (kind, position) = match emitter.plan.places[value] {
-            Place::Arena(offset) => (quote!(Arena), offset),
-            Place::Buffer(buffer) => (quote!(Buffer), buffer),
-            Place::Weights(offset) => (quote!(Weights), offset),
-            Place::Input(input) => (quote!(Input), input),
-            Place::InputTable(input) => (quote!(InputTable), input),
-            Place::Output(output) => (quote!(Output), output),
-            Place::OutputTable(output) => (quote!(OutputTable), output),
-        };
-        let position = number(position);
-        quote!(const #name: Place = Place::#kind(#position);)
+        let place = place(emitter.plan.places[value]);
+        quote!(const #name: Place = #place;)
     });
     slots.chain(places).collect()
 }

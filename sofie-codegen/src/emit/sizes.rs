@@ -92,6 +92,10 @@ impl Sizes {
             Formula::Broadcast(_) => quote!(#(.broadcast(#rest))*),
             Formula::Less(_) => quote!(.less(#(#rest),*)),
             Formula::Select(_) => quote!(.select(#(#rest),*)),
+            Formula::Bounded { range, .. } => {
+                let [low, high] = range.map(number);
+                quote!(.within(#low, #high))
+            }
             Formula::Param { .. } | Formula::Group(_) => return Ok(first),
         };
         let first = receiver(&operands[0], first);

@@ -19,6 +19,7 @@ pub use weights::WeightsFile;
 
 use crate::Options;
 use crate::schedule::Schedule;
+use crate::state::StateUpdate;
 
 /// Where each value is.
 #[derive(Debug, Default)]
@@ -32,11 +33,14 @@ pub struct Plan {
     pub blocks: Vec<ArenaBlock>,
     pub arena_bytes: usize,
     pub buffers: usize,
+    /// The memory of each state. Those of fixed sizes take the first `state_bytes` of the arena.
+    pub states: Vec<Place>,
+    pub state_bytes: usize,
     pub weights: WeightsFile,
 }
 
 /// Where a value lies inside a concatenation or a scaled arena, in elements.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     /// The outermost of them.
     pub whole: ValueId,
@@ -54,7 +58,8 @@ pub struct ArenaBlock {
 impl Plan {
     pub fn of(schedule: &Schedule, values: &mut Values, options: &Options) -> Result<Self> {
         let mut plan = Self { places: schedule.inputs.iter().copied().collect(), ..Self::default() };
-        let mut storages = Storages::new(schedule, values);
+        let in_states = schedule.states.iter().flat_map(|state| plan.add_state(state, values)).collect();
+        let mut storages = Storages::new(schedule, values, in_states);
         for (at, step) in schedule.steps.iter().enumerate() {
             for x in step.reads() {
                 if !plan.places.contains_key(&x.value) && !storages.by_value.contains_key(&x.value) {
@@ -76,6 +81,34 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Gives a state its memory. The result has the home of each value that is written there.
+    fn add_state(&mut self, state: &StateUpdate, values: &mut Values) -> Vec<(ValueId, Home)> {
+        let (ty, start) = (state.current.ty, state.start.iter().sum::<Dim>());
+        let place = match state.most_elements(values) {
+            Some(elements) => {
+                let offset = self.state_bytes;
+                self.state_bytes += (elements * ty.size()).next_multiple_of(64);
+                Place::Arena(offset)
+            }
+            None => {
+                self.buffers += 1;
+                Place::Buffer(self.buffers - 1)
+            }
+        };
+        self.states.push(place);
+        let mut part = |value: ValueId, offset: Dim| {
+            let end = &offset + &values[value].len;
+            (!offset.is(0)).then(|| Part { whole: values.add(ty, &[end], None).value, offset })
+        };
+        self.places.insert(state.current.value, place);
+        self.parts.extend(part(state.current.value, start.clone()).map(|part| (state.current.value, part)));
+        state
+            .written
+            .iter()
+            .map(|(value, offset)| (*value, Home::Given(place, part(*value, &start + offset))))
+            .collect()
+    }
+
     /// Where each storage is.
     fn allocate(
         &mut self,
@@ -85,10 +118,11 @@ impl Plan {
         alignment: usize,
     ) -> Vec<(Place, Option<Part>)> {
         let own = (0..storages.len()).filter(|&at| storages[at].home == Home::Own);
-        let (fixed, mut growing): (Vec<usize>, Vec<usize>) = own.partition(|&at| storages[at].bytes.fixed().is_some());
+        let (fixed, mut growing): (Vec<usize>, Vec<usize>) = own.partition(|&at| storages[at].bytes.most().is_some());
         let range = |&at: &usize| {
             let Storage { first, last, ref bytes, .. } = storages[at];
-            LiveRange { first, last, bytes: usize::try_from(bytes.estimate()).unwrap_or(0).next_multiple_of(alignment) }
+            let bytes = bytes.most().or(bytes.estimate().try_into().ok()).unwrap_or(0);
+            LiveRange { first, last, bytes: bytes.next_multiple_of(alignment) }
         };
         let mut homes = vec![(Place::Arena(0), None); storages.len()];
         let settled = input_lens.iter().flat_map(Dim::atoms).collect();
@@ -97,14 +131,14 @@ impl Plan {
             let members: HashSet<usize> = arena.members.iter().map(|&(at, _)| at).collect();
             growing.retain(|at| !members.contains(at));
             for (at, offset) in arena.members {
-                homes[at] = (Place::Buffer(0), Some(Part { whole, offset }));
+                homes[at] = (Place::Buffer(self.buffers), Some(Part { whole, offset }));
             }
-            self.buffers = 1;
+            self.buffers += 1;
         }
-        let offsets;
-        (offsets, self.arena_bytes) = allocate::arena(&fixed.iter().map(range).collect::<Vec<_>>());
+        let (offsets, bytes) = allocate::arena(&fixed.iter().map(range).collect::<Vec<_>>());
+        self.arena_bytes = self.state_bytes + bytes;
         let (buffers, sizes) = allocate::buffers(&growing.iter().map(range).collect::<Vec<_>>());
-        for (at, offset) in fixed.iter().zip(offsets) {
+        for (at, offset) in fixed.iter().zip(offsets.into_iter().map(|offset| self.state_bytes + offset)) {
             homes[*at].0 = Place::Arena(offset);
             self.blocks.push(ArenaBlock { value: storages[*at].value, offset, range: range(at) });
         }
@@ -116,7 +150,7 @@ impl Plan {
         for (at, storage) in storages.iter().enumerate().rev() {
             match &storage.home {
                 Home::Own => {}
-                Home::Output(place) => homes[at].0 = *place,
+                Home::Given(place, part) => homes[at] = (*place, part.clone()),
                 Home::Inside(whole, offset) => {
                     homes[at] = inside(homes[*whole].clone(), &storages[*whole], storage, offset, values);
                 }

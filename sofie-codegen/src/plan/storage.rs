@@ -10,7 +10,7 @@ use sofie_base::packing::Place;
 use sofie_core::Dim;
 use sofie_core::ir::{Tensor, ValueId, Values};
 
-use super::live_ranges;
+use super::{Part, live_ranges};
 use crate::schedule::{Schedule, Step, Work, Write};
 
 /// The memory of values that take each other's place.
@@ -30,7 +30,8 @@ pub struct Storage {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Home {
     Own,
-    Output(Place),
+    /// The place of an output, or the memory of a state.
+    Given(Place, Option<Part>),
     /// From this element on in a later storage.
     Inside(usize, Dim),
 }
@@ -39,7 +40,8 @@ pub struct Storages<'a> {
     pub all: Vec<Storage>,
     pub by_value: HashMap<ValueId, usize>,
     values: &'a Values,
-    outputs: HashMap<ValueId, Place>,
+    /// The values that outlive the run.
+    given: HashMap<ValueId, Home>,
     /// In the half steps of [`live_ranges::last_uses`].
     last_use: HashMap<ValueId, usize>,
     /// See [`Schedule::basic_blocks`].
@@ -47,13 +49,17 @@ pub struct Storages<'a> {
 }
 
 impl<'a> Storages<'a> {
-    pub fn new(schedule: &Schedule, values: &'a Values) -> Self {
+    /// `in_states` has the values that are written in the memory of a state.
+    pub fn new(schedule: &Schedule, values: &'a Values, in_states: HashMap<ValueId, Home>) -> Self {
+        let mut last_use = live_ranges::last_uses(schedule);
+        last_use.extend(in_states.keys().map(|&value| (value, 2 * schedule.steps.len())));
+        let outputs = schedule.outputs.iter().map(|&(value, place)| (value, Home::Given(place, None)));
         Self {
             all: Vec::new(),
             by_value: HashMap::new(),
             values,
-            outputs: schedule.outputs.iter().copied().collect(),
-            last_use: live_ranges::last_uses(schedule),
+            given: outputs.chain(in_states).collect(),
+            last_use,
             basic_blocks: schedule.basic_blocks(),
         }
     }
@@ -72,7 +78,7 @@ impl<'a> Storages<'a> {
                 && (x.is_laid_out_like(y) || x.is_dense() && y.is_dense() && x.count() == y.count())
         };
         let dying = step.work.in_place().into_iter().find(is_last_use).map(|x| (x.value, self.by_value[&x.value]));
-        let is_new = !self.by_value.contains_key(&y.value) && !self.outputs.contains_key(&y.value);
+        let is_new = !self.by_value.contains_key(&y.value) && !self.given.contains_key(&y.value);
         let taken_over = dying.filter(|_| is_new && self.values.is_whole(y));
         self.by_value.extend(taken_over.map(|(_, storage)| (y.value, storage)));
         step.writes.iter().for_each(|write| self.add_write(at, write));
@@ -88,7 +94,7 @@ impl<'a> Storages<'a> {
         let last = self.last_use[&value] / 2;
         let storage = *self.by_value.entry(value).or_insert_with(|| {
             let bytes = &self.values[value].len * tensor.ty.size();
-            let home = self.outputs.get(&value).map_or(Home::Own, |&place| Home::Output(place));
+            let home = self.given.get(&value).cloned().unwrap_or(Home::Own);
             all.push(Storage { value, bytes, first: at, last, home, is_resized: false });
             all.len() - 1
         });
@@ -105,7 +111,7 @@ impl<'a> Storages<'a> {
         }
         let is_safe = if self.values.is_whole(y) {
             // Any other value that is written whole, and not for the first time, is the variable of a branch or a loop.
-            self.outputs.contains_key(&y.value)
+            self.given.contains_key(&y.value)
         } else {
             // The part is now written before the copy, and perhaps before a check of its sizes. So the sizes of the
             // whole must have their values by then, and the part must fit whatever those are.

@@ -25,6 +25,13 @@ pub enum Formula {
     Select([Dim; 3]),
     /// A sum that is kept whole, because multiplying it out would give too many terms.
     Group([Dim; 1]),
+    /// A size with a range that the algebra cannot prove. It is shown by its name, and a run checks the range.
+    Bounded {
+        size: [Dim; 1],
+        name: Arc<str>,
+        range: [i64; 2],
+        estimate: i64,
+    },
 }
 
 impl Formula {
@@ -34,7 +41,7 @@ impl Formula {
             Self::Quotient(dims) | Self::Min(dims) | Self::Max(dims) | Self::Less(dims) => dims,
             Self::Broadcast(dims) => dims,
             Self::Select(dims) => dims,
-            Self::Group(dims) => dims,
+            Self::Group(dims) | Self::Bounded { size: dims, .. } => dims,
         }
     }
 
@@ -44,6 +51,9 @@ impl Formula {
         let either = |a: Facts, b: Facts, estimate| (a.low.min(b.low), a.high.max(b.high), estimate);
         let (low, high, estimate) = match (self, all.as_slice()) {
             (Self::Param { signed: true, .. }, _) => return Facts::UNKNOWN,
+            (&Self::Bounded { range: [low, high], estimate, .. }, _) => {
+                return Facts { low: low.into(), high: high.into(), estimate, from_data: false };
+            }
             (Self::Param { .. }, _) => (0, Facts::LARGEST_SIZE, 64),
             (Self::Quotient(_), [a, b]) => {
                 let estimate = a.estimate.checked_div(b.estimate).unwrap_or(0);
@@ -77,7 +87,7 @@ pub(super) struct Facts {
 }
 
 impl Facts {
-    const LARGEST_SIZE: i128 = 1 << 61;
+    const LARGEST_SIZE: i128 = Dim::LARGEST as i128;
     pub const UNKNOWN: Facts = Facts { low: i64::MIN as i128, high: i64::MAX as i128, estimate: 4, from_data: true };
 
     pub fn of_number(value: i64) -> Self {

@@ -47,7 +47,7 @@ fn write_dim(text: &mut String, dim: &Dim, depth: usize) -> fmt::Result {
 
 fn write_formula(text: &mut String, formula: &Formula, depth: usize) -> fmt::Result {
     let name = match formula {
-        Formula::Param { name, .. } => return text.write_str(name),
+        Formula::Param { name, .. } | Formula::Bounded { name, .. } => return text.write_str(name),
         _ if depth == 0 => return text.write_str("…"),
         Formula::Quotient(_) => "div",
         Formula::Min(_) => "min",

@@ -9,15 +9,19 @@ mod display;
 mod division;
 mod order;
 mod polynomial;
+mod substitute;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use atom::Facts;
 pub use atom::{Atom, Formula};
+pub(crate) use division::gcd;
 use polynomial::Polynomial;
 pub use polynomial::Term;
+pub(crate) use substitute::Substitution;
 
 /// The size of an axis: a number, a named parameter, or arithmetic on those.
 ///
@@ -64,10 +68,30 @@ impl Dim {
 impl Dim {
     pub const ZERO: Dim = Dim(Repr::Fixed(0));
     pub const ONE: Dim = Dim(Repr::Fixed(1));
+    /// No axis is longer.
+    pub const LARGEST: i64 = 1 << 61;
 
     /// An integer of either sign that is read from a tensor at run time.
     pub fn signed_param(name: &str) -> Self {
         Atom::dim(Formula::Param { name: name.into(), signed: true })
+    }
+
+    /// The same size under a name, for one that is known to lie in `range` and is usually about `estimate`.
+    pub(crate) fn bounded(&self, name: &str, range: [i64; 2], estimate: i64) -> Self {
+        Atom::dim(Formula::Bounded { size: [self.clone()], name: name.into(), range, estimate })
+    }
+
+    /// A number that the size is never below.
+    pub(crate) fn least(&self) -> i64 {
+        self.facts().low as i64
+    }
+
+    /// The size if it is fixed, or the most that it can be if it counts the frames of a stream with a fixed block.
+    pub fn most(&self) -> Option<usize> {
+        const MOST_RESERVED: i128 = 1 << 31;
+        let counts_frames = || self.has_part(|part| matches!(part.formula(), Some(Formula::Bounded { .. })));
+        let high = Some(self.facts().high).filter(|&high| high < MOST_RESERVED && counts_frames());
+        self.to_usize().or(high.and_then(|high| high.try_into().ok()))
     }
 
     /// The number, if it is fixed and not negative.
@@ -119,6 +143,25 @@ impl Dim {
     /// The factors of all the terms.
     pub fn atoms(&self) -> impl Iterator<Item = &Atom> {
         self.terms().0.iter().flat_map(|term| &term.factors)
+    }
+
+    /// Enters each atom that `known` lacks, at any depth, with what `compute` makes of it once its operands are there.
+    ///
+    /// It works from a list, because a deep graph nests formulas deeper than the stack goes.
+    pub(crate) fn fold_atoms<T>(&self, known: &mut HashMap<Atom, T>, compute: impl Fn(&Atom, &HashMap<Atom, T>) -> T) {
+        let mut pending: Vec<&Atom> = self.atoms().collect();
+        while let Some(&atom) = pending.last() {
+            let waiting = pending.len();
+            if !known.contains_key(atom) {
+                let inner = atom.formula().operands().iter().flat_map(Dim::atoms);
+                pending.extend(inner.filter(|&inner| !known.contains_key(inner)));
+                if pending.len() > waiting {
+                    continue;
+                }
+                known.insert(atom.clone(), compute(atom, known));
+            }
+            pending.pop();
+        }
     }
 
     /// The formula, if this is one atom and nothing more.

@@ -14,6 +14,7 @@ mod print;
 mod quantized;
 #[cfg(test)]
 mod samples;
+mod state;
 mod strides;
 mod tensor;
 mod types;
@@ -28,6 +29,7 @@ pub use print::Printer;
 pub use quantized::Quantized;
 pub use sofie_base::packing::TABLE_WIDTH;
 pub use sofie_base::reference::reduction::Reduction;
+pub use state::{ReservedSize, State, Stream};
 pub use strides::{Fixed, inverse, merge_axes};
 pub use tensor::Tensor;
 pub use types::{Category, Class};
@@ -36,7 +38,7 @@ pub use values::{Value, ValueId, Values};
 use crate::Dim;
 
 /// A whole model.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     pub values: Values,
     pub inputs: Vec<Port>,
@@ -45,6 +47,11 @@ pub struct Program {
     /// The model's inputs that have a default and are not fed.
     pub constant_inputs: Vec<String>,
     pub body: Block,
+    /// What a session keeps between calls. These are the last inputs, and their next values are the last outputs.
+    pub states: Vec<State>,
+    pub stream: Option<Stream>,
+    /// The sizes of a call that needs as much memory as any at the length that a caller reserves.
+    pub reserved_sizes: Vec<ReservedSize>,
     /// The constant strings. An element of a string tensor is 0 for the empty one, or else a position here plus 1.
     pub strings: indexmap::IndexSet<String>,
     /// How many parameters have been made for sizes that the model does not name.
@@ -63,11 +70,13 @@ pub struct Port {
     pub rank: Option<Dim>,
     /// The class of each column, if the model names them.
     pub labels: Vec<String>,
+    /// The axis along which a stream comes in blocks.
+    pub stream_axis: Option<usize>,
 }
 
 impl Port {
     pub fn new(name: &str, parts: Vec<Tensor>) -> Self {
-        Self { name: name.to_owned(), parts, presence: None, rank: None, labels: Vec::new() }
+        Self { name: name.to_owned(), parts, presence: None, rank: None, labels: Vec::new(), stream_axis: None }
     }
 
     pub fn is_sequence(&self) -> bool {

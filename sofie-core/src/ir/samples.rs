@@ -101,7 +101,7 @@ impl Draft {
             node(RoiAlign { image: f(&[1, 4, 4, 3]), boxes: f(&[2, 4]), batch_indices: x(I64, &[2]), scale: 1.0, samples: 2, half_pixel: true, max: false }, &[y(F32, &[2, 2, 2, 3])]),
             node(MaxRoiPool { image: f(&[1, 4, 4, 3]), boxes: f(&[2, 5]), scale: 1.0 }, &[y(F32, &[2, 2, 2, 3])]),
             node(NonMaxSuppression { boxes: f(&[1, 5, 4]), scores: f(&[1, 2, 5]), overlap: Some(f(&[])), least_score: Some(f(&[])), most_per_class: 2.into(), centred: false }, &[y(I64, &[4, 3]), y(I64, &[])]),
-            node(WriteCache { cache: f(&[1, 2, 5, 3]), new: f(&[1, 2, 2, 3]), starts: x(I64, &[1]) }, &[y(F32, &[1, 2, 5, 3])]),
+            node(WriteCache { cache: f(&[1, 2, 5, 3]), new: f(&[1, 2, 2, 3]), starts: x(I64, &[1]), wraps: false }, &[y(F32, &[1, 2, 5, 3])]),
             node(LinearAttention { state: f(&[1, 2, 3, 4]), queries: f(&[1, 2, 5, 2, 3]), keys: f(&[1, 2, 5, 3]), values: f(&[1, 2, 5, 4]), decays: Some(f(&[1, 2, 5, 3])), rates: Some(f(&[1, 2, 5])) }, &[y(F32, &[1, 2, 3, 4]), y(F32, &[1, 2, 5, 2, 4])]),
             node(QuantizeDynamically { x: f(&[3]) }, &[y(U8, &[3]), y(F32, &[]), y(U8, &[])]),
             node(OneHot { positions: x(I64, &[3]), strict: true }, &[y(F32, &[3, 2])]),

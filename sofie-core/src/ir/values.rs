@@ -38,7 +38,7 @@ pub struct Value {
     pub is_literal: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Values {
     all: Vec<Value>,
     /// Whether the code must serve other values of the weights too, so that none should become part of it.
@@ -141,6 +141,12 @@ impl Values {
     pub fn may_inline(&self, x: &Tensor) -> bool {
         use ElementType::{Bool, I32, I64};
         !self.replaceable_weights || self[x.value].is_literal || matches!(x.ty, Bool | I32 | I64)
+    }
+
+    /// Whether `x` is zeros in this model and in any that is retrained from it.
+    pub fn is_zero(&self, x: &Tensor) -> bool {
+        let elements = self.scalars(&x.unbroadcast()).filter(|_| self.may_inline(x));
+        elements.is_some_and(|all| all.iter().all(|element| element.to_f64() == 0.0))
     }
 
     /// [`Values::uniform`] for a use that can also read the number at run time.

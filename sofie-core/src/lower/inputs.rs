@@ -1,6 +1,6 @@
 //! The inputs of the main graph, with the sizes, shapes and defaults that the settings give them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sofie_base::ElementType;
 
@@ -9,7 +9,7 @@ use super::merge::merge;
 use super::walk::Named;
 use super::{Item, PartialShape, Settings};
 use crate::ir::builder::Builder;
-use crate::ir::{Port, Tensor};
+use crate::ir::{Port, State, Tensor};
 use crate::{Dim, Error, Graph, InitializedTensor, Result, ValueInfo, ValueType, bail, ensure};
 
 /// What exporters write for a size that has no name. Two of these need not be equal.
@@ -20,18 +20,21 @@ pub fn map_port_names(input: &str) -> [String; 2] {
     ["keys", "values"].map(|part| format!("{input}.{part}"))
 }
 
-/// The ports of the inputs, and what each input's name stands for. Those that have a default come last.
+/// The ports of the inputs, and what each input's name stands for. Those that have a default follow the others, and
+/// the states come last.
 pub(super) fn declare<'m>(
     b: &mut Builder,
     graph: &'m Graph,
     settings: &Settings,
-) -> Result<(Vec<Port>, Vec<Named<'m>>)> {
+) -> Result<(Vec<Port>, Vec<State>, Vec<Named<'m>>)> {
     check_input_names(graph, settings)?;
     let fed = graph.inputs_with_defaults().filter(|(input, _)| settings.feeds.contains(&input.name));
     let required = graph.required_inputs().map(|input| (input, None));
     let mut inputs = Inputs { b, settings, ports: Vec::new(), size_names: BTreeSet::new() };
     let mut items = Vec::new();
-    for (input, default) in required.chain(fed.map(|(input, default)| (input, Some(default)))) {
+    let is_state: HashSet<&String> = settings.states.iter().collect();
+    let given = required.chain(fed.map(|(input, default)| (input, Some(default))));
+    for (input, default) in given.filter(|(input, _)| !is_state.contains(&input.name)) {
         let place = format!("input {:?}", input.name);
         inputs.b.origins = vec![place.as_str().into()];
         let item = match default {
@@ -39,6 +42,17 @@ pub(super) fn declare<'m>(
             None => inputs.item(&input.name, input.value_type.as_ref()),
         };
         items.push((input.name.as_str(), item.map_err(|error| error.within(place))?));
+    }
+    let settled: HashSet<Dim> = inputs.ports.iter().flat_map(|port| port.parts[0].shape.clone()).collect();
+    let required = graph.required_inputs().map(|input| (input, None));
+    let all = required.chain(graph.inputs_with_defaults().map(|(input, default)| (input, Some(default))));
+    let by_name: HashMap<&String, _> = all.map(|(input, default)| (&input.name, (input, default))).collect();
+    let mut states = Vec::new();
+    for &(input, default) in settings.states.iter().filter_map(|name| by_name.get(name)) {
+        let state = inputs.state(input, default, &settled);
+        let (x, state) = state.map_err(|error| error.within(format!("state {:?}", input.name)))?;
+        items.push((input.name.as_str(), x.into()));
+        states.push(state);
     }
     let Inputs { ports, size_names, .. } = inputs;
     if let Some(name) = settings.dims.keys().find(|name| !size_names.contains(*name)) {
@@ -48,7 +62,7 @@ pub(super) fn declare<'m>(
     if let Some(port) = ports.iter().find(|port| !names.insert(&port.name)) {
         bail!("input {:?} is defined twice", port.name);
     }
-    Ok((ports, items))
+    Ok((ports, states, items))
 }
 
 /// Refuses a setting that names no input which it can apply to.
@@ -62,7 +76,8 @@ fn check_input_names(graph: &Graph, settings: &Settings) -> Result<()> {
             "there is no input {name:?} to feed: the inputs that have a default are {with_defaults:?}"
         );
     }
-    for name in settings.shapes.keys().filter(|name| !settings.feeds.contains(*name)) {
+    for name in settings.shapes.keys().filter(|name| !settings.feeds.contains(*name) && !settings.states.contains(name))
+    {
         if with_defaults.contains(&name) {
             let error = Error::invalid(format!("input {name:?} is a constant, so it has the shape of its default"));
             return Err(error.with_help("make it an input with --feed or Generator::feed"));
@@ -70,6 +85,16 @@ fn check_input_names(graph: &Graph, settings: &Settings) -> Result<()> {
         ensure!(required.contains(&name), "there is no input {name:?} to give a shape: the inputs are {required:?}");
     }
     Ok(())
+}
+
+/// The type that `input` declares, or that of its default if it declares no shape.
+fn type_or_like(input: &ValueInfo, default: &Tensor) -> ValueType {
+    match &input.value_type {
+        None | Some(ValueType::Tensor(_, None)) => {
+            ValueType::Tensor(default.ty, Some(default.shape.iter().cloned().map(Some).collect()))
+        }
+        Some(declared) => declared.clone(),
+    }
 }
 
 struct Inputs<'a> {
@@ -85,12 +110,7 @@ impl Inputs<'_> {
     fn item(&mut self, name: &str, value_type: Option<&ValueType>) -> Result<Item> {
         match value_type {
             Some(ValueType::Tensor(ty, declared)) => {
-                let Some(shape) = self.shape(name, declared) else {
-                    let help = format!("give it a shape with Generator::shape or --shape, such as {name}=batch,4");
-                    return Err(Error::unsupported("its rank is not declared").with_help(help));
-                };
-                let sizes = shape.iter().enumerate().map(|(axis, size)| self.size(name, axis, size));
-                let shape: Vec<Dim> = sizes.collect::<Result<_>>()?;
+                let shape = self.sizes(name, declared)?;
                 self.tensor(name, *ty, &shape).map(Item::from)
             }
             Some(ValueType::Sequence(inner)) => {
@@ -130,13 +150,7 @@ impl Inputs<'_> {
     /// Adds an optional port, and gives its tensor if it is there, and else the default.
     fn with_default(&mut self, input: &ValueInfo, default: &InitializedTensor) -> Result<Item> {
         let default = self.b.initialized(default);
-        let tensor_type = match &input.value_type {
-            None | Some(ValueType::Tensor(_, None)) => {
-                ValueType::Tensor(default.ty, Some(default.shape.iter().cloned().map(Some).collect()))
-            }
-            Some(declared) => declared.clone(),
-        };
-        let optional = self.item(&input.name, Some(&ValueType::Optional(tensor_type.into())))?;
+        let optional = self.item(&input.name, Some(&ValueType::Optional(type_or_like(input, &default).into())))?;
         let (presence, fed) = optional.optional();
         ensure!(
             fed.tensor().is_ok_and(|fed| (fed.ty, fed.rank()) == (default.ty, default.rank())),
@@ -144,6 +158,45 @@ impl Inputs<'_> {
         );
         let (epoch, pair) = (self.b.epoch(), [fed.clone(), default.into()]);
         Ok(merge(self.b, epoch, presence, Default::default(), vec![pair])?.remove(0))
+    }
+
+    /// Adds the port of a state. If it has just one size that is not `settled`, it grows along that axis.
+    fn state(
+        &mut self,
+        input: &ValueInfo,
+        default: Option<&InitializedTensor>,
+        settled: &HashSet<Dim>,
+    ) -> Result<(Tensor, State)> {
+        let default = default.map(|default| self.b.initialized(default));
+        if default
+            .as_ref()
+            .and_then(|x| self.b.values.bytes(x))
+            .is_some_and(|bytes| bytes.iter().any(|&byte| byte != 0))
+        {
+            return Err(Error::unsupported("a state starts as zeros, but this input has another default"));
+        }
+        let (ty, declared) = match default.map(|default| type_or_like(input, &default)).or(input.value_type.clone()) {
+            Some(ValueType::Tensor(ty, declared)) if ty != ElementType::String => (ty, declared),
+            Some(other) => return Err(Error::unsupported(format!("it is {other}, but must be a tensor of numbers"))),
+            None => bail!("it has no type"),
+        };
+        let shape = self.sizes(&input.name, &declared)?;
+        let mut open =
+            (0..shape.len()).filter(|&axis| shape[axis].fixed().is_none() && !settled.contains(&shape[axis]));
+        let growing_axis = open.next().filter(|_| open.next().is_none());
+        let others = (0..shape.len()).filter(|&axis| Some(axis) != growing_axis);
+        let x = self.b.fresh_in(ty, &shape, &Vec::from_iter(growing_axis.into_iter().chain(others)))?;
+        self.b.growing.extend(growing_axis.map(|_| x.value));
+        self.ports.push(Port::new(&input.name, vec![x.clone()]));
+        Ok((x, State { growing_axis }))
+    }
+
+    fn sizes(&mut self, name: &str, declared: &Option<Vec<Option<Dim>>>) -> Result<Vec<Dim>> {
+        let Some(shape) = self.shape(name, declared) else {
+            let help = format!("give it a shape with Generator::shape or --shape, such as {name}=batch,4");
+            return Err(Error::unsupported("its rank is not declared").with_help(help));
+        };
+        shape.iter().enumerate().map(|(axis, size)| self.size(name, axis, size)).collect()
     }
 
     fn tensor(&mut self, name: &str, ty: ElementType, shape: &[Dim]) -> Result<Tensor> {

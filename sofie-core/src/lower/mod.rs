@@ -41,6 +41,8 @@ pub struct Settings {
     pub shapes: BTreeMap<String, Vec<Dim>>,
     /// The inputs with a default that may be fed. The others are constants.
     pub feeds: BTreeSet<String>,
+    /// The inputs that a session feeds itself. They come last, in this order.
+    pub states: Vec<String>,
     pub custom_ops: Vec<CustomOp>,
     /// Whether the program must serve other values of its weights too.
     pub replaceable_weights: bool,
@@ -66,12 +68,14 @@ pub fn lower(model: &RModel, settings: &Settings) -> Result<Program> {
 
 fn program<'m>(walker: &mut Walker<'m>, model: &'m RModel, settings: &Settings) -> Result<Program> {
     let mut scope = Scope::new(model.opsets.iter().map(|(domain, &version)| (domain.as_str(), version)));
-    let (inputs, items) = inputs::declare(&mut walker.builder, &model.graph, settings)?;
+    let (inputs, states, items) = inputs::declare(&mut walker.builder, &model.graph, settings)?;
     let items = walker.graph(&mut scope, &model.graph, items)?.into_merged()?;
     let (outputs, results) = outputs::declare(&mut walker.builder, &model.graph, items)?;
     let mut program = std::mem::take(&mut walker.builder).finish(inputs, outputs, results);
     let with_defaults = model.inputs_with_defaults().map(|input| &input.name);
-    program.constant_inputs = with_defaults.filter(|name| !settings.feeds.contains(*name)).cloned().collect();
+    let is_constant = |name: &&String| !settings.feeds.contains(*name) && !settings.states.contains(name);
+    program.constant_inputs = with_defaults.filter(is_constant).cloned().collect();
+    program.states = states;
     Ok(program)
 }
 

@@ -49,7 +49,9 @@ fn range(op: &mut Lowering) -> Result<Tensor> {
     let moves = op.int(&moves)?;
     op.require(moves, "the step is 0", &[])?;
     let count = if ty.is_integer() {
-        (op.int(&limit)? - op.int(&start)?).div_ceil(op.int(&delta)?).max(0)
+        let count = (op.int(&limit)? - op.int(&start)?).div_ceil(op.int(&delta)?);
+        // The length of a tensor keeps its formula, so that the two are known to be equal.
+        if op.holds(&Dim::ZERO.at_most(&count)) { count } else { count.max(0) }
     } else {
         let count = op.map([&start, &limit, &delta], |[start, limit, delta]| {
             ((limit.cast(F64) - start.cast(F64)) / delta.cast(F64)).ceil().max(0).cast(I64)

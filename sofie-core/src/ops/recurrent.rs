@@ -52,6 +52,10 @@ fn recurrent(op: &mut Lowering, cell: Cell) -> Result<Vec<Tensor>> {
         }
         None => None,
     };
+    // Keras gives every sequence the whole length, which says nothing.
+    let is_whole =
+        |lengths: &Tensor| op.known(&lengths.unbroadcast()).is_some_and(|all| all.iter().all(|n| n == steps));
+    let lengths = lengths.filter(|lengths| steps.is(0) || !is_whole(lengths));
 
     let mut results = [const { Vec::new() }; 3];
     for (direction, recurrence) in directions.into_iter().enumerate() {

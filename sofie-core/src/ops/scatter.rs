@@ -57,22 +57,21 @@ fn tensor_scatter(op: &mut Lowering) -> Result<Tensor> {
     op.require(length.at_most(room), "the update has {} steps, but the cache has only {}", &[length, room])?;
     let shape = cache.sliced(axis, 0, length).shape;
     let update = op.expect_shape(&update, &shape, "the update")?;
-    let mut indices = op.iota(length)?.along(axis, rank);
+    ensure!(update.ty == cache.ty, "the cache is {cache}, but the update is {update}");
+    let mut starts = op.filled(I64, &shape[..1], 0);
     if op.optional(2)?.is_some() {
-        let starts =
-            index_input(op, 2).and_then(|starts| op.expect_shape(&starts, &shape[..1], "the list of indices"))?;
-        let message = "a write index is {}, but must be between 0 and {}";
-        let starts = if wraps { starts } else { within(op, &starts, &(room - length), message)? }.along(0, rank);
-        let room = op.size(I64, room)?;
-        indices = op.map(
-            [&indices, &starts, &room],
-            |[step, start, room]| {
-                if wraps { (start + step).modulo(room) } else { start + step }
-            },
-        )?;
+        starts = index_input(op, 2).and_then(|starts| op.expect_shape(&starts, &shape[..1], "the list of indices"))?;
+        if !wraps {
+            starts = within(op, &starts, &(room - length), "a write index is {}, but must be between 0 and {}")?;
+        }
     }
-    let index = element_index(op, &cache, axis, &indices.broadcast(&shape))?;
-    scatter(op, &cache, index, &update, None)
+    let mut by_heads = |x: &Tensor| {
+        let [_, steps, width] = x.around(axis);
+        op.reshape(x, &[shape[0].clone(), shape[1..axis].iter().product(), steps, width])
+    };
+    let (old, new) = (by_heads(&cache)?, by_heads(&update)?);
+    let y = op.write_cache(&old, &new, &starts, wraps)?;
+    op.reshape(&y, &cache.shape)
 }
 
 /// [`scatter`] as the attribute `reduction` says.

@@ -14,6 +14,7 @@ mod invariants;
 mod normalization;
 mod quantized_conv;
 mod quantized_matmul;
+mod rotary;
 mod term;
 
 use crate::Result;
@@ -40,6 +41,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "fold-constants", run: fold::fold_constants },
     Pass { name: "recognize-normalization", run: normalization::recognize_normalization },
     Pass { name: "recognize-attention", run: attention::recognize_attention },
+    Pass { name: "recognize-rotary", run: rotary::recognize_rotary },
     Pass { name: "fold-conv-scales", run: conv_scales::fold_conv_scales },
     Pass { name: "fold-dense-scales", run: dense_scales::fold_dense_scales },
     Pass { name: "hoist-invariants", run: invariants::hoist_invariants },

@@ -31,6 +31,11 @@ pub fn viewed_as(x: &Tensor, written: &Tensor, seen: &Tensor) -> Option<Tensor> 
     if is_broadcast && written.shape.iter().rev().zip(seen.shape.iter().rev()).all(|(a, b)| a.broadcast(b) == *b) {
         return Some(x.broadcast(&seen.shape));
     }
+    // One axis may have another formula for its size. It cannot be longer, as the view lies within the value.
+    let differences = written.shape.iter().zip(&seen.shape).filter(|(a, b)| a != b).count();
+    if differences == 1 && (&written.strides, &written.offset) == (&seen.strides, &seen.offset) {
+        return Some(Tensor { shape: seen.shape.clone(), ..x.clone() });
+    }
     Some(x.seen_as(written, &seen.unbroadcast())?.broadcast(&seen.shape))
 }
 

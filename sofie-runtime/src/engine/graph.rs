@@ -2,7 +2,7 @@
 
 #[cfg(feature = "alloc")]
 use super::Place;
-use super::{Machine, Stop};
+use super::{Machine, StateLayout, Stop};
 use crate::Port;
 
 /// All that the engine needs to know of a model.
@@ -10,6 +10,10 @@ use crate::Port;
 pub struct Graph {
     pub inputs: &'static [Port],
     pub outputs: &'static [Port],
+    /// The inputs of the ONNX file that have a default and cannot be fed.
+    pub constant_inputs: &'static [&'static str],
+    /// What a session remembers between runs, if anything.
+    pub state: Option<&'static StateLayout>,
     /// The ONNX nodes of each step.
     pub steps: &'static [&'static str],
     /// The constant strings, whose handles count from 1.

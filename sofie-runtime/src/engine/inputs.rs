@@ -6,7 +6,7 @@ use super::Graph;
 use crate::{AnyView, Error, Extent, Port, Value, View};
 
 /// A size that no input has settled yet.
-const UNSETTLED: i64 = -1;
+pub(super) const UNSETTLED: i64 = -1;
 /// Formulas are simplified on the assumption that no size is larger.
 const LARGEST: u64 = 1 << 61;
 
@@ -25,10 +25,7 @@ pub(super) fn bind(graph: &'static Graph, values: &[Value<'_>], sizes: &mut [i64
     for (port, value) in graph.inputs.iter().zip(values) {
         match value {
             Value::Tensor(view) if !port.is_sequence() => {
-                check_type(port, view)?;
-                if view.shape().len() != port.extents().len() {
-                    return Err(Error(Cause::Rank { port, got: view.shape().len() }));
-                }
+                check_tensor(port, view)?;
                 settle(port, view.shape(), sizes)
                     .map_err(|axis| misfit(graph, values, port, axis, view.shape()[axis]))?;
                 needs_staging |= view.as_bytes().is_none();
@@ -42,10 +39,19 @@ pub(super) fn bind(graph: &'static Graph, values: &[Value<'_>], sizes: &mut [i64
             sizes[slot] = (!matches!(value, Value::Absent)).into();
         }
     }
-    if needs_staging {
+    // The states may yet settle what an absent input has left open.
+    if needs_staging && graph.state.is_none() {
         sizes.iter_mut().for_each(|size| *size = (*size).max(0));
     }
     Ok(needs_staging)
+}
+
+/// Checks the type and the rank.
+#[inline]
+pub(super) fn check_tensor(port: &'static Port, view: &AnyView<'_>) -> Result<(), Error> {
+    check_type(port, view)?;
+    let got = view.shape().len();
+    if got == port.extents().len() { Ok(()) } else { Err(Error(Cause::Rank { port, got })) }
 }
 
 #[inline]
@@ -81,7 +87,7 @@ fn bind_other(port: &'static Port, value: &Value<'_>, sizes: &mut [i64]) -> Resu
 
 /// Fails with the axis that does not fit.
 #[inline]
-fn settle(port: &Port, shape: &[usize], sizes: &mut [i64]) -> Result<(), usize> {
+pub(super) fn settle(port: &Port, shape: &[usize], sizes: &mut [i64]) -> Result<(), usize> {
     for (axis, (extent, &size)) in port.extents().iter().zip(shape).enumerate() {
         match *extent {
             Extent::Fixed(fixed) if fixed == size => {}

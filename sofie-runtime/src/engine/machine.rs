@@ -8,9 +8,9 @@ use sofie_base::packing::{Place, Size};
 use sofie_base::tensor::Cause;
 
 use super::frame::Memory;
-use super::{Frame, Graph, Lent, Results, Sizes, inputs};
-use crate::simd::{Context, Cpu, Isa};
-use crate::{Error, Value};
+use super::{Frame, Graph, Sizes};
+use crate::Error;
+use crate::simd::{Context, Isa};
 
 /// The code of a step.
 type Step = fn(&mut Frame<'_, '_>, &mut Context<'_>) -> Result<(), Fault>;
@@ -151,30 +151,4 @@ pub(super) fn isa() -> Result<Isa, Error> {
     Isa::detect().ok_or(Error(Cause::Setup(
         "SOFIE_ISA names an instruction set that this CPU lacks: unset it, or set it to portable",
     )))
-}
-
-/// Runs a model of fixed sizes without a heap. `arena` need not be aligned, and `sizes` has [`Graph::sizes`] elements.
-pub fn run_in<'a>(
-    graph: &'static Graph,
-    weights: &[u8],
-    arena: &mut [u8],
-    sizes: &'a mut [i64],
-    values: &[Value<'_>],
-    lent: &mut [Lent<'_>],
-) -> Result<Results<'a>, Error> {
-    super::weights::check(graph, weights)?;
-    let (got, used) = (arena.len(), graph.scratch_bytes + graph.arena_bytes);
-    let aligned = match used {
-        0 => Some(&mut [][..]),
-        _ if got < used + 63 => None,
-        _ => arena.split_at_mut_checked(arena.as_ptr().addr().wrapping_neg() % 64).map(|(_, aligned)| aligned),
-    };
-    let aligned = aligned.ok_or_else(|| Error::argument("the arena has {} bytes, but needs {}", &[got, used + 63]))?;
-    let (reserved, arena) = aligned.split_at_mut(graph.scratch_bytes);
-    if inputs::bind(graph, values, sizes)? {
-        return Err(Error::argument("without a heap, inputs must lie in row-major order without gaps", &[]));
-    }
-    let cx = Context::within(Cpu::new(isa()?, 1), reserved);
-    Memory::with(graph, weights, values, arena, lent, |memory| Machine::new(memory, sizes, cx).run(graph))?;
-    Ok(Results::new(graph, sizes))
 }

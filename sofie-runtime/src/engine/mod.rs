@@ -8,15 +8,21 @@ pub mod custom;
 #[allow(unsafe_code)]
 mod frame;
 mod graph;
+mod heapless;
 mod inputs;
 mod machine;
 mod model;
+#[cfg(feature = "alloc")]
+mod remembering;
 mod results;
 #[cfg(feature = "alloc")]
 mod runner;
 mod sizes;
 #[cfg(feature = "alloc")]
 mod staging;
+mod state;
+#[cfg(feature = "alloc")]
+mod states;
 #[cfg(all(test, feature = "alloc"))]
 mod tests;
 mod version;
@@ -25,8 +31,9 @@ mod weights;
 pub use attributes::Attributes;
 pub use frame::{Frame, Lent, view};
 pub use graph::Graph;
+pub use heapless::{StaticRunner, run_in};
 pub use inputs::shaped;
-pub use machine::{Machine, Stop, run_in};
+pub use machine::{Machine, Stop};
 pub use model::{Model, StepTime};
 #[cfg(feature = "alloc")]
 pub use results::owned;
@@ -38,6 +45,7 @@ pub use sizes::Sizes;
 pub use sofie_base::element::Buffer;
 pub use sofie_base::element::{Fault, Int, Integer, Number, Real};
 pub use sofie_base::packing::{HEADER_BYTES, Place, Size};
+pub use state::{ReservedSize, StateHome, StateLayout};
 pub use version::has_feature;
 #[cfg(feature = "alloc")]
 pub use weights::Weights;

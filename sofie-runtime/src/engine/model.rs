@@ -2,7 +2,10 @@
 
 use sofie_base::tensor::Cause;
 
-use crate::{Error, Port, Value};
+use crate::{AnyView, Error, Port, Value};
+
+pub(super) const NO_STATE: Error = Error(Cause::Setup("the model has no state: compile it with --state or --stream"));
+pub(super) const NO_STREAM: Error = Error(Cause::Setup("the model is no stream: compile it with --stream"));
 
 /// What every generated `Session` implements. Inputs and outputs go by their position among the ports.
 pub trait Model: Send {
@@ -46,6 +49,47 @@ pub trait Model: Send {
     /// Lets large steps use this many threads, up to the number of cores. More than one needs the runtime's feature
     /// `threads`.
     fn set_threads(&mut self, threads: usize) -> Result<(), Error>;
+
+    /// What the session remembers between runs. Empty unless the model is compiled with `--state` or `--stream`.
+    fn states(&self) -> &'static [Port] {
+        &[]
+    }
+
+    /// Forgets all earlier runs. The session keeps its memory.
+    fn reset(&mut self) {}
+
+    /// A copy of one of [`Model::states`]. Before the first run, its open sizes are 0.
+    #[cfg(feature = "alloc")]
+    fn state(&self, _name: &str) -> Result<crate::AnyTensor, Error> {
+        Err(NO_STATE)
+    }
+
+    /// Replaces one of [`Model::states`]. The next run checks its open sizes against the inputs and the other states.
+    fn set_state(&mut self, _name: &str, _value: AnyView<'_>) -> Result<(), Error> {
+        Err(NO_STATE)
+    }
+
+    /// Cuts each state that grows, such as a key-value cache, back to its first `length` steps.
+    fn truncate(&mut self, _length: usize) -> Result<(), Error> {
+        Err(NO_STATE)
+    }
+
+    /// Sets memory aside, so that no run allocates for a cache of `length` steps, or for a stream's block of that many
+    /// frames. Other open sizes count as in the last run, or as 1.
+    fn reserve(&mut self, _length: usize) -> Result<(), Error> {
+        Err(NO_STATE)
+    }
+
+    /// Ends a stream. [`Model::output`] then gives the frames that were still missing, and the next run starts anew.
+    fn finish(&mut self) -> Result<(), Error> {
+        Err(NO_STREAM)
+    }
+
+    /// Another session that has the same state, and from now on its own.
+    #[cfg(feature = "alloc")]
+    fn try_clone(&self) -> Result<alloc::boxed::Box<dyn Model>, Error> {
+        Err(Error(Cause::Setup("this model cannot be cloned")))
+    }
 
     /// The time that each step has taken so far. Empty unless the code was generated with profiling.
     fn profile(&self) -> &[StepTime] {

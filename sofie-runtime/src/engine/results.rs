@@ -12,6 +12,8 @@ use crate::{Element, Error, Extent, Value, View};
 pub struct Results<'a> {
     graph: &'static Graph,
     sizes: &'a [i64],
+    /// Whether the outputs are the tail of a stream that has none.
+    is_empty: bool,
     #[cfg(feature = "alloc")]
     pub(super) runner: Option<&'a super::Runner>,
 }
@@ -32,9 +34,14 @@ impl<'a> Results<'a> {
         Self {
             graph,
             sizes,
+            is_empty: false,
             #[cfg(feature = "alloc")]
             runner: None,
         }
+    }
+
+    pub(super) fn without_frames(self) -> Self {
+        Self { is_empty: true, ..self }
     }
 
     /// An output that the session holds.
@@ -48,9 +55,10 @@ impl<'a> Results<'a> {
     #[inline]
     pub fn within<'b, T, const N: usize>(&self, output: usize, buffer: &'b [T]) -> Result<View<'b, T, N>, Error> {
         let view = || {
-            let mut shape = [0; N];
-            for (size, &extent) in shape.iter_mut().zip(self.graph.outputs.get(output)?.extents()) {
-                *size = size_of(extent, self.sizes)?;
+            let (mut shape, port) = ([0; N], self.graph.outputs.get(output)?);
+            for (axis, (size, &extent)) in shape.iter_mut().zip(port.extents()).enumerate() {
+                *size =
+                    if self.is_empty && port.stream_axis() == Some(axis) { 0 } else { size_of(extent, self.sizes)? };
             }
             Some(View::row_major(buffer.get(..element_count(&shape)?)?, shape))
         };

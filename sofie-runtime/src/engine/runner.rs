@@ -1,5 +1,6 @@
 //! The state of a session, and one run of it from the inputs to the outputs.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use sofie_base::Fault;
@@ -10,16 +11,17 @@ use sofie_base::tensor::Cause;
 use super::frame::Memory;
 use super::results::size_of;
 use super::staging::{Compact, Held, Stage, compact};
+use super::states::{Homes, States};
 use super::{Graph, Lent, Machine, Results, inputs, machine};
 use crate::simd::{Context, Cpu};
-use crate::{AnyView, Error, Model, Port, StepTime, Value, Weights};
+use crate::{AnyTensor, AnyView, Error, Model, Port, StepTime, Value, Weights};
 
 type CopyOut = fn(&Stage, &Graph, usize, &mut Held) -> Result<(), Error>;
 
 /// What a generated `Session` holds. It allocates in its first run, where a failure can be reported.
 #[derive(Debug)]
 pub struct Runner {
-    graph: &'static Graph,
+    pub(super) graph: &'static Graph,
     weights: Weights,
     /// `None` until the first run.
     cpu: Option<Cpu>,
@@ -28,15 +30,17 @@ pub struct Runner {
     /// The sum of the input sizes of the last run, if that was too short to repay waking the pool.
     #[cfg(feature = "threads")]
     brief: Option<i64>,
-    arena: Buffer,
-    scratch: Buffer,
-    stage: Stage,
-    sizes: Vec<i64>,
-    outputs: Vec<Held>,
+    pub(super) arena: Buffer,
+    pub(super) scratch: Buffer,
+    pub(super) stage: Stage,
+    pub(super) sizes: Vec<i64>,
+    pub(super) outputs: Vec<Held>,
+    /// `None` until the first run, and for a model without states.
+    pub(super) states: Option<States>,
     /// Present if any output needs it. Else the compiler sees that it is never called, and does not link it.
     copy_out: Option<CopyOut>,
     /// Whether `outputs` are those of the last run.
-    has_outputs: bool,
+    pub(super) has_outputs: bool,
     stream: Option<u64>,
     times: Vec<StepTime>,
     /// Those of the last run, each with its step.
@@ -61,6 +65,7 @@ impl Runner {
             stage: Stage::default(),
             sizes: Vec::new(),
             outputs: Vec::new(),
+            states: None,
             copy_out: graph.outputs.iter().any(Held::is_copied).then_some(Stage::copy_out),
             has_outputs: false,
             stream: None,
@@ -75,6 +80,22 @@ impl Runner {
         Ok(Self { weights, ..Self::new(graph, &[]) })
     }
 
+    /// A new session with the same weights and threads.
+    pub(super) fn sibling(&self) -> Self {
+        Self {
+            weights: self.weights.clone(),
+            #[cfg(feature = "threads")]
+            pool: self.pool.clone(),
+            ..Self::new(self.graph, &[])
+        }
+    }
+
+    /// The CPU, after the session has made its memory.
+    #[inline]
+    pub(super) fn prepared(&mut self) -> Result<Cpu, Error> {
+        self.cpu.map_or_else(|| self.prepare(), Ok)
+    }
+
     #[cold]
     fn prepare(&mut self) -> Result<Cpu, Error> {
         let (graph, isa) = (self.graph, machine::isa()?);
@@ -84,6 +105,9 @@ impl Runner {
         self.stage = Stage::new(graph).map_err(|fault| Error(Cause::Argument(fault)))?;
         self.sizes.resize(graph.sizes, 0);
         self.outputs = graph.outputs.iter().map(Held::new).collect();
+        let arena = &mut self.arena.bytes_mut()[graph.scratch_bytes..];
+        let homes = Homes { arena, buffers: &mut self.stage.buffers, sizes: &mut self.sizes };
+        self.states = graph.state.map(|layout| States::new(layout, homes)).transpose().map_err(Error::refused)?;
         if graph.profiled {
             self.times = graph.steps.iter().map(|&name| StepTime { name, ..StepTime::default() }).collect();
         }
@@ -97,21 +121,54 @@ impl Runner {
     pub fn run(&mut self, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<Results<'_>, Error> {
         let is_strided = |value: &Value| matches!(value, Value::Tensor(view) if view.storage().1.is_some());
         self.compute(values, lent, values.iter().any(is_strided).then_some(compact))?;
+        Ok(self.results())
+    }
+
+    #[inline(always)]
+    pub(super) fn results(&self) -> Results<'_> {
         let mut results = Results::new(self.graph, &self.sizes);
         results.runner = Some(self);
-        Ok(results)
+        results
+    }
+
+    #[inline]
+    pub(super) fn states_and_homes(&mut self) -> Option<(&mut States, Homes<'_>)> {
+        let states = self.states.as_mut()?;
+        let arena = &mut self.arena.bytes_mut()[self.graph.scratch_bytes..];
+        Some((states, Homes { arena, buffers: &mut self.stage.buffers, sizes: &mut self.sizes }))
+    }
+
+    #[inline]
+    pub(super) fn bind_states(&mut self) -> Result<(), Error> {
+        let graph = self.graph;
+        self.states_and_homes().map_or(Ok(()), |(states, homes)| states.bind(graph, homes))
     }
 
     fn compute(&mut self, values: &[Value<'_>], lent: &mut [Lent<'_>], compact: Option<Compact>) -> Result<(), Error> {
         self.has_outputs = false;
-        let cpu = match self.cpu {
-            Some(cpu) => cpu,
-            None => self.prepare()?,
-        };
+        let cpu = self.prepared()?;
         self.stage.reset();
-        if inputs::bind(self.graph, values, &mut self.sizes)? {
+        let needs_staging = inputs::bind(self.graph, values, &mut self.sizes)?;
+        self.bind_states()?;
+        if needs_staging {
             self.stage.copy_in(self.graph, cpu, compact, values, &self.sizes).map_err(Error::refused)?;
         }
+        self.compute_bound(cpu, values, lent)
+    }
+
+    /// The part of a run after the sizes of its inputs and its states are settled.
+    #[inline]
+    pub(super) fn compute_bound(&mut self, cpu: Cpu, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
+        let result = self.compute_outputs(cpu, values, lent);
+        self.has_outputs = result.is_ok() && lent.is_empty();
+        if let Some((states, homes)) = self.states_and_homes() {
+            if result.is_ok() { states.advance(homes) } else { states.restore(homes) }
+        }
+        result
+    }
+
+    #[inline]
+    fn compute_outputs(&mut self, cpu: Cpu, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
         #[cfg(feature = "threads")]
         match self.pool.clone() {
             Some(pool) => self.forward_with(&pool, cpu, values, lent)?,
@@ -127,7 +184,6 @@ impl Runner {
                 copy_out(&self.stage, self.graph, output, held)?;
             }
         }
-        self.has_outputs = lent.is_empty();
         Ok(())
     }
 
@@ -158,6 +214,7 @@ impl Runner {
         let (reserved, arena) = self.arena.bytes_mut().split_at_mut(self.graph.scratch_bytes);
         let mut cx = Context::within(cpu, reserved);
         (cx.overflow, cx.stream) = (Some(&mut self.scratch), self.stream);
+        cx.journal = self.states.as_mut().filter(|states| states.layout.overwrites).map(|states| &mut states.journal);
         #[cfg(feature = "strings")]
         (cx.strings = Some(&mut self.stage.strings));
         Memory::with(self.graph, self.weights.bytes(), values, arena, lent, |mut memory| {
@@ -221,10 +278,18 @@ fn most_threads() -> usize {
 
 /// Makes a generated `Session` a [`Model`].
 pub trait Generated: Send {
-    const CONSTANT_INPUTS: &'static [&'static str] = &[];
-
     fn runner(&self) -> &Runner;
     fn runner_mut(&mut self) -> &mut Runner;
+}
+
+impl Generated for Runner {
+    fn runner(&self) -> &Runner {
+        self
+    }
+
+    fn runner_mut(&mut self) -> &mut Runner {
+        self
+    }
 }
 
 impl<T: Generated> Model for T {
@@ -233,7 +298,7 @@ impl<T: Generated> Model for T {
     }
 
     fn constant_inputs(&self) -> &'static [&'static str] {
-        T::CONSTANT_INPUTS
+        self.runner().graph.constant_inputs
     }
 
     fn outputs(&self) -> &'static [Port] {
@@ -261,6 +326,38 @@ impl<T: Generated> Model for T {
 
     fn set_threads(&mut self, threads: usize) -> Result<(), Error> {
         self.runner_mut().set_threads(threads)
+    }
+
+    fn states(&self) -> &'static [Port] {
+        self.runner().graph.state.map_or(&[], |layout| layout.ports)
+    }
+
+    fn reset(&mut self) {
+        self.runner_mut().reset();
+    }
+
+    fn state(&self, name: &str) -> Result<AnyTensor, Error> {
+        self.runner().state(name)
+    }
+
+    fn set_state(&mut self, name: &str, value: AnyView<'_>) -> Result<(), Error> {
+        self.runner_mut().set_state(name, value)
+    }
+
+    fn truncate(&mut self, length: usize) -> Result<(), Error> {
+        self.runner_mut().truncate(length)
+    }
+
+    fn reserve(&mut self, length: usize) -> Result<(), Error> {
+        self.runner_mut().reserve(length)
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        self.runner_mut().finish().map(drop)
+    }
+
+    fn try_clone(&self) -> Result<Box<dyn Model>, Error> {
+        Ok(Box::new(self.runner().try_clone()?))
     }
 
     fn profile(&self) -> &[StepTime] {

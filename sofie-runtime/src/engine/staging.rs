@@ -32,7 +32,7 @@ pub(super) struct Held {
 
 impl Held {
     pub fn new(port: &Port) -> Self {
-        Self { shape: alloc::vec![0; port.extents().len()], texts: Vec::new(), tensors: Vec::new() }
+        Self { shape: super::states::empty_shape(port).collect(), texts: Vec::new(), tensors: Vec::new() }
     }
 
     #[inline]

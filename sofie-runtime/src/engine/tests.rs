@@ -17,6 +17,8 @@ macro_rules! session {
         static GRAPH: Graph = Graph {
             inputs: COUNT,
             outputs: ONES,
+            constant_inputs: &[],
+            state: None,
             steps: &["node \"only\""],
             strings: &[],
             sizes: 1,

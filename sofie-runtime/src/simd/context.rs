@@ -15,6 +15,9 @@ pub struct Context<'a> {
     pub(crate) reserved: &'a mut [u8],
     #[cfg(feature = "alloc")]
     pub(crate) overflow: Option<&'a mut sofie_base::element::Buffer>,
+    /// It is there if steps write over a state.
+    #[cfg(feature = "alloc")]
+    pub(crate) journal: Option<&'a mut super::Journal>,
     #[cfg(feature = "strings")]
     pub(crate) strings: Option<&'a mut Strings>,
     /// Those of a context outside any model.
@@ -41,6 +44,8 @@ impl<'a> Context<'a> {
             reserved,
             #[cfg(feature = "alloc")]
             overflow: None,
+            #[cfg(feature = "alloc")]
+            journal: None,
             #[cfg(feature = "strings")]
             strings: None,
             #[cfg(feature = "strings")]
@@ -64,6 +69,17 @@ impl<'a> Context<'a> {
         let state = self.stream.get_or_insert_with(start);
         *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         *state ^ *state >> 32
+    }
+
+    /// Keeps elements that are about to be overwritten, in case they are part of a state and the run fails.
+    #[inline]
+    pub fn save<T: Pod>(&mut self, old: &[T]) -> Result<(), Fault> {
+        #[cfg(feature = "alloc")]
+        if let Some(journal) = &mut self.journal {
+            return journal.save(bytemuck::cast_slice(old));
+        }
+        let _ = old;
+        Ok(())
     }
 
     /// `len` elements of unspecified value that start on a cache line.

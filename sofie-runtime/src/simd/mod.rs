@@ -11,6 +11,8 @@ mod avx512;
 mod context;
 mod cpu;
 mod isa;
+#[cfg(feature = "alloc")]
+mod journal;
 pub(crate) mod low_precision;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
@@ -25,12 +27,14 @@ pub(crate) mod words;
 pub use context::Context;
 pub use cpu::Cpu;
 pub use isa::Isa;
+#[cfg(feature = "alloc")]
+pub(crate) use journal::Journal;
 
 /// Floats in the widest vector.
 pub const MOST_LANES: usize = 16;
 
 /// Bytes that start on a cache line.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[repr(C, align(64))]
 pub struct Aligned<T>(pub T);
 

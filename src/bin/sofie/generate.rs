@@ -31,6 +31,9 @@ pub struct Generate {
     /// Print the features of sofie-runtime that the code needs, one to a line
     #[arg(long)]
     print_features: bool,
+    /// Print the features and the names of the inputs and outputs as JSON, for `sofie verify`
+    #[arg(long, hide = true, conflicts_with_all = ["package", "print_features"])]
+    print_interface: bool,
     #[command(flatten)]
     model: ModelArguments,
 }
@@ -51,6 +54,11 @@ impl Generate {
         model::mention_weights(&compiled, &output.with_extension("weights"));
         if self.print_features {
             compiled.summary().features.iter().for_each(|feature| println!("{feature}"));
+        }
+        if self.print_interface {
+            let (inputs, outputs) = compiled.ports();
+            let [inputs, outputs] = [inputs, outputs].map(|ports| Vec::from_iter(ports.iter().map(|port| &port.name)));
+            println!("{}", serde_json::json!([compiled.summary().features, inputs, outputs]));
         }
         Ok(())
     }

@@ -51,6 +51,12 @@ pub struct CompileOptions {
     /// Make an input that has a default an optional input, where it would be a constant. Repeatable
     #[arg(long, value_name = "NAME")]
     pub feed: Vec<String>,
+    /// Have the session feed an output back to an input. A * on each side pairs many. Repeatable
+    #[arg(long, value_name = "INPUT=OUTPUT", value_parser = parse_state)]
+    state: Vec<(String, String)>,
+    /// Have each call take the next block along this size, and give the frames that are settled
+    #[arg(long, value_name = "SIZE")]
+    stream: Option<String>,
     /// Skip every pass that correctness does not need
     #[arg(long)]
     no_optimize: bool,
@@ -110,6 +116,8 @@ impl ModelArguments {
             options.shape.iter().fold(generator, |generator, (name, shape)| generator.shape(name, shape.clone()));
         generator = generator.verify_ir(env::var_os("SOFIE_VERIFY_IR").is_some_and(|value| !value.is_empty()));
         generator = options.feed.iter().fold(generator, Generator::feed);
+        generator = options.state.iter().fold(generator, |generator, (input, output)| generator.state(input, output));
+        generator = options.stream.iter().fold(generator, Generator::stream);
         Ok(generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact))
     }
 }
@@ -135,9 +143,18 @@ impl CompileOptions {
             format!("--shape={name}={}", sizes.join(","))
         });
         let feeds = self.feed.iter().map(|name| format!("--feed={name}"));
+        let states = self.state.iter().map(|(input, output)| format!("--state={input}={output}"));
+        let transforms = states.chain(self.stream.iter().map(|size| format!("--stream={size}")));
         let operators = self.custom_op.iter().map(|op| format!("--custom-op={}", op.text));
         let source = self.custom_source.iter().flat_map(|path| ["--custom-source".into(), path.into()]);
-        dims.chain(shapes).chain(feeds).chain(flags).chain(operators).map(OsString::from).chain(source).collect()
+        dims.chain(shapes)
+            .chain(feeds)
+            .chain(transforms)
+            .chain(flags)
+            .chain(operators)
+            .map(OsString::from)
+            .chain(source)
+            .collect()
     }
 }
 
@@ -152,6 +169,11 @@ fn parse_shape(text: &str) -> Result<(String, Vec<Dim>), String> {
     };
     let shape = if sizes.is_empty() { Ok(Vec::new()) } else { sizes.split(',').map(str::trim).map(size).collect() };
     Ok((name.to_owned(), shape?))
+}
+
+fn parse_state(text: &str) -> Result<(String, String), &'static str> {
+    let (input, output) = text.split_once('=').ok_or("expected INPUT=OUTPUT, such as 'past.*=present.*'")?;
+    Ok((input.to_owned(), output.to_owned()))
 }
 
 pub fn compile(generator: &Generator) -> Result<Compiled> {

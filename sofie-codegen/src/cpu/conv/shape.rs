@@ -1,5 +1,7 @@
 //! The sizes of a convolution.
 
+use std::collections::HashMap;
+
 use sofie_base::packing::conv::Conv;
 use sofie_base::reference::window::Axis;
 use sofie_core::ir::{Tensor, Window};
@@ -64,7 +66,14 @@ impl ConvShape {
 
     /// The runtime's form, with estimates for the sizes that are symbolic. Nothing but costs may depend on those.
     pub fn estimate(&self) -> Conv {
-        let guess = |size: &Dim| size.to_usize().unwrap_or_else(|| size.estimate().clamp(8, 1 << 20) as usize);
+        self.with_sizes(self.batch.to_usize().unwrap_or(LIKELY_BATCH), |size| {
+            size.estimate().clamp(8, 1 << 20) as usize
+        })
+    }
+
+    /// The runtime's form, with what `open` gives for each size that is symbolic.
+    fn with_sizes(&self, batch: usize, open: impl Fn(&Dim) -> usize) -> Conv {
+        let guess = |size: &Dim| size.to_usize().unwrap_or_else(|| open(size));
         let mut axes = [Axis::UNIT; MOST_AXES];
         for (axis, SlidingAxis { input, output, window }) in
             axes[MOST_AXES - self.axes.len()..].iter_mut().zip(&self.axes)
@@ -74,7 +83,7 @@ impl ConvShape {
             *axis = axis.stride(window.stride).dilation(window.dilation);
         }
         let Self { channels, filters, groups, pooled, .. } = *self;
-        Conv { batch: self.batch.to_usize().unwrap_or(LIKELY_BATCH), axes, channels, filters, groups, pooled }
+        Conv { batch, axes, channels, filters, groups, pooled }
     }
 
     /// Whether no size but the batch's is symbolic.
@@ -83,10 +92,19 @@ impl ConvShape {
         sizes.into_iter().all(|size| size.fixed().is_some())
     }
 
-    /// The bytes to reserve for `floats` of scratch memory. A layer of symbolic sizes has a heap, and reserves none.
-    pub fn scratch_bytes(&self, floats: usize) -> Dim {
-        let is_fixed = self.has_fixed_images() && self.batch.fixed().is_some();
-        if is_fixed { floats.saturating_mul(size_of::<f32>()).into() } else { Dim::ZERO }
+    /// The bytes to reserve for a kernel that takes so many `floats` of scratch memory. A layer of sizes without a bound
+    /// has a heap, and reserves none.
+    pub fn scratch_bytes(&self, floats: impl Fn(&Conv) -> usize) -> Dim {
+        let sizes = self.axes.iter().flat_map(|axis| [&axis.input, &axis.output]).chain([&self.batch]);
+        let open = sizes.filter(|size| size.fixed().is_none()).map(|size| Some((size, size.most()?)));
+        let Some(bounds) = open.collect::<Option<HashMap<&Dim, usize>>>() else { return Dim::ZERO };
+        // A kernel cuts its work into equal parts, so fewer frames may make larger ones.
+        let with_frames = |frames: usize| {
+            let size = |size: &Dim| size.to_usize().unwrap_or_else(|| bounds[size].min(frames));
+            floats(&self.with_sizes(size(&self.batch), size))
+        };
+        let most = (1..=bounds.values().copied().max().unwrap_or(1)).map(with_frames).max().unwrap_or(0);
+        most.saturating_mul(size_of::<f32>()).into()
     }
 
     /// The operations in the plain sum.

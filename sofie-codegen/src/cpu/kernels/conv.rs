@@ -72,7 +72,7 @@ impl Properties for FastConv {
     }
 
     fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-        self.stage.shape.scratch_bytes(self.method.scratch_len(&self.stage.shape.estimate()))
+        self.stage.shape.scratch_bytes(|conv| self.method.scratch_len(conv))
     }
 
     fn flops(&self, _: &[Tensor]) -> Dim {
@@ -88,7 +88,7 @@ impl Properties for PlainConv {
 
 impl Properties for Int8Conv {
     fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-        self.stage.shape.scratch_bytes(int8::scratch_len(&self.stage.shape.estimate()))
+        self.stage.shape.scratch_bytes(int8::scratch_len)
     }
 
     fn flops(&self, _: &[Tensor]) -> Dim {
@@ -98,7 +98,7 @@ impl Properties for Int8Conv {
 
 impl Properties for SeparableConv {
     fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-        self.depthwise.shape.scratch_bytes(separable::scratch_len(&self.depthwise.shape.estimate()))
+        self.depthwise.shape.scratch_bytes(separable::scratch_len)
     }
 
     fn flops(&self, _: &[Tensor]) -> Dim {

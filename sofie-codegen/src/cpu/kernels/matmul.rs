@@ -9,7 +9,7 @@ use sofie_core::ir::Tensor;
 use sofie_core::ir::expr::Expr;
 use sofie_core::{Dim, attributes, records};
 
-use super::{Properties, fixed_or_zero};
+use super::{Properties, most_or_zero};
 use crate::cpu::Epilogue;
 pub use crate::cpu::chains::ChainPart;
 
@@ -161,7 +161,7 @@ macro_rules! matmul_properties {
 matmul_properties! {
     Gemm {
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-            if has_adjacent_columns(&self.a) { Dim::ZERO } else { Dim::from(fixed_or_zero(&self.a.count())) * F32.size() }
+            if has_adjacent_columns(&self.a) { Dim::ZERO } else { Dim::from(most_or_zero(&self.a.count())) * F32.size() }
         }
 
         /// A deeper product stores partial sums, which would overwrite the residual before it is read.
@@ -172,7 +172,7 @@ matmul_properties! {
 
     BatchedGemm {
         fn scratch_bytes(&self, outputs: &[Tensor]) -> Dim {
-            Dim::from(gemm::matmul_scratch(matmul_sizes(&self.a, &outputs[0]).each_ref().map(fixed_or_zero))) * F32.size()
+            Dim::from(gemm::matmul_scratch(matmul_sizes(&self.a, &outputs[0]).each_ref().map(most_or_zero))) * F32.size()
         }
     }
 
@@ -182,14 +182,14 @@ matmul_properties! {
 
     Int8Gemm {
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-            let [_, m, k] = self.a.around(self.a.rank() - 2).each_ref().map(fixed_or_zero);
+            let [_, m, k] = self.a.around(self.a.rank() - 2).each_ref().map(most_or_zero);
             m.saturating_mul(int8::scratch_per_row(k)).into()
         }
     }
 
     WeightOnlyGemm {
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-            let [m, k] = [0, 1].map(|axis| fixed_or_zero(&self.a.shape[axis]));
+            let [m, k] = [0, 1].map(|axis| most_or_zero(&self.a.shape[axis]));
             let quantized = weight_only::quantized_row_len(self.format.layout(), k).saturating_mul(m);
             Dim::from(if self.rounds_to_int8 { quantized } else { weight_only::scratch(k) }) * F32.size()
         }
@@ -218,10 +218,12 @@ impl Properties for DenseChain {
     fn scratch_bytes(&self, outputs: &[Tensor]) -> Dim {
         let (rows, layout) = (&outputs[0].shape[0], chain_layout(&self.layers));
         let chain = ChainShape::new(&layout);
-        let mut floats = chain.scratch(rows.to_usize().unwrap_or(usize::MAX));
+        let mut floats = chain.scratch(rows.most().unwrap_or(usize::MAX));
         // A table with fewer rows than are gathered from it passes the first layer once.
         for ChainPart { x, indices } in &self.parts {
-            let table_rows = x.shape[0].to_usize().filter(|&own| indices.is_some() && rows.is_at_least(own));
+            let table_rows = x.shape[0]
+                .to_usize()
+                .filter(|&own| indices.is_some() && (rows.is_at_least(own) || rows.most() >= Some(own)));
             floats += chain.shared_scratch(table_rows.unwrap_or(0));
         }
         Dim::from(floats) * F32.size()

@@ -97,7 +97,7 @@ impl Kernel {
     }
 }
 
-/// The size if it is fixed. A model with other sizes has a heap, so it needs to reserve no scratch memory for them.
-fn fixed_or_zero(size: &Dim) -> usize {
-    size.to_usize().unwrap_or(0)
+/// The most that a size can be, if that is known. A model with other sizes has a heap, so it reserves no scratch for them.
+fn most_or_zero(size: &Dim) -> usize {
+    size.most().unwrap_or(0)
 }

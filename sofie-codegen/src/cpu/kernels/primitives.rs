@@ -7,7 +7,7 @@ use sofie_base::reference::{fourier, sort, trees};
 use sofie_core::ir::*;
 use sofie_core::{Dim, records};
 
-use super::{Properties, fixed_or_zero};
+use super::{Properties, most_or_zero};
 
 records! {
     /// Attention a block of keys at a time, so that the scores never exist. Its operands have any strides.
@@ -93,7 +93,7 @@ impl Properties for TiledAttention {
     }
 
     fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-        Dim::from(attention_scratch(self.sizes().map(fixed_or_zero))) * F32.size()
+        Dim::from(attention_scratch(self.sizes().map(most_or_zero))) * F32.size()
     }
 
     fn flops(&self, outputs: &[Tensor]) -> Dim {
@@ -116,7 +116,7 @@ impl Properties for RecurrentCells {
     }
 
     fn scratch_bytes(&self, outputs: &[Tensor]) -> Dim {
-        let [_, batch, hidden] = outputs[0].around(1).each_ref().map(fixed_or_zero);
+        let [_, batch, hidden] = outputs[0].around(1).each_ref().map(most_or_zero);
         Dim::from(recurrent_scratch(batch, hidden)) * outputs[0].ty.size()
     }
 

@@ -28,7 +28,7 @@ impl Selector<'_> {
         // The layout of packed weights follows from their size, so that has to be known.
         let ty = if outputs[0].ty == F32 && hidden.fixed().is_some() { F32 } else { F64 };
         for state in [&mut layer.initial_hidden, &mut layer.initial_cell] {
-            state.take_if(|state| is_zero(b, state));
+            state.take_if(|state| b.values.is_zero(state));
         }
         let mut candidate_weights = None;
         if let Cell::Gru { .. } = layer.recurrence.cell {
@@ -65,10 +65,4 @@ impl Selector<'_> {
         let [k, n] = [0, 1].map(|axis| weights.shape[axis].to_usize().unwrap_or(0));
         b.add(Kernel::from(PackPanels { weights: weights.clone() }), F32, &[packed_len(k, n).into()])
     }
-}
-
-/// Whether `x` is zeros in this model and in any that is retrained from it.
-fn is_zero(b: &Builder, x: &Tensor) -> bool {
-    let elements = b.values.scalars(&x.unbroadcast()).filter(|_| b.values.may_inline(x));
-    elements.is_some_and(|all| all.iter().all(|element| element.to_f64() == 0.0))
 }

@@ -99,7 +99,9 @@ impl Body<'_, '_> {
             Special::WriteCache(op) => {
                 let sizes = self.sizes([&op.new.shape[1], &op.new.shape[2], &y.shape[2], &op.new.shape[3]]);
                 let (new, starts) = (self.dense(&op.new), self.dense(&op.starts));
-                quote!(reference::cache::write_steps(#new, #starts, #sizes, y0)?)
+                let (strides, wraps) = (self.sizes(&y.strides[..3]), op.wraps);
+                let steps = quote!(reference::cache::Steps { sizes: #sizes, strides: #strides, wraps: #wraps });
+                quote!(reference::cache::write_steps(#new, #starts, #steps, y0, |old| cx.save(old))?)
             }
             Special::LinearAttention(op) => self.linear_attention(op),
             Special::QuantizeDynamically(op) => {

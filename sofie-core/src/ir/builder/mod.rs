@@ -13,7 +13,7 @@ mod rewrite;
 mod sequence;
 mod shapes;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub use blocks::{Epoch, OpenBlock};
@@ -44,6 +44,8 @@ pub struct Builder {
     pub(crate) labels: HashMap<Tensor, Vec<String>>,
     /// The values that a `Cast` of the model has rounded to 16 bits, each as that `Cast`'s input and output.
     pub(crate) rounded: HashMap<ValueId, [Tensor; 2]>,
+    /// The states that grow. What is appended to one keeps the order of its axes, so that it need not move.
+    pub(crate) growing: HashSet<ValueId>,
     block: OpenBlock,
     outer: Vec<OpenBlock>,
     /// What is known of the elements of small integer values that are not constant.

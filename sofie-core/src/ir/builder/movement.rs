@@ -4,7 +4,7 @@ use sofie_base::ElementType::I64;
 
 use super::Builder;
 use super::known::MOST_KNOWN;
-use crate::ir::{Category, Concat, Gather, Iota, Tensor};
+use crate::ir::{Category, Concat, Gather, Iota, Tensor, WriteCache};
 use crate::{Dim, Result, bail, ensure};
 
 impl Builder {
@@ -44,8 +44,13 @@ impl Builder {
             return self.sizes_as(first.ty, &shape, dims);
         }
         // What is known of the elements is recorded in row-major order.
-        let order =
-            if known.is_some() { (0..shape.len()).collect() } else { self.order_of_largest(&inputs, shape.len()) };
+        let order = if known.is_some() {
+            (0..shape.len()).collect()
+        } else if self.growing.contains(&inputs[0].value) {
+            inputs[0].axis_order()
+        } else {
+            self.order_of_largest(&inputs, shape.len())
+        };
         let y = self.fresh_in(first.ty, &shape, &order)?;
         self.add_into(Concat { parts: inputs, axis }, vec![y.clone()]);
         known.into_iter().for_each(|known| self.remember(&y, known));
@@ -85,5 +90,15 @@ impl Builder {
         }
         let indices = self.cast(indices, I64)?;
         self.add(Gather { x: x.clone(), axis, indices }, x.ty, &shape)
+    }
+
+    /// `cache`, with the steps of `new` from each row's start on. The result lies as the cache does, if it can.
+    pub fn write_cache(&mut self, cache: &Tensor, new: &Tensor, starts: &Tensor, wraps: bool) -> Result<Tensor> {
+        let by_steps = [2, 0, 1, 3];
+        let order = if cache.permuted(&by_steps).is_dense() { by_steps } else { [0, 1, 2, 3] };
+        let y = self.fresh_in(cache.ty, &cache.shape, &order)?;
+        let (cache, new, starts) = (cache.clone(), new.clone(), starts.clone());
+        self.add_into(WriteCache { cache, new, starts, wraps }, vec![y.clone()]);
+        Ok(y)
     }
 }

@@ -47,17 +47,35 @@ impl Uses {
 impl Program {
     /// Hands every node to `visit`, those inside an `If` or a `Loop` before that node.
     pub fn rewrite(&mut self, mut visit: impl FnMut(&mut Builder, Node) -> Result<()>) -> Result<()> {
-        let mut b = Builder { values: take(&mut self.values), strings: take(&mut self.strings), ..Builder::default() };
-        b.params = self.params;
+        let mut b = Builder::resuming(self);
         self.body.visit_reads(&mut |x| b.uses.count([x], 1));
         self.body = b.rewrite(take(&mut self.body), &mut visit)?;
         (self.values, self.strings, self.params) = (b.values, b.strings, b.params);
         self.drop_dead_code();
         Ok(())
     }
+
+    /// Builds the body anew, as a transform does. `build` gets the old one, and gives the results and what else it has
+    /// found. The nodes that nothing reads stay until [`Program::drop_dead_code`].
+    pub(crate) fn rebuild<T>(
+        &mut self,
+        build: impl FnOnce(&mut Builder, Block) -> Result<(Vec<Tensor>, T)>,
+    ) -> Result<T> {
+        let mut b = Builder::resuming(self);
+        let (results, found) = build(&mut b, take(&mut self.body))?;
+        self.body = take(&mut b.block).finish(results, vec![]);
+        (self.values, self.strings, self.params) = (b.values, b.strings, b.params);
+        Ok(found)
+    }
 }
 
 impl Builder {
+    /// A builder that has taken the values of `program`.
+    fn resuming(program: &mut Program) -> Self {
+        let (values, strings) = (take(&mut program.values), take(&mut program.strings));
+        Self { values, strings, params: program.params, ..Self::default() }
+    }
+
     /// The program that has been built.
     pub(crate) fn finish(
         self,

@@ -65,10 +65,16 @@ impl Evaluator<'_> {
         outputs.iter().zip(results).try_for_each(|(y, numbers)| self.write_numbers(y, numbers))
     }
 
-    pub(super) fn write_cache(&mut self, WriteCache { cache, new, starts }: &WriteCache, y: &Tensor) -> Result<()> {
+    pub(super) fn write_cache(
+        &mut self,
+        WriteCache { cache, new, starts, wraps }: &WriteCache,
+        y: &Tensor,
+    ) -> Result<()> {
         let ([heads, steps, width], [room, _]) = (self.last_sizes(new)?, self.last_sizes(y)?);
-        let (sizes, mut bytes) = ([heads, steps, room, width * y.ty.size()], joined(&[self.bytes(cache)?])?);
-        cache::write_steps(&self.bytes(new)?, &self.elements(starts)?, sizes, &mut bytes)?;
+        let (width, mut bytes) = (width * y.ty.size(), joined(&[self.bytes(cache)?])?);
+        let strides = [heads * room * width, room * width, width];
+        let how = cache::Steps { sizes: [heads, steps, room, width], strides, wraps: *wraps };
+        cache::write_steps(&self.bytes(new)?, &self.elements(starts)?, how, &mut bytes, |_| Ok(()))?;
         self.write(y, bytes)
     }
 

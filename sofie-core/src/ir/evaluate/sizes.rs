@@ -30,27 +30,19 @@ impl Parameters {
         Ok(())
     }
 
-    /// Works from a list, because a deep graph nests formulas deeper than the stack goes.
-    fn evaluate(&self, dim: &Dim) -> Result<Int> {
+    /// A parameter without a value counts as an overflow.
+    fn evaluate(&self, dim: &Dim) -> Int {
         let derived = &mut *self.derived.borrow_mut();
-        let mut pending: Vec<&Atom> = dim.atoms().collect();
-        while let Some(&atom) = pending.last() {
-            let (operands, waiting) = (atom.formula().operands(), pending.len());
-            pending.extend(operands.iter().flat_map(Dim::atoms).filter(|&inner| !derived.contains_key(inner)));
-            if pending.len() == waiting {
-                let operands: Vec<Int> = operands.iter().map(|operand| polynomial(operand, derived)).collect();
-                derived.insert(atom.clone(), self.apply(atom.formula(), &operands)?);
-                pending.pop();
-            }
-        }
-        Ok(polynomial(dim, derived))
+        dim.fold_atoms(derived, |atom, known| {
+            let operands: Vec<Int> = atom.formula().operands().iter().map(|dim| polynomial(dim, known)).collect();
+            self.apply(atom.formula(), &operands)
+        });
+        polynomial(dim, derived)
     }
 
-    fn apply(&self, formula: &Formula, operands: &[Int]) -> Result<Int> {
-        Ok(match formula {
-            Formula::Param { name, .. } => {
-                self.get(name).ok_or_else(|| Error::internal(format!("the size {name} has no value")))?.into()
-            }
+    fn apply(&self, formula: &Formula, operands: &[Int]) -> Int {
+        match formula {
+            Formula::Param { name, .. } => Int(self.get(name)),
             Formula::Quotient(_) => operands[0].div_floor(operands[1]),
             Formula::Min(_) => operands[0].min(operands[1]),
             Formula::Max(_) => operands[0].max(operands[1]),
@@ -58,7 +50,8 @@ impl Parameters {
             Formula::Less(_) => operands[0].less(operands[1]),
             Formula::Select(_) => operands[0].select(operands[1], operands[2]),
             Formula::Group(_) => operands[0],
-        })
+            &Formula::Bounded { range: [low, high], .. } => operands[0].within(low, high),
+        }
     }
 }
 
@@ -72,20 +65,20 @@ fn polynomial(dim: &Dim, atoms: &HashMap<Atom, Int>) -> Int {
 }
 
 impl Evaluator<'_> {
-    fn int(&self, dim: &Dim) -> Result<Int> {
-        dim.fixed().map_or_else(|| self.parameters.evaluate(dim), |fixed| Ok(fixed.into()))
+    fn int(&self, dim: &Dim) -> Int {
+        dim.fixed().map_or_else(|| self.parameters.evaluate(dim), Int::from)
     }
 
     pub(super) fn long(&self, dim: &Dim) -> Result<i64> {
-        Ok(self.int(dim)?.long()?)
+        Ok(self.int(dim).long()?)
     }
 
     pub(super) fn signed(&self, dim: &Dim) -> Result<isize> {
-        Ok(self.int(dim)?.signed()?)
+        Ok(self.int(dim).signed()?)
     }
 
     pub(super) fn size(&self, dim: &Dim) -> Result<usize> {
-        Ok(self.int(dim)?.size()?)
+        Ok(self.int(dim).size()?)
     }
 
     pub(super) fn sizes(&self, dims: &[Dim]) -> Result<Vec<usize>> {
@@ -110,6 +103,6 @@ impl Evaluator<'_> {
 
     pub(super) fn layout(&self, x: &Tensor) -> Result<Fixed> {
         let strides = x.strides.iter().map(|stride| self.signed(stride)).collect::<Result<_>>()?;
-        Ok(Fixed { shape: self.sizes(&x.shape)?, strides, offset: self.int(&x.offset)?.offset() })
+        Ok(Fixed { shape: self.sizes(&x.shape)?, strides, offset: self.int(&x.offset).offset() })
     }
 }

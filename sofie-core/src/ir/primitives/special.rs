@@ -162,11 +162,14 @@ records! {
 
 // Language models.
 records! {
-    /// `cache`, which is `[batch, heads, room, width]`, with the steps of `new` from each row's start on.
+    /// `cache`, which is `[batch, heads, room, width]`, with the steps of `new` from each row's start on. The
+    /// output's last axis is its innermost, and the others have any order.
     pub struct WriteCache {
         cache: Tensor,
         new: Tensor,
         starts: Tensor,
+        /// Whether positions count modulo the room.
+        wraps: bool,
     }
 
     /// Attention through a state of fixed size. The outputs are the last state, and `[batch, heads, steps, group, width]`.

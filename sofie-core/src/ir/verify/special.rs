@@ -63,7 +63,8 @@ pub(super) fn check(special: &Special, all: &[Tensor]) -> Result<()> {
             let [batch, ..] = sizes::<4>("cache", &op.cache)?;
             is("new", &op.new, op.cache.ty, &resized("cache", &op.cache, 2, size_along("new", &op.new, 2)?)?)?;
             is("starts", &op.starts, I64, &[batch])?;
-            output(all, op.cache.ty, &op.cache.shape)
+            let [y] = outputs(all)?;
+            is("the output", y, op.cache.ty, &op.cache.shape)
         }
         Special::LinearAttention(op) => linear_attention(op, all),
         Special::QuantizeDynamically(op) => {

@@ -106,7 +106,7 @@ fn cached(op: &mut Lowering, past: Option<Tensor>, new: &Tensor, starts: &Tensor
     if new.is_empty() {
         return Ok(grown);
     }
-    op.add(ir::WriteCache { cache: grown.clone(), new: new.clone(), starts: starts.clone() }, new.ty, &grown.shape)
+    op.write_cache(&grown, new, starts, false)
 }
 
 /// The softmax of the scores. A sink is one more score of each head, which takes weight but has no value.

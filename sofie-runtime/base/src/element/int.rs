@@ -58,6 +58,12 @@ impl Int {
         Self(self.0.and_then(|test| if test == 0 { no.into().0 } else { yes.into().0 }))
     }
 
+    /// The same number if it is in a range, and else an overflow.
+    #[inline]
+    pub fn within(self, low: i64, high: i64) -> Self {
+        Self(self.0.filter(|value| (low..=high).contains(value)))
+    }
+
     /// The result, unless it overflowed.
     #[inline]
     pub fn long(self) -> Result<i64, Fault> {

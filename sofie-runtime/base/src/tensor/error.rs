@@ -36,6 +36,7 @@ pub enum Cause {
     Rank { port: &'static Port, got: usize },
     Size { port: &'static Port, axis: usize, got: usize },
     Disagreement { name: &'static str, first: (&'static Port, usize), second: (&'static Port, usize) },
+    State { port: &'static Port, axis: usize, held: usize, needed: usize },
     Length { port: &'static Port, got: usize },
     Room { port: &'static Port, needed: usize, got: usize },
     Cast { value: Exact, position: usize, target: ElementType },
@@ -108,6 +109,11 @@ impl fmt::Display for Error {
                 first.0.name(),
                 second.1,
                 second.0.name()
+            ),
+            Cause::State { port, axis, held, needed } => write!(
+                f,
+                "state {:?} has size {held} on axis {axis}, but this call needs {needed}: reset the session, or set the state",
+                port.name()
             ),
             Cause::Room { port, needed, got } => {
                 let needed = Counted(*needed, " elements");

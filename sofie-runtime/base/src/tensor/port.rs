@@ -37,17 +37,27 @@ pub struct Port {
     presence: Option<Extent>,
     dynamic_rank: Option<Extent>,
     labels: &'static [&'static str],
+    stream_axis: Option<usize>,
 }
 
 impl Port {
     #[doc(hidden)]
     pub const fn tensor(name: &'static str, element_type: ElementType, shape: &'static [Extent]) -> Self {
-        Self { name, element_type, extents: shape, sequence: false, presence: None, dynamic_rank: None, labels: &[] }
+        Self {
+            name,
+            element_type,
+            extents: shape,
+            sequence: false,
+            presence: None,
+            dynamic_rank: None,
+            labels: &[],
+            stream_axis: None,
+        }
     }
 
     #[doc(hidden)]
     pub const fn sequence(name: &'static str, element_type: ElementType, counts: &'static [Extent; 2]) -> Self {
-        Self { name, element_type, extents: counts, sequence: true, presence: None, dynamic_rank: None, labels: &[] }
+        Self { sequence: true, ..Self::tensor(name, element_type, counts) }
     }
 
     #[doc(hidden)]
@@ -63,6 +73,17 @@ impl Port {
     #[doc(hidden)]
     pub const fn labelled(self, labels: &'static [&'static str]) -> Self {
         Self { labels, ..self }
+    }
+
+    #[doc(hidden)]
+    pub const fn streamed(self, axis: usize) -> Self {
+        Self { stream_axis: Some(axis), ..self }
+    }
+
+    /// The axis along which the tensor comes in blocks, if it is part of a stream.
+    #[inline]
+    pub const fn stream_axis(&self) -> Option<usize> {
+        self.stream_axis
     }
 
     /// The axes of a tensor. For a sequence: the number of its tensors, and of all their elements.

@@ -31,9 +31,17 @@ pub fn measure(
     duration: Duration,
     first_result: Duration,
 ) -> Result<Report, Error> {
+    // The inputs fit a cache that is empty, so one that grows is cut back before each call.
+    let grows = model.truncate(0).is_ok();
     let sample = |model: &mut dyn Model, batch: usize| {
         let start = Instant::now();
-        (0..batch).try_for_each(|_| model.run_values(black_box(inputs))).map(|()| start.elapsed())
+        for _ in 0..batch {
+            if grows {
+                model.truncate(0)?;
+            }
+            model.run_values(black_box(inputs))?;
+        }
+        Ok::<_, Error>(start.elapsed())
     };
     let (mut batch, warm_up) = (1, Instant::now());
     while warm_up.elapsed() < duration / 20 {

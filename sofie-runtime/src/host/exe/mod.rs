@@ -7,6 +7,7 @@ mod find_nan;
 mod profile;
 mod results;
 pub mod scalar;
+mod signal;
 pub mod wire;
 
 use std::io::{self, Write};
@@ -73,7 +74,10 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
     };
     let inputs: Vec<_> = owned.iter().map(OwnedValue::borrow).collect();
     let start = Instant::now();
-    let ran = model.run_values(&inputs);
+    // With `--bench` the input is one block.
+    let is_whole = signal::is_stream(&*model) && arguments.bench.is_none();
+    let whole = is_whole.then(|| signal::run_whole(&mut *model, &inputs)).transpose()?;
+    let ran = if is_whole { Ok(()) } else { model.run_values(&inputs) };
     let first_result = setup + start.elapsed();
     // A run that refuses its inputs has tested no node.
     if arguments.find_nan && !ran.as_ref().is_err_and(|error| error.kind() == ErrorKind::Input) {
@@ -81,15 +85,19 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
     }
     ran?;
 
+    let outputs: Vec<_> = match &whole {
+        Some(whole) => model.outputs().iter().zip(whole.iter().map(OwnedValue::borrow)).collect(),
+        None => results::outputs(&*model).collect(),
+    };
     if let Some(path) = &arguments.output {
-        results::save(&*model, path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        results::save(&outputs, path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     match arguments.bench {
         Some(duration) => {
             let report = bench::measure(&mut *model, &inputs, duration, first_result)?;
             if arguments.json { report.write_json(&mut stdout) } else { report.write_text(&mut stdout) }?;
         }
-        None if arguments.output.is_none() => results::print(&mut stdout, &*model)?,
+        None if arguments.output.is_none() => results::print(&mut stdout, &outputs)?,
         None => {}
     }
     Ok(stdout.flush()?)

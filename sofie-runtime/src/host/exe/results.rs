@@ -29,9 +29,9 @@ pub fn tensors<'a>(port: &Port, value: Value<'a>) -> Vec<(String, AnyView<'a>)> 
 }
 
 /// Writes an npy if the path ends so, and else an npz. Types that NumPy lacks are widened, which changes no value.
-pub fn save(model: &dyn Model, path: &Path) -> Result<()> {
+pub fn save(outputs: &[(&Port, Value<'_>)], path: &Path) -> Result<()> {
     let mut seen = BTreeSet::new();
-    let distinct = outputs(model).filter(|(port, _)| seen.insert(port.name()));
+    let distinct = outputs.iter().copied().filter(|(port, _)| seen.insert(port.name()));
     let arrays: Vec<_> = distinct.flat_map(|(port, value)| tensors(port, value)).collect();
     let widen = |(name, tensor): &(String, AnyView<'_>)| {
         let own = tensor.element_type();
@@ -65,8 +65,8 @@ pub fn save(model: &dyn Model, path: &Path) -> Result<()> {
 }
 
 /// Prints each output's type and the first and last of its elements.
-pub fn print(out: &mut impl Write, model: &dyn Model) -> io::Result<()> {
-    for (port, value) in outputs(model) {
+pub fn print(out: &mut impl Write, outputs: &[(&Port, Value<'_>)]) -> io::Result<()> {
+    for &(port, value) in outputs {
         let tensors = tensors(port, value);
         if tensors.is_empty() {
             let state = if matches!(value, Value::Absent) { "absent" } else { "an empty sequence" };

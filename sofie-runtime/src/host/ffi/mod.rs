@@ -3,11 +3,13 @@
 //! The header that `sofie build --c` writes states what each function demands of its caller.
 
 mod session;
+mod state;
 mod tensor;
 #[cfg(test)]
 mod tests;
 
 pub use session::{Session, Status, create, destroy, error, input, output, run, set_threads};
+pub use state::{clone, finish, get_state, reserve, reset, set_state, state, truncate};
 pub use tensor::{Port, Tensor};
 
 /// Exports the C interface of the session type `$model`, with `$prefix` before the name of each function.
@@ -31,6 +33,23 @@ macro_rules! export_c {
                 set_threads(session: *mut Session, threads: usize) -> Status;
                 run(session: *mut Session, inputs: *const Tensor, given: usize, outputs: *mut Tensor, room: usize)
                     -> Status;
+            }
+        };
+    };
+    // A model with states has these as well.
+    (states $prefix:literal) => {
+        const _: () = {
+            use $crate::ffi::{Port, Session, Status, Tensor};
+
+            $crate::export_c! { @ $prefix
+                state(session: *const Session, index: usize) -> *const Port;
+                clone(session: *mut Session) -> *mut Session;
+                reset(session: *mut Session) -> Status;
+                truncate(session: *mut Session, length: usize) -> Status;
+                reserve(session: *mut Session, length: usize) -> Status;
+                finish(session: *mut Session, outputs: *mut Tensor, room: usize) -> Status;
+                get_state(session: *mut Session, index: usize, value: *mut Tensor) -> Status;
+                set_state(session: *mut Session, index: usize, value: *const Tensor) -> Status;
             }
         };
     };

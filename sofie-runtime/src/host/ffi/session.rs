@@ -14,7 +14,7 @@ use std::{format, vec};
 use sofie_base::element::Counted;
 
 use super::tensor::{ABSENT, InputCopy, Port, SEQUENCE, Tables, Tensor, c_string, elements};
-use crate::{Error, ErrorKind, Model, Value};
+use crate::{AnyTensor, Error, ErrorKind, Model, Value};
 
 /// Up to this many inputs are listed on the stack.
 const FEW_INPUTS: usize = 16;
@@ -31,7 +31,7 @@ pub enum Status {
     Internal = 5,
 }
 
-struct Failure(Status, String);
+pub(super) struct Failure(Status, String);
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -53,9 +53,12 @@ impl From<String> for Failure {
 
 /// What C knows only by its address.
 pub struct Session {
-    model: Box<dyn Model>,
+    pub(super) model: Box<dyn Model>,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
+    pub(super) states: Vec<Port>,
+    /// What the last call of `get_state` points to.
+    pub(super) state_copy: Option<AnyTensor>,
     tables: Tables,
     /// One for each input, for when it is an output of the last run.
     fed_back: Vec<InputCopy>,
@@ -64,13 +67,7 @@ pub struct Session {
 }
 
 pub fn create(new: fn() -> Box<dyn Model>) -> *mut Session {
-    let session = catch_unwind(|| {
-        let model = new();
-        let [inputs, outputs] = [model.inputs(), model.outputs()].map(|ports| ports.iter().map(Port::from).collect());
-        let fed_back = model.inputs().iter().map(|_| InputCopy::default()).collect();
-        Box::new(Session { model, inputs, outputs, tables: Tables::default(), fed_back, message: None })
-    });
-    session.map_or(ptr::null_mut(), Box::into_raw)
+    catch_unwind(|| Session::new(new())).map_or(ptr::null_mut(), Box::into_raw)
 }
 
 pub unsafe fn destroy(session: *mut Session) {
@@ -109,30 +106,17 @@ pub unsafe fn run(
     outputs: *mut Tensor,
     room: usize,
 ) -> Status {
-    // SAFETY: the header requires a live or null session, `given` valid inputs and `room` writable outputs. Outputs are
-    // written only after `room` is seen to be their number.
+    // SAFETY: the header requires a live or null session, `given` valid inputs and `room` writable outputs.
     unsafe {
         guarded(session, |session| {
-            let count = session.outputs.len();
-            if room != count || (count > 0 && outputs.is_null()) {
-                let room = if outputs.is_null() { 0 } else { room };
-                let count = Counted(count, " outputs");
-                return Err(format!("the model has {count}, but there is room for {room}").into());
-            }
-            let result = elements(inputs, given, "the inputs").map_err(Failure::from).and_then(|all| session.run(all));
-            session.tables.clear();
-            for index in 0..count {
-                let value = session.model.output(index).filter(|_| result.is_ok());
-                outputs.add(index).write(value.map_or(Tensor::ABSENT, |value| session.tables.export(value)));
-            }
-            result
+            session.with_outputs(outputs, room, |session| session.run(elements(inputs, given, "the inputs")?))
         })
     }
 }
 
 /// Does `work`, and turns its error or its panic into a status and a message.
 #[inline]
-unsafe fn guarded(session: *mut Session, work: impl FnOnce(&mut Session) -> Result<(), Failure>) -> Status {
+pub(super) unsafe fn guarded(session: *mut Session, work: impl FnOnce(&mut Session) -> Result<(), Failure>) -> Status {
     // SAFETY: `session` is null, which is handled here, or a live result of `create` that no other thread is using.
     let Some(session) = (unsafe { session.as_mut() }) else { return Status::Input };
     let result = catch_unwind(AssertUnwindSafe(|| work(session))).unwrap_or_else(|panic| {
@@ -144,6 +128,37 @@ unsafe fn guarded(session: *mut Session, work: impl FnOnce(&mut Session) -> Resu
 }
 
 impl Session {
+    pub(super) fn new(model: Box<dyn Model>) -> Box<Self> {
+        let [inputs, outputs, states] =
+            [model.inputs(), model.outputs(), model.states()].map(|ports| ports.iter().map(Port::from).collect());
+        let fed_back = model.inputs().iter().map(|_| InputCopy::default()).collect();
+        let tables = Tables::new(model.outputs().len());
+        Box::new(Self { model, inputs, outputs, states, state_copy: None, tables, fed_back, message: None })
+    }
+
+    /// Does `work` and writes the model's outputs. Demands that `outputs` be null or lead to `room` writable tensors.
+    #[inline]
+    pub(super) unsafe fn with_outputs(
+        &mut self,
+        outputs: *mut Tensor,
+        room: usize,
+        work: impl FnOnce(&mut Self) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let count = self.outputs.len();
+        if room != count || (count > 0 && outputs.is_null()) {
+            let (room, count) = (if outputs.is_null() { 0 } else { room }, Counted(count, " outputs"));
+            return Err(format!("the model has {count}, but there is room for {room}").into());
+        }
+        let result = work(self);
+        self.tables.clear();
+        for index in 0..count {
+            let value = self.model.output(index).filter(|_| result.is_ok());
+            // SAFETY: `index` is below `room`, as checked above.
+            unsafe { outputs.add(index).write(value.map_or(Tensor::ABSENT, |value| self.tables.export(value))) };
+        }
+        result
+    }
+
     /// Demands that the pointers of each input lead to what the header says.
     #[inline]
     unsafe fn run(&mut self, inputs: &[Tensor]) -> Result<(), Failure> {

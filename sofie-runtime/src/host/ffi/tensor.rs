@@ -123,7 +123,7 @@ impl Tensor {
         }
     }
 
-    unsafe fn copy(&self) -> Result<AnyTensor, String> {
+    pub(super) unsafe fn copy(&self) -> Result<AnyTensor, String> {
         // SAFETY: the header requires `data` to lead to the elements of the shape, and each string to `len` bytes.
         let copy = unsafe {
             if self.kind == ElementType::String.onnx_code() {
@@ -186,6 +186,11 @@ pub(super) struct Tables {
 }
 
 impl Tables {
+    /// With room for the tensors of so many outputs, so that no run allocates for them.
+    pub(super) fn new(outputs: usize) -> Self {
+        Self { exported: Vec::with_capacity(2 * outputs), ..Self::default() }
+    }
+
     #[inline]
     pub(super) fn clear(&mut self) {
         self.exported.clear();

@@ -76,14 +76,18 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
             // The keys that are in the band of every query of the group.
             let common =
                 how.band.keys_of(queries.end - 1, how.keys).start..how.band.keys_of(queries.start, how.keys).end;
-            let mut start = visible.start;
+            let (mut start, mut has_results, mut sees_others) = (visible.start, false, None);
             while start < visible.end {
                 let (keys, mut shrink) = (start..visible.end.min(start + KEYS), peaks);
+                start = keys.end;
+                if head.can_skip(s, queries.clone(), keys.clone(), &mut sees_others) {
+                    continue;
+                }
                 if let Some(mask) = head.mask.as_ref().filter(|mask| mask.strides[0] != 0) {
                     self.gather(s, mask, keys.clone(), scores);
                 }
                 let banded = (keys.start < common.start || keys.end > common.end).then_some(queries.start);
-                let mut score = Score::<S, V> { head, q, first: start, banded, scores, peaks };
+                let mut score = Score::<S, V> { head, q, first: keys.start, banded, scores, peaks };
                 each_tile::<S, R, V>(s, &head.k, keys.clone(), 0..how.depth, &mut score);
                 peaks = score.peaks;
                 let sums = weigh(s, scores, keys.len(), &peaks);
@@ -91,9 +95,8 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
                     shrink[v] = math::decay(s, s.sub(shrink[v], peaks[v]));
                     totals[v] = s.mul_add(totals[v], shrink[v], sums[v]);
                 }
-                let mut blend =
-                    Blend::<S, V> { weights: scores, results, shrink: (start > visible.start).then_some(shrink) };
-                start = keys.end;
+                let mut blend = Blend::<S, V> { weights: scores, results, shrink: has_results.then_some(shrink) };
+                has_results = true;
                 each_tile::<S, R, V>(s, &head.v.transposed(), 0..how.width, keys, &mut blend);
             }
             for v in 0..V {

@@ -3,8 +3,8 @@
 //! Each query keeps its largest score so far and the sum of its weights. When a block raises the largest score, what
 //! has been summed is scaled down to match. The operands may have any strides.
 //!
-//! Keys outside the band are skipped, and so are those at the end that the mask hides, such as padding. That halves the
-//! work of causal attention. A NaN in a hidden key or value therefore need not reach the result.
+//! Keys outside the band are skipped, and so are the blocks of keys that the mask hides, such as padding. That halves
+//! the work of causal attention. A NaN in a hidden key or value therefore need not reach the result.
 
 mod many;
 mod one;
@@ -16,6 +16,7 @@ use core::ops::Range;
 
 use sofie_base::element::product;
 use sofie_base::packing::attention::{MOST_IN_PLACE, QUERIES, attention_scratch};
+use sofie_base::packing::gemm::even_share;
 use sofie_base::reference::attention::Attention;
 use sofie_base::{Fault, Strided};
 
@@ -51,26 +52,34 @@ pub fn attention(
     let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(cpu.threads()))?.as_mut_ptr());
     let inner: usize = batch[batch.len() - how.interleaved..].iter().product();
     let y = Shared(y.as_mut_ptr());
+    let head = |index: usize| {
+        let [q, k, v] = [&q, &k, &v].map(|operand| Matrix::of(batch, operand, index));
+        let y = y.get().wrapping_add((index / inner * queries * inner + index % inner) * width);
+        Head { how, q, k, v, mask: mask.map(|mask| Matrix::of(batch, &mask, index)), y, y_stride: inner * width }
+    };
+    if singly {
+        let rows = heads * queries;
+        let share = even_share(rows, rows.div_ceil(cpu.threads()).min(one::MOST_ROWS), 1);
+        cpu.parallel(rows.div_ceil(share), &|_, task| {
+            let rows = task * share..rows.min((task + 1) * share);
+            // SAFETY: the operands are checked and have adjacent elements, and each task has its own rows of `y`.
+            unsafe { one::run(cpu.isa, &mut rows.map(|row| (head(row / queries), row % queries))) }
+        });
+        return Ok(());
+    }
     // A head is cut only so far that the threads finish together.
     let parts = if cpu.threads() == 1 { 1 } else { (8 * cpu.threads()).div_ceil(heads) };
     let share = queries.div_ceil(parts).next_multiple_of(QUERIES);
     let parts = queries.div_ceil(share);
     cpu.parallel(heads * parts, &|worker, task| {
-        let (index, first) = (task / parts, task % parts * share);
-        let [q, k, v] = [&q, &k, &v].map(|operand| Matrix::of(batch, operand, index));
-        let y = y.get().wrapping_add((index / inner * queries * inner + index % inner) * width);
-        let mask = mask.map(|mask| Matrix::of(batch, &mask, index));
-        let mut head = Head { how, q, k, v, mask, y, y_stride: inner * width };
+        let (mut head, first) = (head(task / parts), task % parts * share);
         // SAFETY: the operands are checked, each worker has its own room, and each task its own rows of `y`.
         unsafe {
-            if singly {
-                return one::run(cpu.isa, &head);
-            }
             let room = scratch.get().add(worker * room);
             if queries > MOST_IN_PLACE {
                 let copies = room.add(attention_scratch([0, 0, depth, width]));
-                head.k = k.compact(cpu.isa, [keys, depth], copies);
-                head.v = v.compact(cpu.isa, [keys, width], copies.add(keys * depth));
+                head.k = head.k.compact(cpu.isa, [keys, depth], copies);
+                head.v = head.v.compact(cpu.isa, [keys, width], copies.add(keys * depth));
             }
             many::run(cpu.isa, &head, first..queries.min(first + share), room);
         }
@@ -137,6 +146,47 @@ struct Head<'a> {
 }
 
 impl Head<'_> {
+    /// Whether the mask hides all of `keys` from `query`. Both are the head's.
+    #[inline(always)]
+    fn hides<S: Simd>(&self, s: S, query: usize, Range { mut start, end }: Range<usize>) -> bool {
+        let Some(mask) = &self.mask else { return false };
+        // SAFETY: `attention` has checked that the mask covers all queries and keys.
+        unsafe {
+            while mask.strides[1] == 1 && start + S::LANES <= end {
+                if s.any(s.mask_not(s.lt(s.read(mask.at(query, start)), s.splat(HIDDEN)))) {
+                    return false;
+                }
+                start += S::LANES;
+            }
+            (start..end).all(|key| *mask.at(query, key) < HIDDEN)
+        }
+    }
+
+    /// Whether `keys` have no weight for any of `queries`. `sees_others` remembers whether each of those sees a key,
+    /// for the hidden keys share the weight of one that does not.
+    #[inline(always)]
+    fn can_skip<S: Simd>(
+        &self,
+        s: S,
+        queries: Range<usize>,
+        keys: Range<usize>,
+        sees_others: &mut Option<bool>,
+    ) -> bool {
+        for query in queries.clone().rev() {
+            if !self.hides(s, query, keys.clone()) {
+                return false;
+            }
+        }
+        if sees_others.is_none() {
+            let mut all_see = true;
+            for query in queries {
+                all_see &= !self.hides(s, query, self.how.band.keys_of(query, self.how.keys));
+            }
+            *sees_others = Some(all_see);
+        }
+        *sees_others == Some(true)
+    }
+
     /// A range of keys outside which none has weight for any of `queries`. Those are the head's, and at least one.
     #[inline(always)]
     fn visible<S: Simd>(&self, s: S, queries: Range<usize>) -> Range<usize> {

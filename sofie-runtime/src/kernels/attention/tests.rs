@@ -44,6 +44,11 @@ fn check(random: &mut Random, batch: &[usize], [queries, keys, depth, width]: [u
         for at in (0..mask.shape.iter().product()).filter(|at| at % keys >= at / keys % queries + ahead) {
             mask.data[mask.layout.position(&mask.shape, at)] = f32::NEG_INFINITY;
         }
+        // Padding and windows hide whole blocks of keys anywhere.
+        let gap = [random.below(keys + 1), random.below(keys + 1)];
+        for at in (0..mask.shape.iter().product()).filter(|at| (gap[0]..gap[1]).contains(&(at % keys))) {
+            mask.data[mask.layout.position(&mask.shape, at)] = f32::NEG_INFINITY;
+        }
         mask
     });
     let mask_replaces = random.below(3) == 0;

@@ -52,6 +52,12 @@ impl Kernel for BlockLoop<'_> {
 
         // Few rows need more columns, to have enough independent sums to hide the latency of a multiply-add.
         if block.rows == 1 {
+            // Each panel is a stream from memory, and more of them keep more lines in flight.
+            run.columns = 12 * S::LANES;
+            while const { S::LANES == PANEL } && block.columns - run.column >= run.columns {
+                s.call(GemmTiles::<1, 12>(&run));
+                run.column += run.columns;
+            }
             run.columns = 8 * S::LANES;
             while block.columns - run.column >= run.columns {
                 s.call(GemmTiles::<1, 8>(&run));

@@ -30,7 +30,7 @@ pub fn value(report: &Report) -> Value {
     value
 }
 
-fn compiled(summary: &Summary) -> [(&str, Value); 8] {
+fn compiled(summary: &Summary) -> [(&str, Value); 11] {
     let blocks = summary.blocks.iter().map(|block| {
         json!({
             "name": block.name,
@@ -42,6 +42,9 @@ fn compiled(summary: &Summary) -> [(&str, Value); 8] {
     });
     [
         ("parameters", json!(summary.parameters)),
+        ("states", summary.states.iter().map(|(name, ty)| json!({ "name": name, "type": ty })).collect()),
+        ("state_bytes", size(&summary.state_bytes)),
+        ("stream", summary.stream.as_ref().map(|stream| json!({ "size": stream.size, "delay": stream.delay })).into()),
         ("flops", size(&summary.flops)),
         ("weight_bytes", summary.weight_bytes.into()),
         ("arena_bytes", summary.arena_bytes.into()),

@@ -13,6 +13,7 @@ use sofie::{Attribute, Generator, InitializedTensor, Operator, RModel, ValueInfo
 use sofie_base::element::Counted;
 use sofie_codegen::Summary;
 use sofie_core::Survey;
+use sofie_core::transforms::suggested_states;
 
 use crate::build;
 use crate::model::{self, ModelArguments};
@@ -42,7 +43,7 @@ pub struct Inspect {
     /// Also write a self-contained page with the fused graph, the cost of each step and the memory plan
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<PathBuf>,
-    /// Print only the IR after a phase (lowered, simplified, fused, selected) or after a pass
+    /// Print only the IR after a phase (lowered, simplified, transformed, fused, selected) or after a pass
     #[arg(long, value_name = "PHASE", conflicts_with_all = ["json", "html", "nodes", "steps"])]
     ir: Option<String>,
     #[command(flatten)]
@@ -134,7 +135,13 @@ impl<'a> Report<'a> {
         ];
         if let Ok(summary) = &self.summary {
             let growing = (summary.buffers > 0).then(|| format!("{}, growing with the sizes", summary.buffers));
+            let stream = summary
+                .stream
+                .iter()
+                .map(|stream| format!("along {}, with a delay of {}", stream.size, Counted(stream.delay, " frames")));
             facts.extend([
+                ("state", self.state(summary)),
+                ("stream", stream.collect()),
                 ("parameters", listed(summary.parameters.iter().cloned())),
                 ("steps", vec![summary.steps.len().to_string()]),
                 ("FLOPs", vec![summary.flops.to_string()]),
@@ -148,6 +155,21 @@ impl<'a> Report<'a> {
             ]);
         }
         facts
+    }
+
+    /// The size of the states, or the options that would make some of the inputs states.
+    fn state(&self, summary: &Summary) -> Vec<String> {
+        if !summary.states.is_empty() {
+            let size = summary.state_bytes.to_usize().map_or_else(|| format!("{} bytes", summary.state_bytes), bytes);
+            return vec![format!("{size}, in {}", Counted(summary.states.len(), " tensors"))];
+        }
+        let option = |(input, output): (String, String)| {
+            format!("--state '{}'", format!("{input}={output}").replace('\'', r"'\''"))
+        };
+        let options: Vec<String> = suggested_states(self.model).into_iter().map(option).collect();
+        Vec::from_iter(
+            (!options.is_empty()).then(|| format!("none, but the session could keep some with {}", options.join(" "))),
+        )
     }
 }
 

@@ -31,7 +31,8 @@ pub fn build(job: &Job) -> Result<Vec<PathBuf>> {
         );
     }
     let runtime = job.cache.runtime_for(job.target, job.features())?;
-    let root = format!("mod model;\n\nsofie_runtime::export_c!(\"{name}_\", model::Session);\n");
+    let states = job.interface.for_states("sofie_runtime::export_c!(states \"@NAME@_\");\n");
+    let root = format!("mod model;\n\nsofie_runtime::export_c!(\"{name}_\", model::Session);\n{states}");
     // Without a name of its own, a shared library is recorded in programs by the path that they were linked with.
     let own_name = match runtime.target() {
         target if target.contains("apple") => Some(format!("-Clink-arg=-Wl,-install_name,@rpath/lib{name}.dylib")),
@@ -56,6 +57,13 @@ fn header(interface: &Interface) -> String {
     let [inputs, outputs] = [interface.inputs, interface.outputs].map(|ports| ports.len().to_string());
     interface.fill(
         include_str!("templates/c/model.h"),
-        &[("PORTS", &interface.comments("//")), ("SHARED", &shared), ("INPUTS", &inputs), ("OUTPUTS", &outputs)],
+        &[
+            ("PORTS", &interface.comments("//")),
+            ("SHARED", &shared),
+            ("INPUTS", &inputs),
+            ("OUTPUTS", &outputs),
+            ("STATE_FUNCTIONS", &interface.for_states(include_str!("templates/c/state_functions.h"))),
+            ("STATE_METHODS", &interface.for_states(include_str!("templates/c/state_methods.h"))),
+        ],
     )
 }

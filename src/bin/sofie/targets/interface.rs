@@ -10,12 +10,14 @@ pub struct Interface<'a> {
     pub name: &'a Name,
     pub inputs: &'a [Port],
     pub outputs: &'a [Port],
+    /// The name and the type of each state.
+    pub states: &'a [(String, String)],
 }
 
 impl<'a> Interface<'a> {
     pub fn new(name: &'a Name, compiled: &'a Compiled) -> Self {
         let (inputs, outputs) = compiled.ports();
-        Self { name, inputs, outputs }
+        Self { name, inputs, outputs, states: &compiled.summary().states }
     }
 
     /// A line comment for each port, after the language's `marker`.
@@ -24,7 +26,13 @@ impl<'a> Interface<'a> {
             let line = move |(index, port): (usize, &Port)| format!("{role} {index}, {:?}: {port}", port.name);
             ports.iter().enumerate().map(line)
         });
-        lines(ports.map(|line| format!("{marker} {}", one_line(&line))))
+        let states = self.states.iter().enumerate().map(|(index, (name, ty))| format!("state {index}, {name:?}: {ty}"));
+        lines(ports.chain(states).map(|line| format!("{marker} {}", one_line(&line))))
+    }
+
+    /// `template` with the name filled in if the model has states, and else nothing.
+    pub fn for_states(&self, template: &str) -> String {
+        if self.states.is_empty() { String::new() } else { self.fill(template, &[]) }
     }
 
     /// `template` with each `@KEY@` replaced. `NAME` and `VERSION` are always there. No value is searched for keys.

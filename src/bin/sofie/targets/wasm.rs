@@ -13,16 +13,27 @@ pub fn build(job: &Job) -> Result<Vec<PathBuf>> {
     let (interface, name) = (&job.interface, job.interface.name);
     let runtime = job.cache.runtime_for(Some(crate::cache::WASM), job.features())?;
     let flags = ["--crate-type=cdylib", "-Cpanic=abort", "-Cstrip=symbols"];
-    job.compile(&runtime, include_str!("templates/wasm/root.rs"), &flags)?;
+    let states = interface.for_states("\nsofie_runtime::export_c!(states \"sofie_\");\n");
+    job.compile(&runtime, &(include_str!("templates/wasm/root.rs").to_owned() + &states), &flags)?;
 
     let numbers = element_types().filter(|&ty| ty != ElementType::String);
     let arrays = lines(numbers.map(|ty| format!("  {}: {}, // {ty}", ty.onnx_code(), array(ty))));
     let constants = serde_json::Value::from(job.compiled.constant_inputs()).to_string();
-    let wrapper = interface
-        .fill(include_str!("templates/wasm/wrapper.mjs"), &[("ARRAYS", &arrays), ("CONSTANT_INPUTS", &constants)]);
+    let wrapper = interface.fill(
+        include_str!("templates/wasm/wrapper.mjs"),
+        &[
+            ("ARRAYS", &arrays),
+            ("CONSTANT_INPUTS", &constants),
+            ("STATE_METHODS", &interface.for_states(include_str!("templates/wasm/state_methods.mjs"))),
+        ],
+    );
     let declarations = interface.fill(
         include_str!("templates/wasm/wrapper.d.mts"),
-        &[("INPUTS", &fields(interface.inputs, "?")), ("OUTPUTS", &fields(interface.outputs, ""))],
+        &[
+            ("INPUTS", &fields(interface.inputs, "?")),
+            ("OUTPUTS", &fields(interface.outputs, "")),
+            ("STATE_METHODS", &interface.for_states(include_str!("templates/wasm/state_methods.d.mts"))),
+        ],
     );
     Ok(vec![
         job.work.join(format!("{name}.wasm")),

@@ -1,5 +1,6 @@
 //! One case, from its folder to its verdict.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -86,15 +87,22 @@ impl<'a> Generated<'a> {
         let kept = || inner.iter().flat_map(Inner::names);
         model.keep(kept())?;
         let data_sets = case.data_sets().into_iter().flatten().map(|name| case.folder.join(name));
-        let inputs = Inputs::of(&model, &settings.options.feed, data_sets);
+        let mut inputs = Inputs::of(&model, &settings.options.feed, data_sets);
         let mut generate = Command::new(env::current_exe()?);
-        generate.args(["generate", "--print-features", "--weights=embedded", "--output"]).arg(&source);
+        generate.args(["generate", "--print-interface", "--weights=embedded", "--output"]).arg(&source);
         generate.args(kept().map(|name| format!("--keep={name}")));
         generate.args(inputs.optional().iter().map(|name| format!("--feed={name}")));
         generate.args(settings.options.to_arguments()).arg("--").arg(&path);
-        let features = child::output_of(&mut generate, &source, settings.timeout)?.lines().map(str::to_owned).collect();
+        let interface = child::output_of(&mut generate, &source, settings.timeout)?;
+        let [features, input_names, output_names]: [Vec<String>; 3] = serde_json::from_str(&interface)?;
+        inputs.fit(&input_names);
+        let declared: HashMap<&String, &ValueInfo> =
+            model.graph.outputs.iter().map(|output| (&output.name, output)).collect();
+        let output =
+            |name: String| declared.get(&name).map_or_else(|| ValueInfo::new(name, None), |&output| output.clone());
+        let outputs = output_names.into_iter().map(output).collect();
         let bytes = fs::metadata(&source)?.len() + fs::metadata(source.with_extension("weights"))?.len();
-        Ok(Self { case, module, source, bytes, features, inputs, outputs: model.graph.outputs, inner })
+        Ok(Self { case, module, source, bytes, features, inputs, outputs, inner })
     }
 
     /// Runs the case on each instruction set and each number of threads that `settings` ask for.

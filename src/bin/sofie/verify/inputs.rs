@@ -1,11 +1,11 @@
 //! Which of the files `input_I.pb` of a data set feeds which input.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use sofie::onnx::values;
-use sofie::{RModel, ValueInfo};
+use sofie::{RModel, ValueInfo, ValueType};
 use sofie_runtime::exe::wire::OwnedValue;
 
 /// The inputs of a compiled case, in the order of its interface.
@@ -13,6 +13,8 @@ pub struct Inputs {
     required: Vec<ValueInfo>,
     /// The inputs with a default that are fed. A data set may leave them out.
     optional: Vec<String>,
+    /// How many inputs the options have added after all of those.
+    added: usize,
     /// One of the inputs with a default that are not fed, if there are any.
     constant: Option<String>,
 }
@@ -24,7 +26,17 @@ impl Inputs {
         let named: HashMap<String, usize> = data_sets.flat_map(|folder| named_files(&folder, &with_defaults)).collect();
         let (optional, constants): (_, Vec<_>) =
             with_defaults.into_iter().partition(|name| feeds.contains(name) || named.contains_key(name));
-        Self { required: model.inputs().cloned().collect(), optional, constant: constants.into_iter().next() }
+        Self { required: model.inputs().cloned().collect(), optional, added: 0, constant: constants.into_iter().next() }
+    }
+
+    /// Leaves out the states, and counts what is new, given the names of the compiled model's inputs.
+    pub fn fit(&mut self, ports: &[String]) {
+        let names: HashSet<&String> = ports.iter().collect();
+        let is_map = |input: &ValueInfo| matches!(input.value_type, Some(ValueType::Map(..)));
+        self.required.retain(|input| names.contains(&input.name) || is_map(input));
+        self.optional.retain(|name| names.contains(name));
+        let maps = self.required.iter().filter(|input| is_map(input)).count();
+        self.added = ports.len() - self.required.len() - maps - self.optional.len();
     }
 
     pub fn optional(&self) -> &[String] {
@@ -48,7 +60,11 @@ impl Inputs {
             });
         }
         let past_all = first_spare.max(self.required.len() + self.optional.len());
-        let unread = file(data_set, (past_all..).find(is_free).unwrap_or_default());
+        let mut later = (past_all..).filter(is_free);
+        for number in later.by_ref().take(self.added) {
+            all.push(values::read(&file(data_set, number), None)?);
+        }
+        let unread = file(data_set, later.next().unwrap_or_default());
         if let Some(constant) = self.constant.as_ref().filter(|_| unread.exists()) {
             let help = format!("if it is for an input with a default, such as {constant:?}, name that with --feed");
             bail!("{} feeds no input\n  help: {help}", unread.display());

@@ -35,7 +35,7 @@ const char *@NAME@_error(const @NAME@_session *session);
 /* The port with this index, or NULL after the last. It lasts as long as the session. */
 const sofie_port *@NAME@_input(const @NAME@_session *session, size_t index);
 const sofie_port *@NAME@_output(const @NAME@_session *session, size_t index);
-
+@STATE_FUNCTIONS@
 #ifdef __cplusplus
 }
 
@@ -45,9 +45,7 @@ namespace models {
 /* Owns a session, and throws sofie::Error where the functions above return an error. */
 class @NAME@ {
   public:
-    @NAME@() : handle_(@NAME@_create(), @NAME@_destroy) {
-        if (!handle_) throw std::bad_alloc();
-    }
+    @NAME@() : @NAME@(@NAME@_create()) {}
 
     /* Takes a sofie::View or a sofie_tensor for each input. The outputs last until the next run. */
     std::array<sofie_tensor, @NAME@_OUTPUTS> run(std::initializer_list<sofie_tensor> inputs) {
@@ -57,8 +55,12 @@ class @NAME@ {
     }
 
     void set_threads(size_t threads) { throw_unless_ok(@NAME@_set_threads(handle_.get(), threads)); }
-
+@STATE_METHODS@
   private:
+    explicit @NAME@(@NAME@_session *session) : handle_(session, @NAME@_destroy) {
+        if (!handle_) throw std::bad_alloc();
+    }
+
     void throw_unless_ok(sofie_status status) const {
         if (status != SOFIE_OK) throw sofie::Error(status, @NAME@_error(handle_.get()));
     }

@@ -9,7 +9,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use arrays::Input;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
+use pyo3::sync::MutexExt;
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use sofie_runtime::{Error, ErrorKind, Extent, Model, Value};
 
 fn exception(error: Error) -> PyErr {
@@ -62,7 +63,9 @@ struct Session {
     outputs: &'static [sofie_runtime::Port],
     /// The names of the inputs, with their hashes ready.
     keys: Vec<Py<PyString>>,
-    /// A call takes one of these or makes one, so there are as many as there were calls at a time.
+    states: &'static [sofie_runtime::Port],
+    /// A call takes one of these or makes one, so there are as many as there were calls at a time. A model with states
+    /// has just one, which the calls take in turn.
     idle: Mutex<Vec<Box<dyn Model>>>,
 }
 
@@ -78,18 +81,42 @@ fn no_such_port(role: &str, name: &str, ports: &[sofie_runtime::Port]) -> PyErr 
 }
 
 impl Session {
-    fn idle(&self) -> MutexGuard<'_, Vec<Box<dyn Model>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    fn of(py: Python<'_>, model: Box<dyn Model>, threads: usize) -> Self {
+        let (inputs, outputs, states) = (model.inputs(), model.outputs(), model.states());
+        let keys = inputs.iter().map(|port| PyString::intern(py, port.name()).unbind()).collect();
+        Self { threads, inputs, outputs, keys, states, idle: Mutex::new(vec![model]) }
+    }
+
+    fn idle(&self, py: Python<'_>) -> MutexGuard<'_, Vec<Box<dyn Model>>> {
+        self.idle.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with_model<R>(&self, py: Python<'_>, work: impl FnOnce(&mut dyn Model) -> PyResult<R>) -> PyResult<R> {
+        if !self.states.is_empty() {
+            return work(&mut *self.idle(py)[0]);
+        }
+        let idle = self.idle(py).pop();
+        let mut model = idle.map_or_else(|| new_model(self.threads), Ok)?;
+        let result = work(&mut *model);
+        self.idle(py).push(model);
+        result
+    }
+
+    /// One output by itself, and several as a tuple.
+    fn results<'py>(&self, py: Python<'py>, model: &dyn Model) -> PyResult<Bound<'py, PyAny>> {
+        match self.outputs.len() {
+            1 => output(py, model, 0),
+            count => {
+                let outputs = (0..count).map(|index| output(py, model, index)).collect::<PyResult<Vec<_>>>()?;
+                Ok(PyTuple::new(py, outputs)?.into_any())
+            }
+        }
     }
 
     /// Runs the model without the GIL, and lets `collect` read the outputs.
     fn call<R>(&self, py: Python<'_>, inputs: &[Input], collect: impl FnOnce(&dyn Model) -> PyResult<R>) -> PyResult<R> {
         let values = inputs.iter().map(Input::value).collect::<PyResult<Vec<_>>>()?;
-        let idle = self.idle().pop();
-        let mut model = idle.map_or_else(|| new_model(self.threads), Ok)?;
-        let result = py.detach(|| model.run_values(&values)).map_err(exception).and_then(|()| collect(&*model));
-        self.idle().push(model);
-        result
+        self.with_model(py, |model| py.detach(|| model.run_values(&values)).map_err(exception).and_then(|()| collect(model)))
     }
 }
 
@@ -102,10 +129,7 @@ impl Session {
     #[new]
     #[pyo3(signature = (threads = 1))]
     fn new(py: Python<'_>, threads: usize) -> PyResult<Self> {
-        let model = new_model(threads)?;
-        let (inputs, outputs) = (model.inputs(), model.outputs());
-        let keys = inputs.iter().map(|port| PyString::intern(py, port.name()).unbind()).collect();
-        Ok(Self { threads, inputs, outputs, keys, idle: Mutex::new(vec![model]) })
+        Ok(Self::of(py, new_model(threads)?, threads))
     }
 
     /// Runs the model on its inputs in order. Several outputs come as a tuple.
@@ -115,13 +139,7 @@ impl Session {
             new_model(1)?.check_input_count(inputs.len()).map_err(|error| PyTypeError::new_err(error.to_string()))?;
         }
         let inputs = self.inputs.iter().zip(inputs).map(|(port, object)| Input::new(port, object));
-        self.call(py, &inputs.collect::<PyResult<Vec<_>>>()?, |model| match self.outputs.len() {
-            1 => output(py, model, 0),
-            count => {
-                let outputs = (0..count).map(|index| output(py, model, index)).collect::<PyResult<Vec<_>>>()?;
-                Ok(PyTuple::new(py, outputs)?.into_any())
-            }
-        })
+        self.call(py, &inputs.collect::<PyResult<Vec<_>>>()?, |model| self.results(py, model))
     }
 
     /// ONNX Runtime's call: the named outputs, or all of them, for inputs by name.
@@ -162,8 +180,68 @@ impl Session {
         self.outputs.iter().map(Port).collect()
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (usize,)) {
-        (py.get_type::<Self>(), (self.threads,))
+    /// Forgets all earlier calls.
+    fn reset(&self, py: Python<'_>) {
+        self.idle(py).iter_mut().for_each(|model| model.reset());
+    }
+
+    /// Ends a stream, and gives the frames that were still missing as `infer` would.
+    fn finish<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.with_model(py, |model| py.detach(|| model.finish()).map_err(exception).and_then(|()| self.results(py, model)))
+    }
+
+    /// A copy of each state, by its name.
+    fn get_state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let copies = self.with_model(py, |model| {
+            self.states.iter().map(|port| model.state(port.name()).map_err(exception)).collect::<PyResult<Vec<_>>>()
+        })?;
+        let states = PyDict::new(py);
+        for (port, copy) in self.states.iter().zip(copies) {
+            states.set_item(port.name(), arrays::to_python(py, copy.view().into())?)?;
+        }
+        Ok(states)
+    }
+
+    /// Replaces the states that are named. After an error all are as they were.
+    fn set_state(&self, py: Python<'_>, states: &Bound<'_, PyDict>) -> PyResult<()> {
+        let mut inputs = Vec::new();
+        for (name, object) in states {
+            let name = name.str()?.to_string();
+            let port = self.states.iter().find(|port| port.name() == name);
+            let port = port.ok_or_else(|| no_such_port("state", &name, self.states))?;
+            inputs.push((port.name(), Input::new(port, object)?));
+        }
+        let set_all = |model: &mut dyn Model| {
+            inputs.iter().try_for_each(|(name, input)| match input.value()? {
+                Value::Tensor(view) => model.set_state(name, view).map_err(exception),
+                _ => Err(PyValueError::new_err(format!("state {name:?} must be an array"))),
+            })
+        };
+        set_all(&mut *new_model(1)?)?;
+        self.with_model(py, set_all)
+    }
+
+    /// Cuts each state that grows back to its first steps.
+    fn truncate(&self, py: Python<'_>, length: usize) -> PyResult<()> {
+        self.with_model(py, |model| model.truncate(length).map_err(exception))
+    }
+
+    /// Sets memory aside for a cache of this length, or for a stream's block of this length.
+    fn reserve(&self, py: Python<'_>, length: usize) -> PyResult<()> {
+        self.with_model(py, |model| py.detach(|| model.reserve(length)).map_err(exception))
+    }
+
+    /// Another session that has the same state.
+    fn clone(&self, py: Python<'_>) -> PyResult<Self> {
+        Ok(Self::of(py, self.with_model(py, |model| model.try_clone().map_err(exception))?, self.threads))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        (py.get_type::<Self>(), (self.threads,), self.get_state(py)?).into_pyobject(py)
+    }
+
+    fn __setstate__(&self, py: Python<'_>, states: &Bound<'_, PyDict>) -> PyResult<()> {
+        self.set_state(py, states)
     }
 }
 

@@ -31,7 +31,7 @@ export interface Session {
   readonly outputs: readonly Port[];
   /** Runs the model on the calling thread. The outputs are the caller's to keep. Throws a `ModelError`. */
   run(inputs: Inputs): Outputs;
-}
+@STATE_METHODS@}
 
 /** Why a model refused its inputs or could not finish. The session stays usable. */
 export class ModelError extends Error {

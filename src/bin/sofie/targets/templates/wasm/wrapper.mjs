@@ -65,9 +65,9 @@ class Session {
   /** The next free byte of the memory that is reserved for a run's inputs. */
   #free = 0;
 
-  constructor(instance) {
-    this.#wasm = instance.exports;
-    this.#handle = this.#wasm.sofie_create();
+  constructor(wasm, handle = wasm.sofie_create()) {
+    this.#wasm = wasm;
+    this.#handle = handle;
     this.inputs = this.#ports(this.#wasm.sofie_input);
     this.outputs = this.#ports(this.#wasm.sofie_output);
   }
@@ -82,15 +82,25 @@ class Session {
     if (unknown !== undefined) throw new ModelError("input", `the model has no input ${JSON.stringify(unknown)}`);
 
     const count = this.outputs.length;
-    const bytes = values.reduce((sum, value) => sum + TENSOR_BYTES + value.bytes, TENSOR_BYTES * (count + 1));
-    this.#free = bytes < 2 ** 31 ? this.#wasm.sofie_reserve(bytes) >>> 0 : 0;
+    this.#makeRoom(values.reduce((sum, value) => sum + TENSOR_BYTES + value.bytes, TENSOR_BYTES * (count + 1)));
+    const [inputs, outputs] = [this.#writeAll(values), this.#take(TENSOR_BYTES * count)];
+    this.#check(this.#wasm.sofie_run(this.#handle, inputs, values.length, outputs, count));
+    return this.#readOutputs(outputs);
+  }
+@STATE_METHODS@
+  #makeRoom(bytes) {
+    this.#free = bytes < 2 ** 31 ? this.#wasm.sofie_input_memory(bytes) >>> 0 : 0;
     if (this.#free === 0) throw new ModelError("memory", `cannot allocate ${bytes} bytes for the inputs`);
     this.#refresh();
-    const [inputs, outputs] = [this.#writeAll(values), this.#take(TENSOR_BYTES * count)];
-    const status = this.#wasm.sofie_run(this.#handle, inputs, values.length, outputs, count);
+  }
+
+  #check(status) {
     this.#refresh();
     if (status !== 0) throw new ModelError(KINDS[status], this.#text(this.#wasm.sofie_error(this.#handle) >>> 0));
-    return Object.fromEntries(this.outputs.map(({ name }, i) => [name, this.#read(outputs + TENSOR_BYTES * i)]));
+  }
+
+  #readOutputs(address) {
+    return Object.fromEntries(this.outputs.map(({ name }, i) => [name, this.#read(address + TENSOR_BYTES * i)]));
   }
 
   /** Views of the memory become empty whenever it grows. */
@@ -175,5 +185,5 @@ async function bytesOf(source) {
 export async function load(source = new URL("@NAME@.wasm", import.meta.url)) {
   source = await source;
   const module = source instanceof WebAssembly.Module ? source : await WebAssembly.compile(await bytesOf(source));
-  return new Session(await WebAssembly.instantiate(module));
+  return new Session((await WebAssembly.instantiate(module)).exports);
 }

@@ -1,5 +1,7 @@
 //! The public items of a generated module. Programs are written against these, so they only ever grow.
 
+mod remembering;
+
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 use sofie_base::ElementType;
@@ -21,7 +23,7 @@ pub struct Api<'p> {
     runtime: TokenStream,
     inputs: Vec<Field<'p>>,
     outputs: Vec<Field<'p>>,
-    constant_inputs: &'p [String],
+    program: &'p Program,
     embeds_weights: bool,
 }
 
@@ -53,15 +55,9 @@ impl<'p> Api<'p> {
             };
             ports.iter().map(field).collect()
         };
-        let (inputs, outputs) = (fields(&program.inputs, "input"), fields(&program.outputs, "output"));
-        Self {
-            name,
-            runtime: runtime.clone(),
-            inputs,
-            outputs,
-            constant_inputs: &program.constant_inputs,
-            embeds_weights,
-        }
+        let (inputs, outputs) =
+            (fields(program.split_inputs().0, "input"), fields(program.split_outputs().0, "output"));
+        Self { name, runtime: runtime.clone(), inputs, outputs, program, embeds_weights }
     }
 
     /// `Inputs` or `Outputs`, with the shapes that are fixed as constants.
@@ -148,6 +144,9 @@ impl<'p> Api<'p> {
             }
         });
         let heapless = heapless.map(|Heapless { arena_bytes, sizes }| {
+            if !self.program.states.is_empty() {
+                return self.static_session(arena_bytes, sizes);
+            }
             let ([parameter, values], [lent, outputs]) = (self.arguments(), self.results(true));
             let (arena_bytes, sizes) = (number(arena_bytes), number(sizes));
             quote! {
@@ -207,7 +206,7 @@ impl<'p> Api<'p> {
                 #rt::engine::owned(Session::new().infer(input)?)
             }
         };
-        Some([method, if self.embeds_weights { function } else { quote!() }])
+        Some([method, if self.embeds_weights && self.program.states.is_empty() { function } else { quote!() }])
     }
 
     /// The items that need a heap.
@@ -246,9 +245,7 @@ impl<'p> Api<'p> {
         });
         let default =
             self.embeds_weights.then(|| quote! { impl Default for Session { fn default() -> Self { Self::new() } } });
-        let constants = self.constant_inputs;
-        let constants = (!constants.is_empty())
-            .then(|| quote! { const CONSTANT_INPUTS: &'static [&'static str] = &[#(#constants),*]; });
+        let remembering = (!self.program.states.is_empty()).then(|| self.remembering());
         quote! {
             #(#[doc = #doc])*
             #[allow(dead_code)]
@@ -282,8 +279,9 @@ impl<'p> Api<'p> {
 
             #default
 
+            #remembering
+
             impl #rt::engine::Generated for Session {
-                #constants
                 fn runner(&self) -> &#rt::engine::Runner { &self.0 }
                 fn runner_mut(&mut self) -> &mut #rt::engine::Runner { &mut self.0 }
             }
