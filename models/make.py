@@ -4,6 +4,7 @@ Needs the packages of scripts/requirements.txt, and torch and scikit-learn. The 
 """
 
 import io
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from torch import Tensor, nn
 
 FOLDER = Path(__file__).parent
 Arrays = dict[str, np.ndarray]
+Axes = dict[str, dict[int, str]]
+SAMPLE_RATE = 16_000
 
 
 class Digits(nn.Module):
@@ -53,6 +56,42 @@ class Encoder(nn.Module):
         return (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
+class Denoiser(nn.Module):
+    """Takes white noise out of tones. Each output sample sees 4 samples ahead and 130 back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.last = nn.Conv1d(1, 16, 9, padding=4), nn.Conv1d(16, 1, 1)
+        self.layers = nn.ModuleList(nn.Conv1d(16, 16, 3, dilation=2**depth) for depth in range(6))
+
+    def forward(self, noisy: Tensor) -> Tensor:
+        x = self.first(noisy)
+        for layer in self.layers:
+            x = x + layer(nn.functional.pad(x, (2 * layer.dilation[0], 0))).tanh()
+        return self.last(x)
+
+
+class Decoder(nn.Module):
+    """Two layers of causal attention over tokens below 50. Four heads of queries share two of keys and values."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed, self.head = nn.Embedding(50, 32), nn.Linear(32, 50)
+        self.layers = nn.ModuleList(nn.Linear(32, 64) for _ in range(2))
+
+    def forward(self, tokens: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
+        (batch, new), seen = tokens.shape, past[0].shape[2]
+        is_hidden = torch.arange(seen + new) > torch.arange(new)[:, None] + seen
+        x, present = self.embed(tokens), []
+        for layer, keys, values in zip(self.layers, past[::2], past[1::2], strict=True):
+            q, k, v = layer(x).reshape(batch, new, 8, 8).transpose(1, 2).split([4, 2, 2], 1)
+            present += [torch.cat([keys, k], 2), torch.cat([values, v], 2)]
+            k, v = (cache[:, :, None].expand(-1, -1, 2, -1, -1).flatten(1, 2) for cache in present[-2:])
+            scores = (q @ k.transpose(2, 3)).masked_fill(is_hidden, -torch.inf)
+            x = x + (scores.softmax(-1) @ v).transpose(1, 2).flatten(2)
+        return self.head(x), *present
+
+
 def train(name: str, network: nn.Module, x: np.ndarray, y: np.ndarray, epochs: int) -> tuple[np.ndarray, np.ndarray]:
     """Trains on four fifths of the data, and returns the rest."""
     x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.2, random_state=0, stratify=y)
@@ -68,8 +107,8 @@ def train(name: str, network: nn.Module, x: np.ndarray, y: np.ndarray, epochs: i
     return x_test, y_test
 
 
-def export(name: str, network: nn.Module, inputs: Arrays, outputs: list[str], axes: dict[int, str]) -> Arrays:
-    """Writes the model, its inputs and its outputs, and returns the outputs."""
+def export(name: str, network: nn.Module, inputs: Arrays, outputs: list[str], axes: Axes) -> Arrays:
+    """Writes the model, its inputs and its outputs, and returns the outputs. `axes` has the inputs' open sizes."""
     file = io.BytesIO()
     torch.onnx.export(
         network.eval(),
@@ -77,7 +116,7 @@ def export(name: str, network: nn.Module, inputs: Arrays, outputs: list[str], ax
         file,
         input_names=list(inputs),
         output_names=outputs,
-        dynamic_axes=dict.fromkeys(inputs, axes) | {output: {0: "batch"} for output in outputs},
+        dynamic_axes={output: {0: "batch"} for output in outputs} | axes,
         opset_version=17,
         dynamo=False,
     )
@@ -98,7 +137,7 @@ def make_digits() -> None:
     data, network = load_digits(), Digits()
     images, labels = train("digits", network.layers, data.images[:, None].astype(np.float32), data.target, 15)
     one_of_each = np.stack([images[labels == digit][0] for digit in range(10)])
-    export("digits", network, {"images": one_of_each}, ["digit", "probabilities"], {0: "batch"})
+    export("digits", network, {"images": one_of_each}, ["digit", "probabilities"], {"images": {0: "batch"}})
 
 
 def make_iris() -> None:
@@ -106,7 +145,8 @@ def make_iris() -> None:
     network = nn.Sequential(nn.Linear(4, 16), nn.Tanh(), nn.Linear(16, 3))
     train("iris", network, data.data.astype(np.float32), data.target, 200)
     flowers = np.array([[5.0, 3.4, 1.5, 0.25], [5.9, 2.8, 4.3, 1.3], [6.6, 3.0, 5.6, 2.05]], np.float32)
-    expected = export("iris", network.append(nn.Softmax(1)), {"flowers": flowers}, ["species"], {0: "batch"})
+    network.append(nn.Softmax(1))
+    expected = export("iris", network, {"flowers": flowers}, ["species"], {"flowers": {0: "batch"}})
 
     data_set = FOLDER / "iris_case" / "test_data_set_0"
     data_set.mkdir(parents=True, exist_ok=True)
@@ -127,11 +167,46 @@ def make_custom() -> None:
 def make_encoder() -> None:
     tokens = np.random.default_rng(0).integers(0, 50, (2, 7))
     mask = (np.arange(7) < np.array([[7], [4]])).astype(np.float32)
-    export("encoder", Encoder(), {"tokens": tokens, "mask": mask}, ["embedding"], {0: "batch", 1: "length"})
+    inputs = {"tokens": tokens, "mask": mask}
+    export("encoder", Encoder(), inputs, ["embedding"], {name: {0: "batch", 1: "length"} for name in inputs})
+
+
+def make_decoder() -> None:
+    caches = [f"{layer}.{kind}" for layer in range(2) for kind in ("key", "value")]
+    past = {f"past_key_values.{name}": np.zeros((1, 2, 0, 8), np.float32) for name in caches}
+    tokens, present = np.random.default_rng(0).integers(0, 50, (1, 12)), [f"present.{name}" for name in caches]
+    axes = {name: {0: "batch", 1: "new"} for name in ("tokens", "logits")}
+    axes |= {name: {0: "batch", 2: "past"} for name in past} | {name: {0: "batch", 2: "total"} for name in present}
+    export("decoder", Decoder(), {"tokens": tokens} | past, ["logits", *present], axes)
+
+
+def tones(count: int, samples: int) -> tuple[Tensor, Tensor]:
+    """Chords of two tones between 100 and 600 Hz, with white noise and without."""
+    phases = torch.rand(count, 2, 1) + (100 + 500 * torch.rand(count, 2, 1)) * torch.arange(samples) / SAMPLE_RATE
+    clean = 0.2 * torch.sin(2 * torch.pi * phases).sum(1, keepdim=True)
+    return clean + 0.1 * torch.randn_like(clean), clean
+
+
+def make_denoiser() -> None:
+    network = Denoiser()
+    optimizer = torch.optim.Adam(network.parameters(), 2e-3)
+    for _ in range(400):
+        noisy, clean = tones(8, 512)
+        optimizer.zero_grad()
+        nn.functional.mse_loss(network(noisy), clean).backward()
+        optimizer.step()
+    noisy, clean = tones(1, 2000)
+    samples = (noisy * 2**15).round().numpy()
+    with wave.open(str(FOLDER / "denoiser.wav"), "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        file.writeframes(samples.astype("<i2").tobytes())
+    axes = {name: {0: "batch", 2: "time"} for name in ("noisy", "clean")}
+    (denoised,) = export("denoiser", network, {"noisy": samples / 2**15}, ["clean"], axes).values()
+    print(f"denoiser: {20 * np.log10(0.1 / np.std(denoised - clean.numpy())):.0f} dB less noise")
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for make in (make_digits, make_iris, make_custom, make_encoder):
+    for make in (make_digits, make_iris, make_custom, make_encoder, make_decoder, make_denoiser):
         torch.manual_seed(0)
         make()

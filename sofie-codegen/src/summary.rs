@@ -21,6 +21,8 @@ pub struct Summary {
     pub outputs: Vec<(String, String)>,
     /// The name and the type of each state.
     pub states: Vec<(String, String)>,
+    /// The names of the states whose next value is copied, and not made where the current one lies.
+    pub copied_states: Vec<String>,
     /// The bytes of all states.
     pub state_bytes: Dim,
     /// The facts of a model that takes blocks.
@@ -119,10 +121,12 @@ impl Summary {
                 growing.entry(x.value).or_insert_with(new).last = step(at);
             }
         }
+        let copied = states.iter().zip(&schedule.states).filter(|(_, update)| update.copy.is_some());
         Self {
             inputs: ports(inputs),
             outputs: ports(program.split_outputs().0),
             states: ports(states),
+            copied_states: copied.map(|(port, _)| port.name.clone()).collect(),
             state_bytes: states.iter().map(|port| port.parts[0].count() * port.parts[0].ty.size()).sum(),
             stream: program
                 .stream

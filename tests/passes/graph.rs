@@ -31,7 +31,7 @@ struct State {
 }
 
 /// Seeded numbers between -1 and 1, none of them 0.
-fn noise(seed: usize, count: usize) -> Vec<f32> {
+pub fn noise(seed: usize, count: usize) -> Vec<f32> {
     (0..count).map(|at| ((at * 7919 + seed * 104_729) % 199) as f32 / 100.0 - 0.995).collect()
 }
 

@@ -4,7 +4,7 @@ use std::f32::consts::PI;
 
 use sofie_runtime::f16;
 
-use crate::graph::{Graph, OPEN, has};
+use crate::graph::{Graph, Name, OPEN, has};
 
 #[test]
 fn atan2_is_recognized() {
@@ -97,6 +97,31 @@ fn causal_attention_is_recognized() {
     let after = g.pass("recognize-attention", "MatMul Map Map Softmax MatMul", "Attention");
     has(&after, &["scale: 0.5", "highest: 0"]);
     assert!(!after.contains("mask:"), "{after}");
+}
+
+#[test]
+fn rotary_embeddings_are_one_map() {
+    let part = |g: &Graph, x, start, end, step| {
+        g.op("Slice", &[x, g.ints(&[start]), g.ints(&[end]), g.ints(&[-1]), g.ints(&[step])])
+    };
+    let joined = |g: &Graph, parts: &[Name]| g.op_with("Concat", parts, [("axis", (-1i64).into())]);
+
+    let g = Graph::new();
+    let (x, cos, sin) = (g.input(&[2, OPEN, 8]), g.input(&[OPEN, 8]), g.input(&[OPEN, 8]));
+    let rotated = joined(&g, &[g.op("Neg", &[part(&g, x, 4, 8, 1)]), part(&g, x, 0, 4, 1)]);
+    g.op("Add", &[g.op("Mul", &[x, cos]), g.op("Mul", &[rotated, sin])]);
+    g.pass("recognize-rotary", "Map Concat Map Map Map", "Map");
+
+    for interleaved in [false, true] {
+        let g = Graph::new();
+        let (x, cos, sin) = (g.input(&[2, OPEN, 8]), g.input(&[OPEN, 4]), g.input(&[OPEN, 4]));
+        let [a, b] = if interleaved { [(0, 8, 2), (1, 8, 2)] } else { [(0, 4, 1), (4, 8, 1)] }
+            .map(|(start, end, step)| part(&g, x, start, end, step));
+        let left = g.op("Sub", &[g.op("Mul", &[a, cos]), g.op("Mul", &[b, sin])]);
+        let right = g.op("Add", &[g.op("Mul", &[a, sin]), g.op("Mul", &[b, cos])]);
+        joined(&g, &[left, right].map(|y| if interleaved { g.op("Unsqueeze", &[y, g.ints(&[-1])]) } else { y }));
+        g.pass("recognize-rotary", "Map Map Map Map Map Map Concat", "Map");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import specimens
-from user import HERE, MODELS, RELEASED_EXAMPLES, reference
+from user import HERE, MODELS, RELEASED_EXAMPLES, assert_follow_two_tokens, build_with_states, reference
 
 STRICT = "-Wall -Wextra -pedantic -Werror -Ilib"
 
@@ -46,6 +46,16 @@ def test_every_kind_of_value_and_error_crosses(user):
         cc -std=c99 {STRICT} -fsanitize=address,undefined {HERE}/ports.c lib/libports.a -lm -pthread -o ports
         ./ports
     """)
+
+
+def test_sessions_with_states(user):
+    build_with_states(user, "--c -o lib")
+    printed = user.shell(f"""
+        c++ -std=c++14 {STRICT} -fsyntax-only -include decoder.h -include denoiser.h -x c++ /dev/null
+        cc -std=c99 {STRICT} -fsanitize=address,undefined {HERE}/states.c lib/libde*r.a -lm -pthread -o states
+        ./states
+    """)
+    assert_follow_two_tokens(printed.splitlines())
 
 
 def test_a_refused_model_leaves_the_old_library(user, printed):

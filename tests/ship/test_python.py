@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import specimens
-from user import MODELS, RELEASED_EXAMPLES, assert_close, reference
+from user import MODELS, RELEASED_EXAMPLES, assert_close, build_with_states, reference
 
 FLOWERS = np.random.default_rng(0).uniform(0, 7, (37, 4)).astype(np.float32)
 (SPECIES,) = reference(MODELS / "iris.onnx", {"flowers": FLOWERS})
@@ -152,6 +152,28 @@ def test_types_that_numpy_lacks_come_from_ml_dtypes(user):
     nibbles, brains = np.array([-8, -1, 7], ml_dtypes.int4), np.array([2, -3, -1], ml_dtypes.bfloat16)
     for total, given in zip(installed(user, specimens.narrow).infer(nibbles, brains), (nibbles, brains), strict=True):
         assert (total.dtype, total.astype(int).tolist()) == (given.dtype, [-6, -4, 6])
+
+
+def test_sessions_with_states(user):
+    build_with_states(user, "--python -o dist")
+    user.shell("pip install dist/decoder-*.whl dist/denoiser-*.whl")
+    session, copy = (imported(user, "decoder").Session() for _ in range(2))
+    tokens, expected = np.load(MODELS / "decoder.npz")["tokens"], np.load(MODELS / "decoder.expected.npz")
+    session.reserve(12)
+    session.infer(tokens[:, ::-1])
+    session.reset()
+    session.infer(tokens)
+    assert_close(session.get_state()["past_key_values.1.value"], expected["present.1.value"])
+    session.truncate(5)
+    with pytest.raises(RuntimeError, match="977"):
+        session.infer([[977]])
+    copy.set_state(session.get_state())
+    for each in [session.clone(), pickle.loads(pickle.dumps(session)), copy, session]:
+        assert_close(each.infer(tokens[:, 5:]), expected["logits"][:, 5:])
+
+    stream, blocks = imported(user, "denoiser").Session(), np.split(np.load(MODELS / "denoiser.npy"), [0, 1, 70], 2)
+    clean = np.concatenate([*map(stream.infer, blocks), stream.finish()], 2)
+    assert_close(clean, np.load(MODELS / "denoiser.expected.npz")["clean"])
 
 
 def test_the_stubs_are_true(user, iris, ports):

@@ -7,7 +7,7 @@ import cases
 import numpy as np
 import pytest
 import specimens
-from user import HERE, TOOLS
+from user import HERE, TOOLS, assert_follow_two_tokens, build_with_states
 
 ARRAYS = {"bool": "Uint8Array", "float16": "Uint16Array", "int64": "BigInt64Array", "uint64": "BigUint64Array"}
 
@@ -37,6 +37,11 @@ def web(user):
 
 def test_every_kind_of_value_and_error_crosses(user, web):
     user.shell(f"cp {HERE}/ports.mjs . && node ports.mjs")
+
+
+def test_sessions_with_states(user, web):
+    build_with_states(user, "--wasm -o web")
+    assert_follow_two_tokens(user.shell(f"cp {HERE}/states.mjs . && node states.mjs").splitlines())
 
 
 def test_whole_models(user, web):

@@ -78,3 +78,16 @@ def reference(model, feed):
 
 def assert_close(got, expected):
     np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
+
+
+def build_with_states(user, target):
+    user.shell(f"""
+        sofie build models/decoder.onnx --state 'past_key_values.*=present.*' {target}
+        sofie build models/denoiser.onnx --stream time {target}
+    """)
+
+
+def assert_follow_two_tokens(lines):
+    """Each of four lines must have the logits of `decoder` after the tokens 2 and 3."""
+    feed = dict(np.load(MODELS / "decoder.npz")) | {"tokens": np.array([[2, 3]])}
+    assert_close(np.loadtxt(lines), np.tile(reference(MODELS / "decoder.onnx", feed)[0][0, -1], (4, 1)))

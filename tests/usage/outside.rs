@@ -113,6 +113,18 @@ fn a_graph_network_agrees_with_numpy() {
 }
 
 #[test]
+fn an_audio_effect_in_blocks_agrees_with_onnx_runtime_on_the_whole_file() {
+    let package = Package::copy("examples/audio-effect");
+    succeeds(package.cargo("run").args(["../../models/denoiser.wav", "clean.wav"]));
+    let samples = hound::WavReader::open(package.folder.join("clean.wav")).unwrap().into_samples::<i16>();
+    let got = Vec::from_iter(samples.map(|sample| f32::from(sample.unwrap())));
+    let (_, expected) = crate::harness::archive(&repository("models/denoiser.expected.npz")).remove(0);
+    let expected = expected.view().as_slice::<f32>().unwrap();
+    assert_eq!(got.len(), expected.len());
+    assert!(got.iter().zip(expected).all(|(got, expected)| (got - expected * 32768.0).abs() < 0.6));
+}
+
+#[test]
 fn a_build_script_supplies_an_operator() {
     for package in Package::in_both_versions("examples/custom-op") {
         assert_eq!(succeeds(&mut package.cargo("run")), "[2, 1]\n");

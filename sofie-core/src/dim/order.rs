@@ -116,11 +116,19 @@ impl Dim {
         }
     }
 
+    /// The sizes that this is the broadcast of, or else this alone.
+    pub fn broadcast_members(&self) -> &[Dim] {
+        match self.formula() {
+            Some(Formula::Broadcast(members)) => members,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
     /// The size that both stretch to, given that they are equal or that one is 1.
     pub fn broadcast(&self, other: &Dim) -> Dim {
         const MOST_MEMBERS: usize = 8;
-        let members = |dim: &Dim| match dim.formula() {
-            Some(Formula::Broadcast(members)) if members.len() < MOST_MEMBERS => members.clone(),
+        let members = |dim: &Dim| match dim.broadcast_members() {
+            members if members.len() < MOST_MEMBERS => members.to_vec(),
             _ => vec![dim.clone()],
         };
         let never_one = |dim: &Dim| dim.equals(1).is(0);

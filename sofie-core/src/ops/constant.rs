@@ -51,7 +51,8 @@ fn range(op: &mut Lowering) -> Result<Tensor> {
     let count = if ty.is_integer() {
         let count = (op.int(&limit)? - op.int(&start)?).div_ceil(op.int(&delta)?);
         // The length of a tensor keeps its formula, so that the two are known to be equal.
-        if op.holds(&Dim::ZERO.at_most(&count)) { count } else { count.max(0) }
+        let is_size = count.broadcast_members().iter().all(|size| op.holds(&Dim::ZERO.at_most(size)));
+        if is_size { count } else { count.max(0) }
     } else {
         let count = op.map([&start, &limit, &delta], |[start, limit, delta]| {
             ((limit.cast(F64) - start.cast(F64)) / delta.cast(F64)).ceil().max(0).cast(I64)

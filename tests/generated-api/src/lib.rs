@@ -8,6 +8,26 @@ pub mod affine {
     sofie_runtime::include_model!("affine");
 }
 
+/// Attention with a key-value cache as its state.
+pub mod decoder {
+    sofie_runtime::include_model!("decoder");
+}
+
+/// A stream of convolutions.
+pub mod denoiser {
+    sofie_runtime::include_model!("denoiser");
+}
+
+/// The same in blocks of 16 samples.
+pub mod fixed_denoiser {
+    sofie_runtime::include_model!("fixed_denoiser");
+}
+
+/// A state that each run overwrites a part of.
+pub mod ledger {
+    sofie_runtime::include_model!("ledger");
+}
+
 /// A convolutional network with two outputs.
 pub mod digits {
     sofie_runtime::include_model!("digits");

@@ -1,9 +1,9 @@
-//! A session allocates nothing once it has seen its largest sizes.
+//! A session allocates nothing once it has seen its largest sizes, or has had them reserved.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use generated_api::{digits, encoder, iris};
+use generated_api::{decoder, denoiser, digits, encoder, iris};
 use sofie_runtime::View;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -61,4 +61,27 @@ fn attention() {
         let mask = View::new(&mask[..2 * length], [2, length]).unwrap();
         assert_eq!(session.run(encoder::Inputs { tokens, mask }).unwrap().embedding.shape(), [2, 16]);
     });
+}
+
+#[test]
+fn a_reserved_cache() {
+    let mut session = decoder::Session::new();
+    session.reserve(300).unwrap();
+    let before = ALLOCATIONS.get();
+    for token in 0..300 {
+        session.run(decoder::Inputs { tokens: View::new(&[token % 50], [1, 1]).unwrap() }).unwrap();
+    }
+    assert_eq!(ALLOCATIONS.get(), before);
+}
+
+#[test]
+fn a_reserved_stream() {
+    let (mut session, samples) = (denoiser::Session::new(), [0.1; 100]);
+    session.reserve(100).unwrap();
+    let before = ALLOCATIONS.get();
+    for _ in 0..2 {
+        (0..300).for_each(|call| _ = session.infer(&samples[..call * 37 % 101]).unwrap());
+        assert_eq!(session.finish().unwrap().clean.shape(), [1, 1, 4]);
+    }
+    assert_eq!(ALLOCATIONS.get(), before);
 }

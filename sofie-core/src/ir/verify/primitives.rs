@@ -85,17 +85,12 @@ pub(super) fn check(node: &Node) -> Result<()> {
 /// The others may write their axes in any order.
 fn writes_in_row_major_order(primitive: &Primitive) -> bool {
     use Primitive::*;
+    if let Special(special) = primitive {
+        return !matches!(**special, crate::ir::Special::WriteCache(_));
+    }
     matches!(
         primitive,
-        GatherIndexed(_)
-            | Scatter(_)
-            | Cumulative(_)
-            | TopK(_)
-            | Dft(_)
-            | MatMul(_)
-            | GridSample(_)
-            | Trees(_)
-            | Special(_)
+        GatherIndexed(_) | Scatter(_) | Cumulative(_) | TopK(_) | Dft(_) | MatMul(_) | GridSample(_) | Trees(_)
     )
 }
 

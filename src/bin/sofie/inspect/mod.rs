@@ -161,7 +161,8 @@ impl<'a> Report<'a> {
     fn state(&self, summary: &Summary) -> Vec<String> {
         if !summary.states.is_empty() {
             let size = summary.state_bytes.to_usize().map_or_else(|| format!("{} bytes", summary.state_bytes), bytes);
-            return vec![format!("{size}, in {}", Counted(summary.states.len(), " tensors"))];
+            let (all, copied) = (Counted(summary.states.len(), " tensors"), summary.copied_states.len());
+            return vec![format!("{size}, in {all}, of which a call copies {copied}")];
         }
         let option = |(input, output): (String, String)| {
             format!("--state '{}'", format!("{input}={output}").replace('\'', r"'\''"))

@@ -1,0 +1,3 @@
+fn main() -> Result<(), sofie::Error> {
+    sofie::Generator::from_path("../../models/denoiser.onnx")?.dim("batch", 1).stream("time").build()
+}
