@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use sofie_base::element::Buffer;
 use sofie_base::packing::gemm::packed_len;
-use sofie_runtime::kernels::Strided;
-use sofie_runtime::kernels::gemm::{Epilogue, gemm, pack};
+use sofie_runtime::engine::kernels::Strided;
+use sofie_runtime::engine::kernels::gemm::{Epilogue, gemm, pack};
 use sofie_runtime::simd::{Context, Cpu, Isa, Kernel, Simd};
 
 const SHAPES: [(&str, [usize; 3]); 9] = [

@@ -4,19 +4,23 @@
 
 #![no_std]
 
-#[cfg(feature = "alloc")]
+#[cfg(any(feature = "alloc", feature = "sources"))]
 extern crate alloc;
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
 // The layers, of which each uses only those before it: tensor, simd, kernels, engine, toolkit, host.
+// The `sofie` command takes only the sources of this package, and should not wait for its kernels.
+#[cfg(any(feature = "alloc", not(feature = "sources")))]
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
 mod host;
-#[doc(hidden)]
+#[cfg(any(feature = "alloc", not(feature = "sources")))]
 #[allow(unsafe_code)]
-pub mod kernels;
+#[doc(hidden)]
+mod kernels;
+#[cfg(any(feature = "alloc", not(feature = "sources")))]
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod simd;
@@ -26,6 +30,7 @@ mod toolkit;
 #[cfg(feature = "alloc")]
 #[doc(inline)]
 pub use engine::Weights;
+#[cfg(any(feature = "alloc", not(feature = "sources")))]
 #[doc(inline)]
 pub use engine::{Attributes, Model, StepTime};
 #[doc(hidden)]

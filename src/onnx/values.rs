@@ -5,9 +5,9 @@ use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
+use sofie_base::host::wire::OwnedValue;
+use sofie_base::{AnyTensor, ElementType};
 use sofie_core::{Error, InitializedTensor, Result, ValueType, ensure};
-use sofie_runtime::exe::wire::OwnedValue;
-use sofie_runtime::{AnyTensor, ElementType};
 
 use super::external::ExternalData;
 use super::proto::{MapProto, OptionalProto, SequenceProto, TensorProto, ValueKind};

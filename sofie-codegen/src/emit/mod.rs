@@ -163,7 +163,7 @@ fn imports_and_ports(emitter: &mut Emitter, program: &Program) -> TokenStream {
     quote! {
         use runtime::engine::{Aligned, Context, Fault, Frame, Graph, Int, Machine, Place, Size, Stop, view};
         use runtime::engine::{Integer, Number, Real};
-        use runtime::kernels::{self, region::{Lanes, Operand, Scalars, Stage}};
+        use runtime::engine::kernels::{self, region::{Lanes, Operand, Scalars, Stage}};
         use runtime::{ElementType, Extent, Port, packing, reference, simd::Simd};
         pub const INPUTS: &[Port] = &#inputs;
         pub const OUTPUTS: &[Port] = &#outputs;

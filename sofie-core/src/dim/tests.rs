@@ -20,7 +20,7 @@ fn value(dim: &Dim, params: &[i128; 3]) -> i128 {
             Formula::Broadcast(_) => x.into_iter().find(|&size| size != 1).unwrap_or(1),
             Formula::Less(_) => (x[0] < x[1]).into(),
             Formula::Select(_) => x[if x[0] == 0 { 2 } else { 1 }],
-            Formula::Group(_) => x[0],
+            Formula::Group(_) | Formula::Bounded { .. } => x[0],
         }
     };
     let (terms, constant) = dim.terms();

@@ -31,4 +31,4 @@ pub use element::{Fault, Strided};
 pub use half::{bf16, f16};
 #[cfg(feature = "alloc")]
 pub use tensor::{AnyTensor, Tensor};
-pub use tensor::{AnyView, Error, ErrorKind, Extent, Port, View};
+pub use tensor::{AnyView, Error, ErrorKind, Extent, Port, Value, View};

@@ -79,7 +79,7 @@ fn bind_other(port: &'static Port, value: &Value<'_>, sizes: &mut [i64]) -> Resu
         #[cfg(feature = "alloc")]
         Value::Sequence(_) => "a sequence",
         Value::Tensor(_) => "a tensor",
-        Value::Absent => "absent",
+        _ => "absent",
     };
     let _ = sizes;
     Err(Error(Cause::Kind { port, got }))

@@ -10,6 +10,7 @@ mod frame;
 mod graph;
 mod heapless;
 mod inputs;
+pub mod kernels;
 mod machine;
 mod model;
 #[cfg(feature = "alloc")]

@@ -85,7 +85,8 @@ impl Stage {
                         start += self.append(data, start, cpu, compact, &view)?;
                     }
                 }
-                Value::Absent => {
+                // An absent input reads as zeros.
+                _ => {
                     let mut sizes = port.extents().iter().map(|&extent| size_of(extent, sizes).unwrap_or(0));
                     let count = sizes.try_fold(1, usize::checked_mul).ok_or(Fault::OVERFLOW)?;
                     room(&mut self.buffers[data], 0, count, port.element_type().size())?.fill(0);

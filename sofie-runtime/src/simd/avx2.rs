@@ -10,13 +10,7 @@ pub struct Avx2(());
 
 impl Avx2 {
     pub(super) fn detect() -> Option<Self> {
-        #[cfg(feature = "std")]
-        let present = std::is_x86_feature_detected!("avx2")
-            && std::is_x86_feature_detected!("fma")
-            && std::is_x86_feature_detected!("f16c");
-        #[cfg(not(feature = "std"))]
-        let present = cfg!(all(target_feature = "avx2", target_feature = "fma", target_feature = "f16c"));
-        present.then_some(Self(()))
+        sofie_base::element::cpu::has_avx2().then_some(Self(()))
     }
 
     intrinsics! {

@@ -10,14 +10,7 @@ pub struct Avx512(());
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
-        #[cfg(feature = "std")]
-        let present = std::is_x86_feature_detected!("avx512f")
-            && std::is_x86_feature_detected!("avx512bw")
-            && std::is_x86_feature_detected!("avx512dq")
-            && std::is_x86_feature_detected!("avx512vl");
-        #[cfg(not(feature = "std"))]
-        let present = cfg!(all(target_feature = "avx512bw", target_feature = "avx512dq", target_feature = "avx512vl"));
-        present.then_some(Self(()))
+        sofie_base::element::cpu::has_avx512().then_some(Self(()))
     }
 }
 

@@ -18,6 +18,14 @@ const BASELINE: super::sse2::Sse2 = super::sse2::Sse2;
 )))]
 const BASELINE: super::portable::Portable<4, 16> = super::portable::Portable;
 
+/// Whether the kernels are compiled for the instruction set of this name. `sofie run` compiles them for one alone.
+pub(super) const fn is_compiled(name: &str) -> bool {
+    match option_env!("SOFIE_COMPILE_ONLY_ISA") {
+        Some(only) => only.eq_ignore_ascii_case(name) || only.is_empty(),
+        None => true,
+    }
+}
+
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -47,7 +55,7 @@ impl Isa {
             #[cfg(test)]
             Some(Isa::Wide),
         ];
-        sets.into_iter().flatten()
+        sets.into_iter().flatten().filter(|isa| is_compiled(isa.name()))
     }
 
     /// The instruction set that `SOFIE_ISA` names, or else the fastest. `None` if it names one that the CPU lacks.
@@ -103,14 +111,15 @@ impl Isa {
     pub fn run<K: Kernel>(self, kernel: K) -> K::Output {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512(s) => s.call(kernel),
+            Isa::Avx512(s) if const { is_compiled("avx512") } => s.call(kernel),
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2(s) => s.call(kernel),
+            Isa::Avx2(s) if const { is_compiled("avx2") } => s.call(kernel),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            Isa::Neon => Neon.call(kernel),
-            Isa::Portable => BASELINE.call(kernel),
+            Isa::Neon if const { is_compiled("neon") } => Neon.call(kernel),
+            Isa::Portable if const { is_compiled("portable") } => BASELINE.call(kernel),
             #[cfg(test)]
             Isa::Wide => super::portable::Portable::<16, 32>.call(kernel),
+            _ => unreachable!("only the sets that are compiled are available"),
         }
     }
 }

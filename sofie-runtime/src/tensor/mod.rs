@@ -1,8 +1,5 @@
-//! Views, owned tensors and errors. The generator hands out tensors too, so all but [`Value`] live in `sofie-base`.
-
-mod value;
+//! Views, owned tensors and errors. The generator hands out tensors too, so they live in `sofie-base`.
 
 #[cfg(feature = "alloc")]
 pub use sofie_base::{AnyTensor, Tensor};
-pub use sofie_base::{AnyView, Error, ErrorKind, Extent, Port, View};
-pub use value::Value;
+pub use sofie_base::{AnyView, Error, ErrorKind, Extent, Port, Value, View};

@@ -2,9 +2,10 @@
 
 #[cfg(feature = "alloc")]
 mod gnn;
-#[cfg(feature = "npy")]
-pub mod npy;
 pub mod tensors;
 
 #[cfg(feature = "alloc")]
 pub use gnn::GnnData;
+#[cfg(feature = "npy")]
+#[doc(inline)]
+pub use sofie_base::host::npy;

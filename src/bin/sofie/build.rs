@@ -2,14 +2,13 @@
 
 use std::env::consts::EXE_EXTENSION;
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
 use sofie_base::host::StagedFile;
+use sofie_base::host::weights_beside;
 use sofie_codegen::{Compiled, Embed};
-use sofie_runtime::exe::weights_beside;
 
 use crate::cache::{Cache, Effort, Entry, Runtime, Shelf};
 use crate::model::{self, ModelArguments};
@@ -120,14 +119,13 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-/// A model's executable from the cache, with the entry that keeps it there. It is compiled if need be.
-pub fn cached(cache: &Cache, compiled: &Compiled) -> Result<(PathBuf, Entry)> {
-    let runtime = cache.runtime(compiled.summary().features.iter().copied())?;
-    let (sources, mut hasher) = (Sources::of(compiled), DefaultHasher::new());
-    (runtime.folder(), &sources).hash(&mut hasher);
-    let name = Path::new("model").with_extension(EXE_EXTENSION);
-    let entry = cache.entry(Shelf::Models, hasher.finish(), |folder| {
-        let work = cache.work_folder()?;
+/// A model's executable from the cache, with the entry that keeps it there. It is compiled if need be, for this CPU.
+/// `features` are those of the runtime that its options need.
+pub fn cached(cache: &Cache, compiled: &Compiled, features: &[&str]) -> Result<(PathBuf, Entry)> {
+    let (sources, name) = (Sources::of(compiled), Path::new("model").with_extension(EXE_EXTENSION));
+    let features = [&["exe"], features, &compiled.summary().features].concat();
+    let entry = cache.entry(Shelf::Models, cache.model_key((&sources, &features))?, |folder| {
+        let (runtime, work) = (cache.runtime_here(&features, &sources.model)?, cache.work_folder()?);
         Ok(fs::rename(sources.link(&runtime, work.path())?, folder.join(&name))?)
     })?;
     Ok((entry.folder().join(name), entry))

@@ -7,8 +7,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use sofie::{Dim, Generator};
+use sofie_base::host::parse_size;
 use sofie_codegen::{Compiled, Storage};
-use sofie_runtime::exe::parse_size;
 
 use crate::custom::CustomOperator;
 use crate::progress;

@@ -12,9 +12,9 @@ use anyhow::{Context, Result, bail};
 use clap::{Args, ValueHint};
 use sofie::onnx::values;
 use sofie::{Generator, RModel, ValueType};
+use sofie_base::host::npy;
+use sofie_base::host::{parse_seconds, parse_size, split_input, wire};
 use sofie_core::lower::map_port_names;
-use sofie_runtime::exe::{parse_seconds, parse_size, split_input, wire};
-use sofie_runtime::npy;
 
 use crate::build;
 use crate::cache::Cache;
@@ -118,7 +118,8 @@ impl Inputs {
             generator = fed.into_iter().fold(generator, Generator::feed);
         }
         let compiled = model::compile(&generator)?;
-        let (program, _entry) = build::cached(&cache, &compiled)?;
+        let features = Vec::from_iter((self.threads.get() > 1).then_some("threads"));
+        let (program, _entry) = build::cached(&cache, &compiled, &features)?;
         if !compiled.embeds_weights() {
             let weights = work.path().join("weights");
             build::write(&weights, &compiled.weight_pieces())?;

@@ -3,6 +3,7 @@
 #[cfg(feature = "alloc")]
 mod buffer;
 mod counted;
+pub mod cpu;
 #[cfg(feature = "alloc")]
 mod fallible;
 mod fault;

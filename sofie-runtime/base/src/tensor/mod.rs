@@ -6,6 +6,7 @@ mod layout;
 #[cfg(feature = "alloc")]
 mod owned;
 mod port;
+mod value;
 mod view;
 
 pub use any_view::{AnyView, Strides};
@@ -14,4 +15,5 @@ pub use layout::Layout;
 #[cfg(feature = "alloc")]
 pub use owned::{AnyTensor, Tensor};
 pub use port::{Extent, Port};
+pub use value::Value;
 pub use view::View;

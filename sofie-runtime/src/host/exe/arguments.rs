@@ -1,7 +1,6 @@
 //! The options of a built executable.
 
 use std::ffi::OsString;
-use std::format;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -9,6 +8,7 @@ use std::prelude::rust_2024::*;
 use std::time::Duration;
 
 use lexopt::prelude::*;
+use sofie_base::host::{parse_seconds, parse_size};
 
 use crate::Model;
 
@@ -66,18 +66,6 @@ impl Arguments {
         }
         Ok(arguments)
     }
-}
-
-/// Parses a number of seconds.
-pub fn parse_seconds(text: &str) -> Result<Duration, String> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.ok_or_else(|| "expected a number of seconds, such as 0.5".to_owned())
-}
-
-/// Parses `NAME=VALUE`.
-pub fn parse_size(text: &str) -> Result<(String, usize), String> {
-    let (name, value) = text.rsplit_once('=').ok_or("expected NAME=VALUE, such as batch=8")?;
-    Ok((name.to_owned(), value.parse().map_err(|_| format!("{value:?} is not a size"))?))
 }
 
 pub fn write_help(out: &mut impl Write, model: &dyn Model) -> io::Result<()> {

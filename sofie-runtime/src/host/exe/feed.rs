@@ -1,24 +1,18 @@
 //! A model's inputs, from files or made up.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::Cursor;
 use std::path::Path;
 use std::prelude::rust_2024::*;
 use std::{eprintln, format, fs, vec};
 
+use sofie_base::host::split_input;
+
 use super::Result;
 use super::scalar::{self, Scalar};
 use super::wire::{self, OwnedValue};
 use crate::{AnyTensor, ElementType, Extent, Model, Port, npy};
-
-/// Splits `[NAME=]FILE`. A file that exists is never split, whatever its name has in it.
-pub fn split_input(argument: &OsStr) -> (Option<&str>, &Path) {
-    match argument.to_str().and_then(|text| text.split_once('=')) {
-        Some((name, file)) if !Path::new(argument).exists() => (Some(name), Path::new(file)),
-        _ => (None, Path::new(argument)),
-    }
-}
 
 /// One value for each port, from the files that `--input` names.
 pub fn from_files(model: &dyn Model, arguments: &[OsString]) -> Result<Vec<OwnedValue>> {

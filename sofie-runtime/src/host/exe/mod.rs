@@ -6,20 +6,18 @@ mod feed;
 mod find_nan;
 mod profile;
 mod results;
-pub mod scalar;
 mod signal;
-pub mod wire;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::prelude::rust_2024::*;
 use std::process::ExitCode;
 use std::time::Instant;
 use std::{env, eprintln, format, fs, thread};
 
 use arguments::Arguments;
-pub use arguments::{parse_seconds, parse_size};
-pub use feed::split_input;
+use sofie_base::host::{Result, weights_beside};
+pub use sofie_base::host::{scalar, wire};
 use wire::OwnedValue;
 
 use crate::{Error, ErrorKind, Model, Weights};
@@ -28,8 +26,6 @@ use crate::{Error, ErrorKind, Model, Weights};
 pub type Constructor = fn() -> Box<dyn Model>;
 /// Makes a session of a model on these weights.
 pub type Loader = fn(Weights) -> Result<Box<dyn Model>, Error>;
-
-type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = core::result::Result<T, E>;
 
 /// The command line of one model. It has no constructor if its weights are in a file.
 pub fn main(new_session: Option<Constructor>, load: Loader) -> ExitCode {
@@ -40,11 +36,6 @@ pub fn main(new_session: Option<Constructor>, load: Loader) -> ExitCode {
             ExitCode::from(2)
         }
     }
-}
-
-/// Where a program that has no embedded weights looks for them.
-pub fn weights_beside(program: &Path) -> PathBuf {
-    program.with_added_extension("weights")
 }
 
 #[allow(unsafe_code)]

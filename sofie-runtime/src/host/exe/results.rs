@@ -24,7 +24,7 @@ pub fn tensors<'a>(port: &Port, value: Value<'a>) -> Vec<(String, AnyView<'a>)> 
         Value::Sequence(all) => {
             all.iter().enumerate().map(|(i, t)| (format!("{}.{i}", port.name()), t.view())).collect()
         }
-        Value::Absent => Vec::new(),
+        _ => Vec::new(),
     }
 }
 

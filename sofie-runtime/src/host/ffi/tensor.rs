@@ -208,7 +208,6 @@ impl Tables {
     #[inline]
     pub(super) fn export(&mut self, value: Value<'_>) -> Tensor {
         match value {
-            Value::Absent => Tensor::ABSENT,
             Value::Tensor(view) => self.export_tensor(view),
             Value::Sequence(tensors) => {
                 let tensors: Vec<_> = tensors.iter().map(|tensor| self.export_tensor(tensor.view())).collect();
@@ -217,6 +216,7 @@ impl Tables {
                 self.sequences.push((shape, tensors));
                 sequence
             }
+            _ => Tensor::ABSENT,
         }
     }
 

@@ -31,7 +31,7 @@ impl Model for Echo {
                 (std::vec![AnyTensor::copy_of(view.element_type(), view.storage().0, view.shape())?], false)
             }
             Value::Sequence(tensors) => (tensors.to_vec(), true),
-            Value::Absent => panic!("told\0to"),
+            _ => panic!("told\0to"),
         };
         Ok(())
     }

@@ -7,6 +7,8 @@ mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+#[cfg(target_arch = "x86_64")]
+use super::isa::is_compiled;
 use super::{Isa, Kernel, MOST_LANES, Simd};
 
 #[cfg(test)]
@@ -86,9 +88,9 @@ pub(crate) fn run<K: LowPrecisionKernel>(isa: Isa, kernel: K) {
 
     match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx512(s) => x86::Widened(s).call(kernel),
+        Isa::Avx512(s) if const { is_compiled("avx512") } => x86::Widened(s).call(kernel),
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx2(s) => x86::Widened(s).call(kernel),
+        Isa::Avx2(s) if const { is_compiled("avx2") } => x86::Widened(s).call(kernel),
         #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
         Isa::Neon => arm::Widened.call(kernel),
         #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]

@@ -5,6 +5,7 @@ use core::arch::x86_64::*;
 use super::{LowPrecision, LowPrecisionKernel};
 use crate::simd::avx2::Avx2;
 use crate::simd::avx512::Avx512;
+use crate::simd::isa::is_compiled;
 use crate::simd::{Isa, intrinsics};
 
 /// `vpdpbusd`, which is exact. A value proves that the CPU has it.
@@ -35,10 +36,10 @@ macro_rules! has {
 #[inline(always)]
 pub(super) fn run_dots<K: LowPrecisionKernel>(isa: Isa, small: bool, kernel: K) -> Option<K> {
     match isa {
-        Isa::Avx512(s) if has!("avx512vnni") => Vnni(s).call(kernel),
-        Isa::Avx2(s) if has!("avxvnni") => Vnni(s).call(kernel),
-        Isa::Avx512(s) if small => Pairs(s).call(kernel),
-        Isa::Avx2(s) if small => Pairs(s).call(kernel),
+        Isa::Avx512(s) if const { is_compiled("avx512") } && has!("avx512vnni") => Vnni(s).call(kernel),
+        Isa::Avx2(s) if const { is_compiled("avx2") } && has!("avxvnni") => Vnni(s).call(kernel),
+        Isa::Avx512(s) if const { is_compiled("avx512") } && small => Pairs(s).call(kernel),
+        Isa::Avx2(s) if const { is_compiled("avx2") } && small => Pairs(s).call(kernel),
         _ => return Some(kernel),
     }
     None

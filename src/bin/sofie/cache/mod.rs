@@ -5,23 +5,26 @@
 //! place, so it is whole or absent, and it never changes. Whoever uses one holds a shared lock on it, which keeps it
 //! from being removed.
 
+mod package;
 mod runtime;
 mod toolchain;
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use anyhow::{Context, Result};
-pub use runtime::{Effort, LOCKFILE, Runtime};
+pub use package::LOCKFILE;
+pub use runtime::{Effort, Runtime};
 use tempfile::TempDir;
 pub use toolchain::{WASM, output_of};
 
 /// The file of an entry that is locked, and whose time of change is that of the entry's last use.
 const LEASE: &str = "lease";
-const ENTRIES_KEPT: usize = 8;
+const ENTRIES_KEPT: usize = 16;
 /// After this long, a work folder can only be that of a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -78,16 +81,36 @@ impl Cache {
         Ok((folder, turn))
     }
 
-    /// The entry of this key. If there is none, `fill` puts its files in a folder.
-    pub fn entry(&self, shelf: Shelf, key: u64, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Entry> {
-        let shelf = self.root.join(match shelf {
+    /// The key of what is compiled for this CPU from `sources`. It is found without cargo or rustc, since a program stays
+    /// good when those are replaced or removed.
+    pub fn model_key(&self, sources: impl Hash) -> Result<u64> {
+        let (settings, mut hasher) = (toolchain::settings(&self.root.join("cargo"))?, DefaultHasher::new());
+        (sources, sofie_runtime::sources::files(), LOCKFILE, package::chosen_isa(), &settings).hash(&mut hasher);
+        // Machines may share the folder, and only rustc knows what `target-cpu=native` means on this one.
+        if settings.contains("native") {
+            self.toolchain(None)?.key().hash(&mut hasher);
+        }
+        Ok(hasher.finish())
+    }
+
+    fn folder_of(&self, shelf: Shelf, key: u64) -> PathBuf {
+        let shelf = match shelf {
             Shelf::Runtimes => "runtimes",
             Shelf::Models => "models",
-        });
-        let folder = shelf.join(format!("{key:016x}"));
-        if let Ok(entry) = Entry::lease(&folder) {
+        };
+        self.root.join(shelf).join(format!("{key:016x}"))
+    }
+
+    fn existing(&self, shelf: Shelf, key: u64) -> Option<Entry> {
+        Entry::lease(&self.folder_of(shelf, key)).ok()
+    }
+
+    /// The entry of this key. If there is none, `fill` puts its files in a folder.
+    pub fn entry(&self, shelf: Shelf, key: u64, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Entry> {
+        if let Some(entry) = self.existing(shelf, key) {
             return Ok(entry);
         }
+        let folder = self.folder_of(shelf, key);
         let draft = self.work_folder()?;
         fill(draft.path())?;
         let lease = File::create(draft.path().join(LEASE)).map_err(|error| self.unwritable(&error))?;
@@ -95,7 +118,7 @@ impl Cache {
         // The rename fails if another process has made the same entry meanwhile, and that one serves as well.
         let renamed = fs::rename(draft.path(), &folder);
         let entry = Entry::lease(&folder).map_err(|error| self.unwritable(&renamed.err().unwrap_or(error)))?;
-        for (old, _) in by_age(&shelf, LEASE).into_iter().skip(ENTRIES_KEPT) {
+        for (old, _) in by_age(&folder.with_file_name(""), LEASE).into_iter().skip(ENTRIES_KEPT) {
             let _ = self.remove_if_unused(&old);
         }
         Ok(entry)

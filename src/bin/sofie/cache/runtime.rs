@@ -2,28 +2,21 @@
 //!
 //! Cargo compiles the runtime once. A model is then one call of rustc, which needs no lock and leaves nothing behind.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::{self};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use sofie_base::host::StagedFile;
-use sofie_runtime::sources;
-use walkdir::WalkDir;
 
+use super::package::{Needs, Package};
 use super::toolchain::{Toolchain, WASM, output_of};
 use super::{Cache, Entry, Shelf};
 use crate::progress;
 
-/// Pins the dependencies of the runtime, among others.
-pub const LOCKFILE: &[u8] = include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.lock"));
-
-/// Every build has these, with the features that they imply, so that nearly all models share one compiled runtime.
+/// The whole runtime has these, with the features that they imply, so that nearly all models share one compiled runtime.
 const USUAL_FEATURES: &[&str] = &["alloc", "exe", "ffi", "half", "mmap", "npy", "profile", "std", "strings", "threads"];
 /// The same for WebAssembly, which has neither files nor threads.
 const WASM_FEATURES: &[&str] = &["alloc", "ffi", "std", "strings"];
@@ -47,66 +40,59 @@ impl Cache {
         Toolchain::find(&self.root.join("cargo"), target)
     }
 
-    /// The runtime with these features. It is compiled unless its sources, features and compiler were seen before.
-    pub fn runtime<'a>(&self, features: impl IntoIterator<Item = &'a str>) -> Result<Runtime> {
-        self.runtime_for(None, features)
-    }
-
-    /// The same for the machine that `target` names, if it names one.
+    /// The runtime with these features and all kernels, for the machine that `target` names, or else for this one.
     pub fn runtime_for<'a>(
         &self,
         target: Option<&str>,
         features: impl IntoIterator<Item = &'a str>,
     ) -> Result<Runtime> {
         let usual = if target == Some(WASM) { WASM_FEATURES } else { USUAL_FEATURES };
-        let features: BTreeSet<&str> = features.into_iter().chain(usual.iter().copied()).collect();
-        let manifest = format!("{}features = {:?}\n", include_str!("host.toml"), Vec::from_iter(features));
-        let folder = self.root.join("cargo");
         let toolchain = self.toolchain(target)?;
-        let mut hasher = DefaultHasher::new();
-        (toolchain.key(), &manifest, sources::files(), LOCKFILE).hash(&mut hasher);
+        let libraries = self.compiled(&toolchain, &Package::new(features.into_iter().chain(usual.iter().copied())))?;
+        Ok(Runtime { toolchain, libraries })
+    }
 
-        let libraries = self.entry(Shelf::Runtimes, hasher.finish(), |destination| {
+    /// A runtime that serves the generated `source` on this CPU. Unless the whole one is at hand, it has only what this
+    /// model and earlier ones need.
+    pub fn runtime_here(&self, features: &[&str], source: &str) -> Result<Runtime> {
+        let toolchain = self.toolchain(None)?;
+        let whole = Package::new(features.iter().chain(USUAL_FEATURES).copied());
+        if let Some(libraries) = self.existing(Shelf::Runtimes, whole.key(&toolchain)) {
+            return Ok(Runtime { toolchain, libraries });
+        }
+        let record = self.root.join("needs");
+        let mut needs: Needs = fs::read_to_string(&record).unwrap_or_default().lines().collect();
+        needs.add(features, source);
+        let libraries = self.compiled(&toolchain, &needs.package())?;
+        StagedFile::if_changed(&record, needs.to_string().as_bytes())?.map_or(Ok(()), StagedFile::commit)?;
+        Ok(Runtime { toolchain, libraries })
+    }
+
+    /// The libraries of `package`. They are compiled unless its sources, features and compiler were seen before.
+    fn compiled(&self, toolchain: &Toolchain, package: &Package) -> Result<Entry> {
+        self.entry(Shelf::Runtimes, package.key(toolchain), |destination| {
             let spinner = progress::spinner("Compiling the runtime, which later builds reuse");
             if spinner.is_hidden() {
                 eprintln!("note: compiling the runtime, which later builds reuse");
             }
-            let (_, _turn) = self.shared_folder("cargo")?;
-            write_package(&folder, &manifest).map_err(|error| self.unwritable(&error))?;
-            for library in build(&toolchain).context("cannot compile the runtime")? {
+            let (folder, _turn) = self.shared_folder("cargo")?;
+            package.write(&folder).map_err(|error| self.unwritable(&error))?;
+            for library in build(toolchain, package).context("cannot compile the runtime")? {
                 let copy = destination.join(library.file_name().unwrap_or_default());
                 fs::copy(&library, copy).map_err(|error| self.unwritable(&error))?;
             }
             Ok(())
-        })?;
-        Ok(Runtime { toolchain, libraries })
+        })
     }
-}
-
-/// Brings the package in `folder` up to date. Files that are right already are not touched, so cargo skips them.
-fn write_package(folder: &Path, manifest: &str) -> io::Result<()> {
-    let (package, files) = (folder.join("sofie-runtime"), sources::files());
-    let wanted: BTreeSet<PathBuf> = files.keys().map(|name| package.join(name)).collect();
-    for found in WalkDir::new(&package).into_iter().flatten() {
-        if found.file_type().is_file() && !wanted.contains(found.path()) {
-            fs::remove_file(found.path())?;
-        }
-    }
-    let host = [("Cargo.toml", manifest.as_bytes()), ("Cargo.lock", LOCKFILE), ("host.rs", b"")];
-    let host = host.into_iter().map(|(name, content)| (folder.join(name), content));
-    for (path, content) in files.into_iter().map(|(name, content)| (package.join(name), content)).chain(host) {
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        StagedFile::if_changed(&path, content)?.map_or(Ok(()), StagedFile::commit)?;
-    }
-    Ok(())
 }
 
 /// Runs cargo, and returns the files of the runtime and of all that it depends on.
-fn build(toolchain: &Toolchain) -> Result<Vec<PathBuf>> {
+fn build(toolchain: &Toolchain, package: &Package) -> Result<Vec<PathBuf>> {
     // Cargo would ask the registry about the lockfile even when it has every package.
     let has_packages = output_of(toolchain.cargo("fetch").arg("--offline")).is_ok();
     let mut cargo = toolchain.cargo("build");
     cargo.args(["--quiet", "--profile=sofie", "--target-dir=target", "--message-format=json-render-diagnostics"]);
+    cargo.env("SOFIE_COMPILE_ONLY_ISA", package.isa.unwrap_or_default());
     let messages = output_of(cargo.args(has_packages.then_some("--offline")))?;
 
     let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());

@@ -1,5 +1,6 @@
 //! Finds and calls the user's cargo and rustc.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::hash::Hash;
@@ -102,6 +103,17 @@ impl Toolchain {
         command.args(&self.flags);
         command
     }
+}
+
+/// What cargo's configuration and its variables say about compiling in `folder`, as text.
+pub fn settings(folder: &Path) -> Result<String> {
+    let config = serde_json::to_value(Config::load_with_cwd(folder).context(BAD_CONFIGURATION)?)?;
+    let is_for_target = |(name, _): &(OsString, _)| {
+        let name = name.to_string_lossy();
+        name.starts_with("CARGO_TARGET_") && (name.ends_with("_RUSTFLAGS") || name.ends_with("_LINKER"))
+    };
+    let variables = BTreeMap::from_iter(env::vars_os().filter(is_for_target));
+    Ok(format!("{} {} {variables:?}", config["build"]["rustflags"], config["target"]))
 }
 
 /// What a tool prints on stdout. If it fails, the error has what it printed on stderr.

@@ -1,8 +1,8 @@
 //! What the files for other languages say about a model, and the templates that they are made from.
 
+use sofie_base::ElementType;
 use sofie_codegen::Compiled;
 use sofie_core::ir::Port;
-use sofie_runtime::ElementType;
 
 use super::Name;
 

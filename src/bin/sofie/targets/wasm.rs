@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use sofie_base::ElementType;
 use sofie_core::ir::Port;
-use sofie_runtime::ElementType;
 
 use super::interface::{element_type, element_types, lines, one_line};
 use super::{Job, write};

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use sofie::ValueInfo;
 use sofie::onnx::{self, values};
 use sofie_base::element::Counted;
+use sofie_base::element::cpu::instruction_sets;
 use sofie_base::host::StagedFile;
-use sofie_runtime::exe::wire::{self, OwnedValue};
-use sofie_runtime::simd::Isa;
+use sofie_base::host::wire::{self, OwnedValue};
 use walkdir::WalkDir;
 
 use super::batch::Program;
@@ -115,8 +115,8 @@ impl<'a> Generated<'a> {
         if !settings.every_isa {
             return self.judge_on(None, program, &data_sets, settings);
         }
-        Isa::available().try_fold(Outcome::NothingToCompare, |_, isa| {
-            self.judge_on(Some(isa), program, &data_sets, settings).with_context(|| format!("on {}", isa.name()))
+        instruction_sets().try_fold(Outcome::NothingToCompare, |_, isa| {
+            self.judge_on(Some(isa), program, &data_sets, settings).with_context(|| format!("on {isa}"))
         })
     }
 
@@ -125,11 +125,17 @@ impl<'a> Generated<'a> {
     }
 
     /// Runs every data set through one session, saves the outputs if asked to, and compares them.
-    fn judge_on(&self, isa: Option<Isa>, program: Program, data_sets: &[String], settings: &Verify) -> Result<Outcome> {
+    fn judge_on(
+        &self,
+        isa: Option<&str>,
+        program: Program,
+        data_sets: &[String],
+        settings: &Verify,
+    ) -> Result<Outcome> {
         let run = |threads: NonZeroUsize| {
             let mut command = program.runtime.command_for(program.path);
             command.args([program.index.to_string(), threads.to_string()]).env("SOFIE_OVERSUBSCRIBE", "1");
-            command.envs(isa.map(|isa| ("SOFIE_ISA", isa.name())));
+            command.envs(isa.map(|isa| ("SOFIE_ISA", isa)));
             command.args(
                 data_sets.iter().flat_map(|set| ["inputs", "outputs", "refusal"].map(|role| self.file(set, role))),
             );

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use sofie_base::element::Counted;
-use sofie_runtime::exe::scalar::{self, Scalar};
-use sofie_runtime::exe::wire::OwnedValue;
-use sofie_runtime::{AnyTensor, ElementType};
+use sofie_base::host::scalar::{self, Scalar};
+use sofie_base::host::wire::OwnedValue;
+use sofie_base::{AnyTensor, ElementType};
 
 /// Floats agree if |actual - expected| <= atol + rtol * |expected|. Everything else must be equal.
 #[derive(Args, Clone, Copy)]

@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sofie::RModel;
 use sofie_base::element::Counted;
+use sofie_base::host::npy;
+use sofie_base::host::wire::OwnedValue;
 use sofie_core::lower::{in_order, label};
-use sofie_runtime::exe::wire::OwnedValue;
-use sofie_runtime::npy;
 
 use super::compare::Tolerance;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use sofie::onnx::values;
 use sofie::{RModel, ValueInfo, ValueType};
-use sofie_runtime::exe::wire::OwnedValue;
+use sofie_base::host::wire::OwnedValue;
 
 /// The inputs of a compiled case, in the order of its interface.
 pub struct Inputs {

@@ -23,7 +23,7 @@ use clap::{Args, ValueHint};
 use compare::Tolerance;
 use rayon::prelude::*;
 use report::Report;
-use sofie_runtime::exe::parse_seconds;
+use sofie_base::host::parse_seconds;
 
 use crate::cache::{Cache, Effort};
 use crate::model::CompileOptions;

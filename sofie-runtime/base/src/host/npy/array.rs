@@ -1,12 +1,12 @@
-//! One array: `npyz` handles its header, and the elements move as bytes.
+//! One array, whose elements move as bytes.
 
+use std::format;
 use std::io::{self, BufWriter, Read, Write};
 use std::prelude::rust_2024::*;
-use std::{format, vec};
 
-use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
-use sofie_base::element::{Counted, Data, element_count, locate, room_for};
-
+use super::header::Header;
+use super::invalid;
+use crate::element::{Counted, Data, element_count, locate, room_for};
 use crate::{AnyTensor, AnyView, ElementType};
 
 /// The types that NumPy has too, with the letter of their kind.
@@ -30,30 +30,27 @@ const KINDS: [(ElementType, &str); 14] = {
     ]
 };
 
-/// NumPy itself refuses a longer header unless told otherwise.
-const LONGEST_HEADER: usize = 10_000;
+/// How a dtype starts if its bytes are in the order of this machine, and if they are in the other.
+const ORDERS: [char; 2] = if cfg!(target_endian = "little") { ['<', '>'] } else { ['>', '<'] };
 
 /// Whether an array of this type can be written.
 pub fn has_dtype(element_type: ElementType) -> bool {
     element_type == ElementType::String || KINDS.iter().any(|&(known, _)| known == element_type)
 }
 
-fn invalid(message: impl ToString) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, message.to_string())
-}
-
 /// Reads an `.npy` file. The result is row-major and in this machine's byte order, whatever the file is.
 pub fn read(mut reader: impl Read) -> io::Result<AnyTensor> {
-    let header = read_header(&mut reader)?;
-    let DType::Plain(dtype) = header.dtype() else { return Err(invalid("structured arrays are not supported")) };
-    let Some(size) = dtype.num_bytes().filter(|_| !header.uses_pickled_array()) else {
+    let Header { dtype, is_column_major, shape } = Header::read(&mut reader)?;
+    let unknown = || invalid(format!("its dtype {dtype} is no element type of ONNX"));
+    let (kind, size) = dtype.trim_start_matches(['<', '>', '|', '=']).split_at_checked(1).ok_or_else(unknown)?;
+    if kind == "O" {
         return Err(invalid(
             "it holds pickled Python objects, which are never read; \
              save strings with .astype(str), and numbers with their own type, such as .astype(\"float32\")",
         ));
-    };
-    let shape = header.shape().iter().map(|&size| size.try_into().map_err(invalid)).collect::<Result<Vec<_>, _>>()?;
-    let needed = header.len().saturating_mul(size as u64);
+    }
+    let size = size.parse::<usize>().map_err(|_| unknown())?.saturating_mul(if kind == "U" { 4 } else { 1 });
+    let needed = shape.iter().fold(size as u64, |bytes, &size| bytes.saturating_mul(size as u64));
     let mut bytes = Vec::new();
     // Asking for a byte more reaches the end, where an archive compares its checksum.
     let got = reader.take(needed.saturating_add(1)).read_to_end(&mut bytes)?;
@@ -63,8 +60,7 @@ pub fn read(mut reader: impl Read) -> io::Result<AnyTensor> {
     }
     bytes.truncate(needed as usize);
 
-    let kind = dtype.type_char().to_str();
-    if ![Endianness::of_machine(), Endianness::Irrelevant].contains(&dtype.endianness()) {
+    if dtype.starts_with(ORDERS[1]) {
         let word = match kind {
             "c" => size / 2,
             "U" => 4,
@@ -73,7 +69,7 @@ pub fn read(mut reader: impl Read) -> io::Result<AnyTensor> {
         };
         bytes.chunks_exact_mut(word.max(1)).for_each(<[u8]>::reverse);
     }
-    if header.order() == Order::Fortran && !bytes.is_empty() {
+    if is_column_major && !bytes.is_empty() {
         bytes = row_major(&bytes, &shape, size)?;
     }
     if matches!(kind, "U" | "S") {
@@ -85,36 +81,8 @@ pub fn read(mut reader: impl Read) -> io::Result<AnyTensor> {
     }
     match KINDS.iter().find(|(known, letter)| *letter == kind && known.size() == size) {
         Some(&(element_type, _)) => AnyTensor::from_bytes(element_type, &bytes, &shape).map_err(invalid),
-        None => Err(invalid(format!("its dtype {dtype} is no element type of ONNX"))),
+        None => Err(unknown()),
     }
-}
-
-/// Parses the header, once it is known to ask for no absurd time or memory, which `npyz` does not check.
-fn read_header(reader: &mut impl Read) -> io::Result<NpyHeader> {
-    let mut header = vec![0; 12];
-    if reader.read_exact(&mut header).is_err() || !header.starts_with(b"\x93NUMPY") {
-        return Err(invalid("it does not start as an npy file does"));
-    }
-    let text_start = if header[6] == 1 { 10 } else { 12 };
-    let text_len = header[8..text_start].iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
-    if !(2..=LONGEST_HEADER).contains(&text_len) {
-        return Err(invalid(format!(
-            "its header has {}, but must have 2 to {LONGEST_HEADER}",
-            Counted(text_len, " bytes")
-        )));
-    }
-    header.resize(text_start + text_len, 0);
-    reader.read_exact(&mut header[12..]).map_err(|_| invalid("it is cut short within its header"))?;
-
-    let text = String::from_utf8_lossy(&header[text_start..]);
-    if text.matches(['{', '(', '[']).count() > 2 {
-        return Err(invalid("structured arrays are not supported"));
-    }
-    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    if numbers.try_fold(1u64, |product, digits| product.checked_mul(digits.parse::<u64>().ok()?.max(1))).is_none() {
-        return Err(invalid("its shape is too large: the size overflows 64 bits"));
-    }
-    NpyHeader::from_reader(header.as_slice())
 }
 
 /// Where each element of a strided tensor lies, in row-major order.
@@ -143,10 +111,8 @@ fn decode_string(item: &[u8], utf32: bool) -> io::Result<String> {
 pub fn write(writer: impl Write, array: AnyView<'_>) -> io::Result<()> {
     let mut writer = BufWriter::new(writer);
     let mut write_header = |kind: &str, size: usize| {
-        let order = if size == 1 && kind != "U" { Endianness::Irrelevant } else { Endianness::of_machine() };
-        let dtype = DType::Plain(format!("{}{kind}{size}", order.to_str()).parse().map_err(invalid)?);
-        let shape: Vec<u64> = array.shape().iter().map(|&size| size as u64).collect();
-        WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(&mut writer).write_header_only().map(drop)
+        let dtype = format!("{}{kind}{size}", if size == 1 && kind != "U" { '|' } else { ORDERS[0] });
+        Header { dtype, is_column_major: false, shape: array.shape().to_vec() }.write(&mut writer)
     };
     let (data, strides) = array.storage();
     let places = strides.map(|strides| places(array.shape(), strides.offset, strides.steps));

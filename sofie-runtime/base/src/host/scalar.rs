@@ -4,9 +4,8 @@ use core::fmt;
 use std::format;
 use std::prelude::rust_2024::*;
 
-use sofie_base::element::element_count;
-
 use super::Result;
+use crate::element::element_count;
 use crate::{AnyTensor, AnyView, Complex, Element, ElementType, bf16, f16};
 use crate::{F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4};
 

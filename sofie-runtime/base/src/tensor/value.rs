@@ -1,8 +1,9 @@
 //! An input or output of a model, whose type is known only at run time.
 
-use sofie_base::{AnyView, Element, View};
+use super::{AnyView, View};
+use crate::Element;
 
-/// An input or output of a [`Model`](crate::Model).
+/// An input or output of a `Model`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Value<'a> {

@@ -1,0 +1,32 @@
+//! The arguments that the `sofie` command and the executables that it builds both take.
+
+use std::ffi::OsStr;
+use std::format;
+use std::path::{Path, PathBuf};
+use std::prelude::rust_2024::*;
+use std::time::Duration;
+
+/// Parses a number of seconds.
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or_else(|| "expected a number of seconds, such as 0.5".to_owned())
+}
+
+/// Parses `NAME=VALUE`.
+pub fn parse_size(text: &str) -> Result<(String, usize), String> {
+    let (name, value) = text.rsplit_once('=').ok_or("expected NAME=VALUE, such as batch=8")?;
+    Ok((name.to_owned(), value.parse().map_err(|_| format!("{value:?} is not a size"))?))
+}
+
+/// Splits `[NAME=]FILE`. A file that exists is never split, whatever its name has in it.
+pub fn split_input(argument: &OsStr) -> (Option<&str>, &Path) {
+    match argument.to_str().and_then(|text| text.split_once('=')) {
+        Some((name, file)) if !Path::new(argument).exists() => (Some(name), Path::new(file)),
+        _ => (None, Path::new(argument)),
+    }
+}
+
+/// Where a program that has no embedded weights looks for them.
+pub fn weights_beside(program: &Path) -> PathBuf {
+    program.with_added_extension("weights")
+}
