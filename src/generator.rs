@@ -1,13 +1,16 @@
 //! The builder that takes a model to Rust source.
 
 use std::env;
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proc_macro2::TokenStream;
-use sofie_base::host::StagedFile;
+use sofie_base::host::{StagedFile, npy};
 use sofie_codegen::{Compiled, Embed, Options, Storage};
-use sofie_core::{CustomNode, CustomOp, Dim, Error, RModel, Result, TensorType, ensure, fallible};
+use sofie_core::transforms::Samples;
+use sofie_core::{CustomNode, CustomOp, Dim, Error, Precision, RModel, Result, TensorType, ensure, fallible};
 
 use crate::out_dir::{self, Source};
 use crate::{io_error, onnx};
@@ -27,6 +30,8 @@ pub struct Generator {
     name: String,
     /// The files that the model was read from.
     files: Vec<PathBuf>,
+    /// The files of sample inputs.
+    samples: Vec<PathBuf>,
     options: Options,
 }
 
@@ -35,7 +40,7 @@ impl Generator {
     pub fn new(model: RModel) -> Self {
         let plain = model.name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
         let name = if plain.is_empty() { "model".to_owned() } else { plain };
-        Self { model, name, files: Vec::new(), options: Options::default() }
+        Self { model, name, files: Vec::new(), samples: Vec::new(), options: Options::default() }
     }
 
     /// A generator for an ONNX file and its external data, under the file's name without its extension.
@@ -108,6 +113,18 @@ impl Generator {
         self
     }
 
+    /// Lets the large matmuls and convolutions run at a lower precision. The inputs and outputs keep their types.
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.options.precision = precision;
+        self
+    }
+
+    /// Adds an npz of sample inputs, by name, from which [`Precision::Int8`] takes fixed scales for its convolutions.
+    pub fn calibrate(mut self, samples: impl Into<PathBuf>) -> Self {
+        self.samples.push(samples.into());
+        self
+    }
+
     /// With `false`, skips every pass that correctness does not need.
     pub fn optimize(mut self, optimize: bool) -> Self {
         self.options.optimize = optimize;
@@ -173,7 +190,7 @@ impl Generator {
     }
 
     /// For a build script: writes the module where `sofie_runtime::include_model!` finds it, and has cargo run the
-    /// script again only when the model or its external data changes.
+    /// script again only when the model, its external data or the samples change.
     ///
     /// It fails if the script has already built another model under the same [name](Generator::name).
     pub fn build(&self) -> Result<()> {
@@ -181,7 +198,7 @@ impl Generator {
             Error::invalid("OUT_DIR is not set, so this is no build script").with_help("use Generator::write")
         })?;
         ensure!(!self.name.contains(['/', '\\']), "the name {:?} must not have a path separator", self.name);
-        for file in &self.files {
+        for file in self.files() {
             let path = file.to_str().filter(|path| !path.contains(['\n', '\r']));
             let path = path.ok_or_else(|| Error::invalid(format!("cargo cannot watch the path {file:?}")))?;
             println!("cargo::rerun-if-changed={path}");
@@ -217,11 +234,21 @@ impl Generator {
 #[doc(hidden)]
 impl Generator {
     pub fn compile(&self) -> Result<Compiled> {
-        sofie_codegen::compile(&self.model, &self.options)
+        sofie_codegen::compile(&self.model, &self.options_with_samples()?)
     }
 
     pub fn program_after(&self, phase: &str) -> Result<sofie_core::ir::Program> {
-        sofie_codegen::program_after(&self.model, &self.options, phase)
+        sofie_codegen::program_after(&self.model, &self.options_with_samples()?, phase)
+    }
+
+    fn options_with_samples(&self) -> Result<Options> {
+        let mut options = self.options.clone();
+        for path in &self.samples {
+            let arrays = File::open(path).and_then(|file| npy::read_archive(BufReader::new(file)));
+            let arrays = arrays.map_err(|error| io_error("read", path, &error))?.into_iter().collect();
+            options.samples.push(Samples { file: path.display().to_string(), arrays });
+        }
+        Ok(options)
     }
 
     #[cfg(feature = "verify-ir")]
@@ -250,8 +277,8 @@ impl Generator {
         self
     }
 
-    pub fn files(&self) -> &[PathBuf] {
-        &self.files
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter().chain(&self.samples)
     }
 
     pub fn write_compiled(compiled: &Compiled, path: &Path) -> Result<()> {

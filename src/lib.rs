@@ -18,7 +18,7 @@ pub use generator::Generator;
 pub use sofie_base::ElementType;
 pub use sofie_core::{Attribute, Function, Graph, InitializedTensor, Operator, RModel, ValueInfo, ValueType};
 pub use sofie_core::{CustomNode, TensorType};
-pub use sofie_core::{Dim, Error, ErrorKind, Result};
+pub use sofie_core::{Dim, Error, ErrorKind, Precision, Result};
 
 /// The Rust examples of the manual run as tests.
 #[cfg(doctest)]

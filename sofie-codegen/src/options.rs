@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sofie_core::lower::Settings;
-use sofie_core::{CustomOp, Dim, Error, Result};
+use sofie_core::transforms::Samples;
+use sofie_core::{CustomOp, Dim, Error, Precision, Result};
 
 /// A program's code and constants must lie within 2 GiB of each other, and rustc holds several copies of them.
 const MOST_EMBEDDED: usize = 1 << 30;
@@ -22,6 +23,10 @@ pub struct Options {
     pub states: Vec<(String, String)>,
     /// The size along which calls take blocks.
     pub stream: Option<String>,
+    /// How far the factors of products may be rounded.
+    pub precision: Precision,
+    /// The inputs on which int8 is calibrated.
+    pub samples: Vec<Samples>,
     /// Whether to run the passes that correctness does not need.
     pub optimize: bool,
     /// Whether convolutions may use Winograd's algorithm.
@@ -93,6 +98,8 @@ impl Default for Options {
             feeds: BTreeSet::new(),
             states: Vec::new(),
             stream: None,
+            precision: Precision::Full,
+            samples: Vec::new(),
             optimize: true,
             winograd: true,
             profile: false,

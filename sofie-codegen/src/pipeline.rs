@@ -26,6 +26,7 @@ impl Stage {
         stages.extend(passes::REQUIRED.iter().copied().map(Self::Required));
         stages.extend(passes::PASSES.iter().copied().map(Self::Core));
         stages.push(Self::Phase("simplified"));
+        stages.push(Self::Transform("precision", precision));
         stages.push(Self::Transform("stream", stream));
         stages.push(Self::Phase("transformed"));
         stages.extend(cpu::FUSION.iter().copied().map(Self::Cpu));
@@ -52,6 +53,12 @@ impl Stage {
             _ => Ok(()),
         }
     }
+}
+
+fn precision(program: &mut Program, options: &Options) -> Result<()> {
+    transforms::lower_precision(program, options.precision, &options.samples, &|values, node| {
+        cpu::gains_by(options.precision, options, values, node)
+    })
 }
 
 fn stream(program: &mut Program, options: &Options) -> Result<()> {

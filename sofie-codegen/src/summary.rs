@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use sofie_base::packing::Place;
 use sofie_core::Dim;
 use sofie_core::ir::{Port, Program, ValueId};
+use sofie_core::transforms::Calibration;
 
 use crate::emit::Module;
 use crate::plan::Plan;
@@ -27,6 +28,8 @@ pub struct Summary {
     pub state_bytes: Dim,
     /// The facts of a model that takes blocks.
     pub stream: Option<StreamSummary>,
+    /// What the samples of a calibration have shown.
+    pub calibration: Option<Calibration>,
     /// The sizes that the inputs settle at run time.
     pub parameters: Vec<String>,
     /// The steps, in the order of the source.
@@ -63,6 +66,8 @@ pub struct StreamSummary {
 pub struct StepSummary {
     /// What it does.
     pub kernel: String,
+    /// The type that it multiplies in, or else that of its result.
+    pub precision: String,
     /// The ONNX nodes that it stands for.
     pub nodes: Vec<String>,
     /// The types of what it writes.
@@ -132,6 +137,7 @@ impl Summary {
                 .stream
                 .as_ref()
                 .map(|stream| StreamSummary { size: stream.size.clone(), delay: stream.delay }),
+            calibration: program.calibration.clone(),
             parameters: parameters.into_iter().map(|name| name.replace("##", "#")).collect(),
             steps: linked_steps(schedule, module),
             growing: growing.into_values().collect(),

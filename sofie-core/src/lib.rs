@@ -25,6 +25,7 @@ pub use custom::CustomOp;
 pub use custom::{CustomNode, TensorType};
 pub use dim::Dim;
 pub use error::{Error, ErrorKind, Result};
+pub use ir::Precision;
 #[doc(hidden)]
 pub use lower::{Survey, Unsupported, survey};
 pub use model::{Attribute, Function, Graph, InitializedTensor, Operator, RModel, ValueInfo, ValueType};

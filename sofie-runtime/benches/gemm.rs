@@ -55,7 +55,7 @@ fn times(isa: Isa, [m, k, n]: [usize; 3]) -> [f64; 2] {
     let (a_strides, b_strides) = ([k as isize, 1], [n as isize, 1]);
     pack(k, n, Strided::new(&b, 0, &b_strides), panels);
     let cx = &mut Context::new(Cpu::new(isa, 1), &mut scratch);
-    let ours = seconds(|| gemm(cx, [m, k, n], Strided::new(&a, 0, &a_strides), panels, Epilogue::NONE, y));
+    let ours = seconds(|| gemm(cx, [m, k, n], Strided::new(&a, 0, &a_strides), &*panels, Epilogue::NONE, y));
     let (a, b, y) = (a.as_ptr(), b.as_ptr(), y.as_mut_ptr());
     #[allow(unsafe_code)]
     // SAFETY: the three matrices are row-major and of these sizes.

@@ -6,7 +6,7 @@ use sofie_base::ElementType::F32;
 use sofie_base::packing::chain::MOST_PARTS;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::expr::Expr;
-use sofie_core::ir::{Concat, Gather, Node, Program, Softmax, Target, Tensor};
+use sofie_core::ir::{Concat, Gather, Node, Precision, Program, Softmax, Target, Tensor};
 use sofie_core::{Dim, Result, records};
 
 use super::fused::FusedMatMul;
@@ -72,7 +72,7 @@ fn small_layer(b: &mut Builder, node: &Node) -> Option<(Tensor, DenseLayer)> {
     let &[k, n] = weights.fixed_shape()?.as_slice() else { return None };
     let fits = k.min(n) > 0 && k.max(n) <= MOST_WIDTH && k * n <= MOST_IN_LAYER;
     let is_constant = b.values.is_constant(&weights) && epilogue.bias.iter().all(|bias| b.values.is_constant(bias));
-    if !fits || !is_constant || epilogue.residual.is_some() {
+    if !fits || !is_constant || epilogue.residual.is_some() || matmul.precision != Precision::Full {
         return None;
     }
     let bias = epilogue.bias.clone().unwrap_or_else(|| b.filled(F32, &[n.into()], 0.0));

@@ -17,6 +17,8 @@ records! {
         bias: Option<Tensor>,
         /// It has the shape of the output.
         residual: Option<Tensor>,
+        /// The residual counts times this one number. It comes only with a zero point, and lets the residual be `u8`.
+        residual_scale: Option<Tensor>,
         clamp: Option<[f32; 2]>,
         /// It has one input, and runs on vectors of `f32`.
         activation: Option<Expr>,
@@ -98,6 +100,11 @@ impl Growing {
 
     pub fn writes_floats(&self) -> bool {
         self.written.ty == F32
+    }
+
+    /// Whether it is a convolution with a group for each channel.
+    pub fn is_depthwise(&self) -> bool {
+        matches!(&self.layer, Layer::Conv(fused) if fused.conv.weights.values.shape[1].is(1))
     }
 
     /// The axis of the output that has the columns or the channels.

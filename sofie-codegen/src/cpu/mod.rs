@@ -8,6 +8,7 @@ mod fused;
 pub mod kernels;
 mod large_constants;
 mod layout;
+mod precision;
 mod projections;
 mod rebase;
 pub mod region;
@@ -18,6 +19,7 @@ mod subnormals;
 mod widen;
 
 pub use fused::Epilogue;
+pub use precision::gains_by;
 use sofie_core::Result;
 use sofie_core::ir::Program;
 

@@ -2,7 +2,7 @@
 
 use sofie_base::ElementType::F32;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Attention, MatMul, Program, Target, Tensor};
+use sofie_core::ir::{Attention, MatMul, Precision, Program, Target, Tensor};
 use sofie_core::{Dim, Result, fallible};
 
 use super::fused::{Epilogue, FusedMatMul};
@@ -26,6 +26,7 @@ struct Projection {
     x: Tensor,
     weights: Tensor,
     bias: Option<Tensor>,
+    precision: Precision,
     written: Tensor,
 }
 
@@ -39,14 +40,24 @@ impl Projection {
         let [x, weights] = matmul.floats()?.map(Tensor::clone);
         let is_own = |x: &Tensor| b.values.is_constant(x) && b.reads(x) == 1 && !x.is_empty();
         let is_dense_layer = weights.rank() == 2 && is_own(&weights) && bias.iter().all(is_own);
-        is_dense_layer.then(|| Self { x, weights, bias: bias.clone(), written: node.outputs[0].clone() })
+        is_dense_layer.then(|| Self {
+            x,
+            weights,
+            bias: bias.clone(),
+            precision: matmul.precision,
+            written: node.outputs[0].clone(),
+        })
     }
 }
 
 /// Makes `operands` views of one matmul, if they are projections of one input.
 fn merge(b: &mut Builder, operands: &mut [&mut Tensor]) -> Result<bool> {
     let layers: Option<Vec<Projection>> = operands.iter().map(|x| Projection::of(b, x)).collect();
-    let Some(layers) = layers.filter(|all| all.iter().all(|layer| layer.x == all[0].x)) else { return Ok(false) };
+    let Some(layers) =
+        layers.filter(|all| all.iter().all(|layer| (&layer.x, layer.precision) == (&all[0].x, all[0].precision)))
+    else {
+        return Ok(false);
+    };
     let (x, width) = (&layers[0].x, layers.iter().map(|layer| &layer.written.shape[1]).sum::<Dim>());
     let (y, mut start, mut views) = (b.fresh(F32, &[x.shape[0].clone(), width.clone()])?, Dim::ZERO, Vec::new());
     for (operand, Projection { written, .. }) in operands.iter().zip(&layers) {
@@ -58,7 +69,11 @@ fn merge(b: &mut Builder, operands: &mut [&mut Tensor]) -> Result<bool> {
     let Some([weights, bias]) = side_by_side(b, &layers) else { return Ok(false) };
     let weights = b.vector(weights).unflattened(0, &[width, x.shape[1].clone()]).transposed();
     b.name_after(&weights, &layers[0].weights);
-    let merged = FusedMatMul::new(MatMul { bias: Some(b.vector(bias)), ..MatMul::new(x.clone(), weights) });
+    let merged = FusedMatMul::new(MatMul {
+        bias: Some(b.vector(bias)),
+        precision: layers[0].precision,
+        ..MatMul::new(x.clone(), weights)
+    });
     let origins_of_attention = std::mem::take(&mut b.origins);
     for (operand, view) in operands.iter_mut().zip(views).rev() {
         b.take_producer(operand);

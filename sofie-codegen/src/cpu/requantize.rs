@@ -1,6 +1,6 @@
 //! Moves the scaling of an int8 matmul or convolution, and the rounding back to 8 bits, into its epilogue.
 
-use sofie_base::ElementType::{F32, I32};
+use sofie_base::ElementType::{F32, I32, U8};
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::expr::{Binary, Op};
@@ -71,16 +71,35 @@ fn with_scales(b: &mut Builder, map: &Map, input: usize, output: &Tensor) -> Opt
 fn with_rounding(b: &mut Builder, node: &Node) -> Result<Option<(Growing, Tensor)>> {
     let Some((quantized, floats)) = Quantized::quantized_by(b, node) else { return Ok(None) };
     let step =
-        b.values.literal(&quantized.scale).map(|step| step.to_f64()).filter(|step| step.is_normal() && *step > 0.0);
+        b.values.uniform(&quantized.scale).map(|step| step.to_f64()).filter(|step| step.is_normal() && *step > 0.0);
     let (Some(step), Some(mut layer)) = (step, int8_layer(b, &floats, &node.outputs[0])) else { return Ok(None) };
-    let epilogue = layer.epilogue();
-    if epilogue.residual.is_some() || !quantized.zero.is_uniform() {
+    let (takes_residual, channels) = (!layer.is_depthwise(), layer.written.shape[layer.channel_axis()].clone());
+    let (epilogue, scale) = (layer.epilogue(), quantized.scale.permuted(&[]));
+    // The bounds become part of the code, so they must not depend on a scale that may be replaced.
+    let has_bounds = epilogue.clamp.iter().flatten().any(|bound| bound.is_normal());
+    if epilogue.residual.is_some() && !takes_residual
+        || !quantized.zero.is_uniform()
+        || has_bounds && !b.values.may_inline(&scale)
+    {
         return Ok(None);
+    }
+    if let Some(residual) = epilogue.residual.clone() {
+        epilogue.residual_scale = Some(b.scalar(F32, 1.0));
+        if let Some(bytes) =
+            Quantized::int8_source(b, &residual).filter(|bytes| bytes.is_per_tensor() && bytes.values.ty == U8)
+        {
+            let bias = epilogue.bias.clone().unwrap_or_else(|| b.filled(F32, &[channels], 0.0));
+            let [zero, own_scale] = [&bytes.zero, &bytes.scale].map(|x| x.permuted(&[]));
+            let bias = b.map([&bias, &zero, &own_scale], |[bias, zero, scale]| bias - zero.cast(F32) * scale)?;
+            b.make_constant(&bias);
+            (epilogue.bias, epilogue.residual, epilogue.residual_scale) =
+                (Some(bias), Some(bytes.values), Some(own_scale));
+        }
     }
     // The scales, the bias and the bounds all come to count in steps of the result.
     epilogue.clamp = epilogue.clamp.map(|bounds| bounds.map(|bound| bound / step as f32));
-    for operand in epilogue.scales.iter_mut().chain(&mut epilogue.bias) {
-        *operand = b.map([&*operand], |[x]| x / step)?;
+    for operand in epilogue.scales.iter_mut().chain(&mut epilogue.bias).chain(&mut epilogue.residual_scale) {
+        *operand = b.map([&*operand, &scale], |[x, step]| x / step)?;
         b.make_constant(operand);
     }
     epilogue.zero_point = Some(quantized.zero.permuted(&[]));

@@ -3,17 +3,20 @@
 use std::collections::HashMap;
 
 use sofie_base::ElementType::{self, Bf16, F16, F32, F64, I32};
+use sofie_base::packing::bf16;
 use sofie_base::packing::conv::FEWEST_CHANNELS;
 use sofie_base::packing::conv::int8::EXACT_TERMS;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::expr::Op;
 use sofie_core::ir::{
-    Conv, Map, MatMul, Norm, Operand, Primitive, Program, Quantization, Reduction, Softmax, Target, Tensor, ValueId,
+    Conv, Map, MatMul, Norm, Operand, Precision, Primitive, Program, Quantization, Reduction, Softmax, Target, Tensor,
+    ValueId,
 };
 use sofie_core::{Dim, Result};
 
 use super::conv::MOST_AXES;
 use super::fused::{FusedConv, FusedMatMul};
+use super::precision::gains_by;
 use crate::Options;
 
 /// With this many rows, a matmul waits for its arithmetic, and not for weights that fit the caches as `f32`.
@@ -28,7 +31,16 @@ const LEAST_INT8_FILTERS: i64 = 4;
 
 pub fn widen_operands(program: &mut Program, options: &Options) -> Result<()> {
     let mut widener = Widener { is_compact: options.compact, converted: HashMap::new(), exact_sums: HashMap::new() };
-    program.rewrite(|b, node| {
+    program.rewrite(|b, mut node| {
+        // Lowering marks every layer of a model that is of `bf16`, however small.
+        let gains = gains_by(Precision::Bf16, options, &b.values, &node);
+        match &mut node.primitive {
+            Primitive::MatMul(matmul) if matmul.precision == Precision::Bf16 && !gains => {
+                matmul.precision = Precision::Full
+            }
+            Primitive::Conv(conv) if conv.precision == Precision::Bf16 && !gains => conv.precision = Precision::Full,
+            _ => {}
+        }
         if let Some(floats) = node.get().and_then(|map| widener.floats_before(map)) {
             b.assign(&node.outputs[0], &floats);
             return Ok(());
@@ -174,8 +186,10 @@ fn has_int8_conv(b: &Builder, conv: &Conv) -> bool {
 fn has_weight_only_matmul(b: &Builder, matmul: &MatMul, is_compact: bool) -> bool {
     let weights = &matmul.b.values;
     let has_format = match &matmul.b.quantization {
+        None if matmul.precision != Precision::Full => (weights.ty, matmul.precision) == (Bf16, Precision::Bf16),
         None => {
-            matches!(weights.ty, F16 | Bf16)
+            let has_pairs = matches!(weights.fixed_shape().as_deref(), Some(&[k, n]) if bf16::suits(k, n));
+            (weights.ty == F16 || weights.ty == Bf16 && has_pairs)
                 && (is_compact
                     || !(matmul.a.values.shape[0].is_at_least(MANY_ROWS) && weights.count().is_at_most(MOST_CACHED)))
         }

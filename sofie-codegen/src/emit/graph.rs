@@ -9,7 +9,7 @@ use quote::{format_ident, quote};
 use sofie_base::ElementType;
 use sofie_core::ir::expr::Expr;
 use sofie_core::ir::{Check, ValueId, Values};
-use sofie_core::{Dim, Error, Result};
+use sofie_core::{Dim, Error, Precision, Result};
 
 use super::format::comment;
 use super::names::Namer;
@@ -168,14 +168,21 @@ impl<'p> Emitter<'p> {
 
     /// Counts a step among those that run. Gives its comment and its number.
     fn count_step(&mut self, at: usize, label: &str, flops: Dim) -> (TokenStream, Literal) {
-        let Step { writes, origins, .. } = &self.schedule.steps[at];
+        let Step { writes, origins, work, .. } = &self.schedule.steps[at];
+        let precision =
+            match if let Work::Kernel(kernel) = work { kernel.properties().precision() } else { Precision::Full } {
+                Precision::Bf16 => "bf16".to_owned(),
+                Precision::Int8 => "int8".to_owned(),
+                _ => writes.first().map(|write| write.tensor.ty.to_string()).unwrap_or_default(),
+            };
         let outputs: Vec<String> = writes.iter().map(|write| write.tensor.to_string()).collect();
         let nodes: Vec<String> = origins.iter().map(Arc::to_string).collect();
         let mut lines = nodes.clone();
         if let Some(last) = lines.last_mut().filter(|_| !outputs.is_empty()) {
             *last += &format!(" -> {}", outputs.join(", "));
         }
-        self.steps.push((at, StepSummary { kernel: label.into(), nodes, outputs, flops, sources: Vec::new() }));
+        self.steps
+            .push((at, StepSummary { kernel: label.into(), precision, nodes, outputs, flops, sources: Vec::new() }));
         (lines.iter().map(|line| comment(line)).collect(), number(self.steps.len() - 1))
     }
 

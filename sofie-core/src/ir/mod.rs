@@ -52,6 +52,8 @@ pub struct Program {
     pub stream: Option<Stream>,
     /// The sizes of a call that needs as much memory as any at the length that a caller reserves.
     pub reserved_sizes: Vec<ReservedSize>,
+    /// What the samples of a calibration have shown.
+    pub calibration: Option<crate::transforms::Calibration>,
     /// The constant strings. An element of a string tensor is 0 for the empty one, or else a position here plus 1.
     pub strings: indexmap::IndexSet<String>,
     /// How many parameters have been made for sizes that the model does not name.

@@ -80,7 +80,7 @@ impl Draft {
             node(MatMul { a: f(&[2, 7]).into(), b: Operand { values: x(I8, &[7, 3]), quantization: Some(in_blocks) }, bias: Some(f(&[3])), accumulator: F32 }, &[y(F32, &[2, 3])]),
             node(Conv { x: f(&[1, 4, 5]).into(), weights: f(&[6, 2, 2]).into(), bias: Some(f(&[6])), geometry: ConvGeometry::new(windows(), 2), accumulator: F32 }, &[y(F32, &[1, 6, 4])]),
             node(Pool { x: f(&[1, 2, 5]), windows: windows(), pooling: Pooling::Mean }, &[y(F32, &[1, 2, 4])]),
-            node(Attention { queries: f(&[2, 3, 4]), keys: f(&[2, 5, 4]), values: f(&[2, 5, 6]), mask: Some(f(&[2, 3, 5])), scale: 1.0, band: Band::default(), group: None, mask_replaces: false, nan_to_zero: false }, &[y(F32, &[2, 3, 6])]),
+            node(Attention { queries: f(&[2, 3, 4]), keys: f(&[2, 5, 4]), values: f(&[2, 5, 6]), mask: Some(f(&[2, 3, 5])), scale: 1.0, band: Band::default(), group: None, mask_replaces: false, nan_to_zero: false, precision: Precision::Full }, &[y(F32, &[2, 3, 6])]),
             node(Recurrent { projected: f(&[5, 3, 8]), weights: f(&[2, 8]), candidate_bias: None, peepholes: Some(f(&[6])), lengths: Some(x(I32, &[3])), initial_hidden: Some(f(&[3, 2])), initial_cell: Some(f(&[3, 2])), recurrence: Recurrence::new(Cell::Lstm { input_forget: false }) }, &[y(F32, &[5, 3, 2]), y(F32, &[3, 2]), y(F32, &[3, 2])]),
             node(Resize { x: f(&[2, 3]), axes: vec![cropped], interpolation: filter, coordinates: Coordinates::HalfPixel, outside: 0.0 }, &[y(F32, &[2, 5])]),
             node(GridSample { image: f(&[1, 4, 4, 3]), grid: f(&[1, 5, 6, 2]), taps: 2, padding: Padding::Zeros, align_corners: false }, &[y(F32, &[1, 5, 6, 3])]),

@@ -7,7 +7,7 @@ use super::term::{Term, viewed_as};
 use crate::ir::builder::Builder;
 use crate::ir::expr::{Binary, Expr, Unary};
 use crate::ir::fields::Operation;
-use crate::ir::{Attention, Band, MatMul, Node, Program, Softmax, Tensor};
+use crate::ir::{Attention, Band, MatMul, Node, Precision, Program, Softmax, Tensor};
 use crate::{Dim, Result};
 
 /// The most scales and masks between the first matmul and the softmax, and the most terms of one mask.
@@ -142,7 +142,9 @@ impl<'b> Scores<'b> {
         let mask_replaces = can_replace && !self.masks.is_empty();
         let Self { queries, keys, scale, masks, matmul } = self;
         let (scale, mask, group) = (scale as f32, None, None);
-        let attention = Attention { queries, keys, values, mask, scale, band, group, mask_replaces, nan_to_zero };
+        let precision = matmul.get::<MatMul>().map_or(Precision::Full, |matmul| matmul.precision);
+        let attention =
+            Attention { queries, keys, values, mask, scale, band, group, mask_replaces, nan_to_zero, precision };
         let masks = masks.into_iter().map(|mask| match mask {
             Masking::Add(mask, factor) => Masking::Add(mask.to_map(), factor),
             Masking::Fill { mask, when, fill } => Masking::Fill { mask: mask.to_map(), when, fill },

@@ -6,15 +6,16 @@ use sofie_base::ElementType::{Bf16, F16, F32, I8, U8};
 
 use crate::ir::builder::Builder;
 use crate::ir::expr::Op;
-use crate::ir::{Map, MatMul, Node, Program, Quantized, Tensor};
+use crate::ir::{Map, MatMul, Node, Precision, Program, Quantized, Tensor};
 use crate::{Dim, Result};
 
 pub fn keep_matmuls_quantized(program: &mut Program) -> Result<()> {
     program.rewrite(|b, node| {
         let operands = node.get::<MatMul>().filter(|matmul| matmul.bias.is_none()).and_then(MatMul::floats);
+        let precision = node.get::<MatMul>().map(|matmul| matmul.precision).unwrap_or_default();
         if let Some([a, weights]) = operands.filter(|[_, weights]| weights.rank() == 2)
             && let Some(conversion) = b.producer(weights).cloned()
-            && let Some(y) = without_conversion(b, a, weights, &conversion)?
+            && let Some(y) = without_conversion(b, [a, weights], precision, &conversion)?
         {
             b.assign(&node.outputs[0], &y);
         } else if let Some([left, right]) = operands
@@ -29,14 +30,19 @@ pub fn keep_matmuls_quantized(program: &mut Program) -> Result<()> {
 }
 
 /// `a × weights`, from the constants that `conversion` makes the weights of.
-fn without_conversion(b: &mut Builder, a: &Tensor, weights: &Tensor, conversion: &Node) -> Result<Option<Tensor>> {
+fn without_conversion(
+    b: &mut Builder,
+    [a, weights]: [&Tensor; 2],
+    precision: Precision,
+    conversion: &Node,
+) -> Result<Option<Tensor>> {
     let written = &conversion.outputs.first().unwrap_or(weights).clone();
     if let Some(halves) = low_precision_source(conversion).and_then(|halves| halves.seen_as(written, weights)) {
         if !b.make_constant(&halves) {
             return Ok(None);
         }
         let shape = [a.shape[0].clone(), weights.shape[1].clone()];
-        return b.add(MatMul::new(a.clone(), halves), F32, &shape).map(Some);
+        return b.add(MatMul { precision, ..MatMul::new(a.clone(), halves) }, F32, &shape).map(Some);
     }
     let quantized = Quantized::dequantized_by(b, conversion);
     let Some((block, right)) = quantized.and_then(|quantized| in_blocks(&quantized, written, weights)) else {

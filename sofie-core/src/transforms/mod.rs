@@ -1,7 +1,9 @@
 //! Changes of meaning that the user asks for. Each takes the IR and gives the IR, so its result gets every kernel.
 
+mod precision;
 mod state;
 mod stream;
 
+pub use precision::{Calibration, Samples, lower_precision};
 pub use state::{lower_with_states, state_pairs, suggested_states};
 pub use stream::stream;

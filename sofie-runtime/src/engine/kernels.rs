@@ -5,6 +5,7 @@
 pub use crate::kernels::{Axis, Conv, Lanes, Pool, Strided, copy, math, region};
 
 pub use crate::kernels::attention;
+pub use crate::kernels::bf16;
 pub use crate::kernels::chain;
 pub use crate::kernels::determinant;
 pub use crate::kernels::fourier;

@@ -6,6 +6,7 @@
 #[cfg(all(test, unix))]
 mod any_sizes;
 pub mod attention;
+pub mod bf16;
 pub mod chain;
 pub mod conv;
 mod copy;

@@ -1,6 +1,7 @@
 //! AVX-512: 32 registers of 16 floats.
 
 use core::arch::x86_64::*;
+use core::mem::transmute;
 
 use super::{Kernel, MOST_LANES, Simd, intrinsics};
 
@@ -27,6 +28,7 @@ impl Simd for Avx512 {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
     const FUSES: bool = true;
+    const MAY_HAVE_BF16: bool = true;
 
     #[inline(always)]
     fn call<K: Kernel>(self, kernel: K) -> K::Output {
@@ -37,6 +39,47 @@ impl Simd for Avx512 {
         }
         // SAFETY: `self` proves the features.
         unsafe { enabled(self, kernel) }
+    }
+
+    #[inline(always)]
+    fn has_bf16(self) -> bool {
+        sofie_base::element::cpu::has_avx512_bf16()
+    }
+
+    #[inline(always)]
+    unsafe fn call_bf16<K: Kernel>(self, kernel: K) -> K::Output {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]
+        #[inline(never)]
+        fn enabled<K: Kernel>(s: Avx512, kernel: K) -> K::Output {
+            kernel.run(s)
+        }
+        // SAFETY: `self` proves the first four features, and the contract of `Simd::call_bf16` the last.
+        unsafe { enabled(self, kernel) }
+    }
+
+    #[inline(always)]
+    unsafe fn dot_bf16(self, a: __m512, b: __m512, sums: __m512) -> __m512 {
+        // SAFETY: the contract of `Simd::dot_bf16` proves the instruction, and any bits are `bf16`.
+        unsafe { _mm512_dpbf16_ps(sums, transmute::<__m512, __m512bh>(a), transmute::<__m512, __m512bh>(b)) }
+    }
+
+    #[inline(always)]
+    unsafe fn narrow_bf16(self, [a, b]: [__m512; 2]) -> __m512 {
+        // SAFETY: the contract of `Simd::narrow_bf16` proves the instruction, whose second operand fills the low half.
+        unsafe { transmute::<__m512bh, __m512>(_mm512_cvtne2ps_pbh(b, a)) }
+    }
+
+    #[inline(always)]
+    unsafe fn zip_bf16(self, floats: [__m512; 2]) -> __m512 {
+        const ORDER: [u16; 32] = [
+            0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14,
+            30, 15, 31,
+        ];
+        // SAFETY: `narrow_bf16` has the same contract, and `ORDER` is one vector.
+        unsafe {
+            let halves = self.bits(self.narrow_bf16(floats));
+            self.with_bits(_mm512_permutexvar_epi16(_mm512_loadu_si512(ORDER.as_ptr().cast()), halves))
+        }
     }
 
     #[inline(always)]

@@ -106,6 +106,34 @@ impl Isa {
         self.run(Loops(loops))
     }
 
+    /// Whether this CPU multiplies `bf16`.
+    #[inline]
+    pub(crate) fn has_bf16(self) -> bool {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(s) => is_compiled("avx512") && s.has_bf16(),
+            #[cfg(test)]
+            Isa::Wide => true,
+            _ => false,
+        }
+    }
+
+    /// [`Isa::run`] with the instructions for `bf16`.
+    ///
+    /// # Safety
+    /// [`Isa::has_bf16`] holds.
+    #[inline(always)]
+    pub(crate) unsafe fn run_bf16<K: Kernel>(self, _kernel: K) -> K::Output {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `Isa::has_bf16` has asked this very value.
+            Isa::Avx512(s) if const { is_compiled("avx512") } => unsafe { s.call_bf16(_kernel) },
+            #[cfg(test)]
+            Isa::Wide => super::portable::Portable::<16, 32>.call(_kernel),
+            _ => unreachable!("this instruction set has no bf16"),
+        }
+    }
+
     /// Runs the copy of `kernel` that is compiled for this instruction set.
     #[inline(always)]
     pub fn run<K: Kernel>(self, kernel: K) -> K::Output {

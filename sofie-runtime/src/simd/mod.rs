@@ -61,8 +61,65 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// Whether a multiply-add can take a factor from one lane of a register, so that [`Simd::splat_lane`] is free.
     const MULTIPLIES_BY_LANE: bool = false;
 
+    /// Whether some CPUs of this instruction set multiply `bf16`. Tests take the widest portable vectors for one.
+    const MAY_HAVE_BF16: bool = cfg!(test) && Self::LANES == MOST_LANES;
+
     /// Runs `kernel` in a function of its own that is compiled for this instruction set.
     fn call<K: Kernel>(self, kernel: K) -> K::Output;
+
+    /// Whether this CPU multiplies `bf16`.
+    #[inline(always)]
+    fn has_bf16(self) -> bool {
+        Self::MAY_HAVE_BF16
+    }
+
+    /// [`Simd::call`] with the instructions for `bf16`.
+    ///
+    /// # Safety
+    /// [`Simd::has_bf16`] holds.
+    #[inline(always)]
+    unsafe fn call_bf16<K: Kernel>(self, kernel: K) -> K::Output {
+        self.call(kernel)
+    }
+
+    /// The two `bf16` in each lane, as floats.
+    #[inline(always)]
+    fn widen_bf16(self, pairs: Self::F32) -> [Self::F32; 2] {
+        let words = self.bits(pairs);
+        [self.with_bits(self.shift_left(words, 16)), self.with_bits(self.int_and(words, self.splat_int(-1 << 16)))]
+    }
+
+    /// Adds the two products of the pairs of `bf16` in each lane to `sums`.
+    ///
+    /// # Safety
+    /// [`Simd::has_bf16`] holds.
+    #[inline(always)]
+    unsafe fn dot_bf16(self, a: Self::F32, b: Self::F32, sums: Self::F32) -> Self::F32 {
+        let (a, b) = (self.widen_bf16(a), self.widen_bf16(b));
+        self.mul_add(a[0], b[0], self.mul_add(a[1], b[1], sums))
+    }
+
+    /// Rounds to `bf16`, and pairs each lane of the first vector with that of the second.
+    ///
+    /// # Safety
+    /// [`Simd::has_bf16`] holds.
+    #[inline(always)]
+    unsafe fn zip_bf16(self, [a, b]: [Self::F32; 2]) -> Self::F32 {
+        let (a, b) = (self.to_array(a), self.to_array(b));
+        let words: [i32; MOST_LANES] = core::array::from_fn(|lane| sofie_base::packing::bf16::pair(a[lane], b[lane]));
+        self.load(bytemuck::cast_slice(&words))
+    }
+
+    /// Rounds the floats of both vectors to `bf16`, in their order.
+    ///
+    /// # Safety
+    /// [`Simd::has_bf16`] holds.
+    #[inline(always)]
+    unsafe fn narrow_bf16(self, floats: [Self::F32; 2]) -> Self::F32 {
+        let [even, odd] = [0, 1].map(|first| core::array::from_fn(|lane| (2 * lane + first) as u32));
+        // SAFETY: both functions have the same contract.
+        unsafe { self.zip_bf16([self.shuffle(floats, &even), self.shuffle(floats, &odd)]) }
+    }
 
     /// # Safety
     /// `LANES` floats are readable at `from`.

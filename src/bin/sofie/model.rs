@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
-use sofie::{Dim, Generator};
+use sofie::{Dim, Generator, Precision};
 use sofie_base::host::parse_size;
 use sofie_codegen::{Compiled, Storage};
 
@@ -57,6 +57,12 @@ pub struct CompileOptions {
     /// Have each call take the next block along this size, and give the frames that are settled
     #[arg(long, value_name = "SIZE")]
     stream: Option<String>,
+    /// Let the large matmuls and convolutions run at this precision. Inputs and outputs keep their types
+    #[arg(long, value_name = "TYPE", value_parser = ["f32", "bf16", "int8"])]
+    precision: Option<String>,
+    /// Take fixed scales for int8 from these sample inputs, an npz whose keys are the inputs' names. Repeatable
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    calibrate: Vec<PathBuf>,
     /// Skip every pass that correctness does not need
     #[arg(long)]
     no_optimize: bool,
@@ -118,6 +124,12 @@ impl ModelArguments {
         generator = options.feed.iter().fold(generator, Generator::feed);
         generator = options.state.iter().fold(generator, |generator, (input, output)| generator.state(input, output));
         generator = options.stream.iter().fold(generator, Generator::stream);
+        generator = options.calibrate.iter().fold(generator, Generator::calibrate);
+        generator = generator.precision(match options.precision.as_deref() {
+            Some("bf16") => Precision::Bf16,
+            Some("int8") => Precision::Int8,
+            _ => Precision::Full,
+        });
         Ok(generator.optimize(!options.no_optimize).winograd(!options.no_winograd).compact(options.compact))
     }
 }
@@ -145,6 +157,8 @@ impl CompileOptions {
         let feeds = self.feed.iter().map(|name| format!("--feed={name}"));
         let states = self.state.iter().map(|(input, output)| format!("--state={input}={output}"));
         let transforms = states.chain(self.stream.iter().map(|size| format!("--stream={size}")));
+        let transforms = transforms.chain(self.precision.iter().map(|name| format!("--precision={name}")));
+        let samples = self.calibrate.iter().flat_map(|path| ["--calibrate".into(), path.into()]);
         let operators = self.custom_op.iter().map(|op| format!("--custom-op={}", op.text));
         let source = self.custom_source.iter().flat_map(|path| ["--custom-source".into(), path.into()]);
         dims.chain(shapes)
@@ -154,6 +168,7 @@ impl CompileOptions {
             .chain(operators)
             .map(OsString::from)
             .chain(source)
+            .chain(samples)
             .collect()
     }
 }
@@ -177,8 +192,21 @@ fn parse_state(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn compile(generator: &Generator) -> Result<Compiled> {
-    let _spinner = progress::spinner("Generating code");
-    Ok(generator.compile()?)
+    let spinner = progress::spinner("Generating code");
+    let compiled = generator.compile()?;
+    drop(spinner);
+    if let Some(calibration) = &compiled.summary().calibration {
+        for (name, error) in &calibration.errors {
+            eprintln!("note: on the samples, {name:?} has a relative error of {error:.4} against f32");
+        }
+        for (name, share) in &calibration.changes {
+            eprintln!("note: on the samples, {:.2}% of {name:?} differ from f32", 100.0 * share);
+        }
+        for node in &calibration.kept {
+            eprintln!("note: {} stays in f32, since int8 hurts most there", node.replace(char::is_control, " "));
+        }
+    }
+    Ok(compiled)
 }
 
 /// Says where the weights have gone, if the code does not have them.
@@ -191,7 +219,7 @@ pub fn mention_weights(compiled: &Compiled, path: &Path) {
 /// Refuses an output that would replace the model or its external data.
 pub fn check_output(generator: &Generator, output: &Path) -> Result<()> {
     let Ok(target) = fs::canonicalize(output) else { return Ok(()) };
-    let is_source = generator.files().iter().any(|file| fs::canonicalize(file).is_ok_and(|file| file == target));
+    let is_source = generator.files().any(|file| fs::canonicalize(file).is_ok_and(|file| file == target));
     ensure!(!is_source, "writing {} would destroy the model\n  help: choose another name", output.display());
     Ok(())
 }

@@ -11,8 +11,9 @@ const LANES: usize = 16;
 /// Floats of weights that are still in a cache when the next run needs them.
 const CACHED: usize = 64 * 1024;
 
-pub(super) fn cycles(method: Method, conv: &Conv) -> f64 {
-    let (len, arithmetic) = (method.packed_len(conv), arithmetic(method, conv));
+/// With `bf16`, the cycles are those of a CPU that multiplies it, at twice the rate of `f32`.
+pub(super) fn cycles(method: Method, conv: &Conv, bf16: bool) -> f64 {
+    let (len, arithmetic) = (method.packed_len(conv) / if bf16 { 2 } else { 1 }, arithmetic(method, conv, bf16));
     // Prefetching hides about half of the shorter of the two. Large weights also cost memory and time to start.
     let (fetching, bulk) = if len > CACHED { (len as f64 * 0.5, len as f64 * 0.1) } else { (len as f64 * 0.1, 0.0) };
     arithmetic.max(fetching) + arithmetic.min(fetching) / 2.0 + bulk
@@ -27,12 +28,12 @@ fn vectors(floats: usize) -> f64 {
     floats.div_ceil(LANES) as f64
 }
 
-fn arithmetic(method: Method, conv: &Conv) -> f64 {
+fn arithmetic(method: Method, conv: &Conv, bf16: bool) -> f64 {
     let ([depth, height, width], pixels) = (conv.axes, conv.pixels() as f64 * conv.groups as f64);
     let (taps, terms) = (conv.taps() as f64, conv.terms() as f64);
     let (channels, filters, columns) = (conv.channels as f64, conv.filters as f64, vectors(conv.filters));
     // A tile of one vector has too few sums to hide their latency.
-    let in_matmul = 0.52 * columns.max(1.4);
+    let in_matmul = if bf16 { 0.27 * columns.max(1.4) + 0.06 } else { 0.52 * columns.max(1.4) };
     let waste = |size: usize, unit: usize| size.div_ceil(unit) as f64 * unit as f64 / size.max(1) as f64;
     match method {
         Method::Depthwise => pixels * filters / LANES as f64 * (terms * 0.7 + 2.0),

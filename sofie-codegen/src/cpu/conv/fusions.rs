@@ -4,7 +4,7 @@ use sofie_base::ElementType::F32;
 use sofie_base::packing::conv::separable;
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Node, Pool, Pooling, Program, Target, Tensor, Window};
+use sofie_core::ir::{Node, Pool, Pooling, Precision, Program, Target, Tensor, Window};
 
 use super::{Chooser, ConvShape, Method, Packer, cost};
 use crate::Options;
@@ -23,7 +23,9 @@ struct Layer {
 
 impl Layer {
     fn of(node: &Node) -> Option<Self> {
-        let fused = node.get::<FusedConv>().filter(|fused| fused.conv.accumulator == F32)?;
+        let fused = node
+            .get::<FusedConv>()
+            .filter(|fused| fused.conv.accumulator == F32 && fused.conv.precision != Precision::Int8)?;
         Some(Self { shape: ConvShape::of(fused, &node.outputs[0])?, fused: fused.clone() })
     }
 

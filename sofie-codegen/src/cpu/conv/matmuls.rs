@@ -3,7 +3,7 @@
 use sofie_base::ElementType::{F32, F64};
 use sofie_base::packing::gemm::PANEL;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Conv, MatMul, Operand, Program, Target, Tensor, Window, inverse};
+use sofie_core::ir::{Conv, MatMul, Operand, Precision, Program, Target, Tensor, Window, inverse};
 use sofie_core::{Dim, Result};
 
 use super::{ConvShape, SlidingAxis};
@@ -37,6 +37,9 @@ fn as_matmul(b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<Opti
     let has_one_group = conv.geometry.groups == 1;
     if has_one_group && conv.geometry.is_pointwise() {
         return by_patches(b, fused, output).map(Some);
+    }
+    if conv.precision == Precision::Int8 {
+        return Ok(None);
     }
     let has_elements = [x, weights, output].iter().all(|tensor| !tensor.is_empty());
     let Some(shape) = ConvShape::of(fused, output).filter(|_| has_elements && 2 * x.rank() <= sofie_base::MAX_RANK)
@@ -116,6 +119,7 @@ fn by_patches(b: &mut Builder, FusedConv { conv, epilogue, .. }: &FusedConv, out
         b: with_zero(weights, conv.weights.zero().map(|zeros| zeros.permuted(&[0]))),
         bias: None,
         accumulator: conv.accumulator,
+        precision: conv.precision,
     };
     let residual = epilogue.residual.as_ref().map(|residual| rows(b, residual)).transpose()?;
     let y = b.fresh_in(output.ty, &output.shape, &order)?;
@@ -163,7 +167,9 @@ fn by_overlap_add(b: &mut Builder, x: &Tensor, weights: &Tensor, shape: ConvShap
     let weights = b.flatten(&weights.permuted(&order), 1..rank)?;
     let (sizes, channels) =
         ([pixels.shape[0].clone(), weights.shape[1].clone()], weights.shape[1].to_usize().unwrap_or(0));
-    let windows = b.add(Target::new(FusedMatMul::new(MatMul::new(pixels, weights))), F32, &sizes)?;
+    let precision = if shape.allows_bf16 { Precision::Bf16 } else { Precision::Full };
+    let matmul = FusedMatMul::new(MatMul { precision, ..MatMul::new(pixels, weights) });
+    let windows = b.add(Target::new(matmul), F32, &sizes)?;
     let spatial = shape.axes.iter().map(|axis| axis.output.clone());
     let result: Vec<Dim> = [shape.batch.clone(), shape.filters.into()].into_iter().chain(spatial).collect();
     if is_tiled {

@@ -1,9 +1,10 @@
 //! The runtime's methods of convolution, and the choice among them.
 
 use sofie_base::Fault;
+use sofie_base::packing::bf16;
 use sofie_base::packing::conv::Conv;
 use sofie_base::packing::conv::{depthwise, direct, dots, indirect, paired, planar, transposed, winograd};
-use sofie_base::packing::gemm::PANEL;
+use sofie_base::packing::gemm::{PANEL, STRIP};
 use sofie_core::attributes;
 use sofie_core::ir::Program;
 
@@ -90,6 +91,7 @@ impl<'a> Chooser<'a> {
         let is_allowed = |&method: &Method| match method {
             Paired { winograd } => is_tuned && has_room && shape.has_fixed_images() && (options.winograd || !winograd),
             Winograd { .. } => is_tuned && options.winograd,
+            _ if options.compact && Indirect.is_in_bf16(shape) => method.is_in_bf16(shape),
             // Every packed matrix ends in a few spare floats.
             _ if options.compact => {
                 method.packed_len(conv) / conv.groups <= conv.terms().saturating_mul(conv.filters).saturating_add(PANEL)
@@ -103,7 +105,7 @@ impl<'a> Chooser<'a> {
             .filter(is_allowed)
             .map(|method| {
                 let share = if matches!(method, Paired { .. }) { 1.0 - LEAST_SAVING } else { 1.0 };
-                (method, cycles(method, conv) / share)
+                (method, cycles(method, conv, method.is_in_bf16(shape)) / share)
             })
             .min_by(|(_, a), (_, b)| a.total_cmp(b))
     }
@@ -120,6 +122,18 @@ impl Method {
             Self::Planar => planar::suits(conv),
             Self::Winograd { tile } => winograd::suits(conv, tile),
         }
+    }
+
+    /// Whether it computes this layer in `bf16`. Only Winograd's smallest tile keeps the errors of that small.
+    pub fn is_in_bf16(self, shape: &ConvShape) -> bool {
+        let columns = match self {
+            Self::Indirect | Self::Transposed => shape.filters,
+            Self::Winograd { tile: 2 } if shape.axes[shape.axes.len() - 1].window.kernel.is(3) => {
+                (shape.filters - 1) % STRIP + 1
+            }
+            _ => 0,
+        };
+        shape.allows_bf16 && bf16::suits(shape.channels, columns)
     }
 
     /// Whether its kernel applies the activation of an epilogue.

@@ -10,7 +10,7 @@ mod shape;
 pub use fusions::{fuse_pools, fuse_separable};
 pub use matmuls::convolutions_to_matmuls;
 pub use method::{Chooser, Method};
-pub use packing::Packer;
+pub use packing::{Packer, narrowed};
 pub use shape::{ConvShape, SlidingAxis};
 
 /// The fast kernels have this many spatial axes. Layers with more take the plain ones.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use sofie_base::ElementType::F32;
+use sofie_base::packing::bf16;
 use sofie_base::packing::conv::Conv;
 use sofie_base::reference::window::Axis;
 use sofie_core::ir::Tensor;
@@ -16,7 +17,7 @@ use crate::cpu::layout::channels_last;
 
 /// The packed form of the constants so far, so that weights that several nodes use stand once.
 #[derive(Default)]
-pub struct Packer(HashMap<(Tensor, Method, Conv), Tensor>);
+pub struct Packer(HashMap<(Tensor, Method, Conv, bool), Tensor>);
 
 impl Packer {
     /// The weights as `method` reads them. Those that are not constant are packed in every run.
@@ -24,7 +25,7 @@ impl Packer {
         let conv = shape.estimate();
         // Packing reads no size and no padding.
         let axes = conv.axes.map(|axis| Axis { input: 0, output: 0, pad: 0, ..axis });
-        let key = (weights.clone(), method, Conv { batch: 0, axes, pooled: false, ..conv });
+        let key = (weights.clone(), method, Conv { batch: 0, axes, pooled: false, ..conv }, method.is_in_bf16(shape));
         if let Some(packed) = self.0.get(&key) {
             return Ok(packed.clone());
         }
@@ -36,11 +37,18 @@ impl Packer {
         };
         let mut packed = fallible::zeros(len)?;
         method.pack(&conv, &floats, &mut packed).map_err(|fault| Error::limit(fault.to_string()))?;
-        let packed = b.vector(packed);
+        let packed = if method.is_in_bf16(shape) { narrowed(b, &packed)? } else { b.vector(packed) };
         b.name_after(&packed, weights);
         self.0.insert(key, packed.clone());
         Ok(packed)
     }
+}
+
+/// Packed floats as a constant of pairs of `bf16`.
+pub fn narrowed(b: &mut Builder, panels: &[f32]) -> Result<Tensor> {
+    let mut words = fallible::zeros(panels.len() / 2)?;
+    bf16::narrow(panels, &mut words);
+    Ok(b.vector(words))
 }
 
 impl Epilogue {

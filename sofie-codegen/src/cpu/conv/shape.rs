@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use sofie_base::packing::conv::Conv;
 use sofie_base::reference::window::Axis;
-use sofie_core::ir::{Tensor, Window};
+use sofie_core::ir::{Precision, Tensor, Window};
 use sofie_core::{Dim, records};
 
 use super::MOST_AXES;
@@ -31,6 +31,7 @@ records! {
         groups: usize,
         transposed: bool,
         pooled: bool,
+        allows_bf16: bool,
     }
 }
 
@@ -61,7 +62,8 @@ impl ConvShape {
         let (groups, transposed) = (geometry.groups, geometry.transposed);
         let (first, second) = (weights[0] / groups, weights[1]);
         let (channels, filters) = if transposed { (first, second) } else { (second, first) };
-        Some(Self { batch: x.shape[0].clone(), axes, channels, filters, groups, transposed, pooled: fused.pooled })
+        let (pooled, allows_bf16) = (fused.pooled, fused.conv.precision == Precision::Bf16);
+        Some(Self { batch: x.shape[0].clone(), axes, channels, filters, groups, transposed, pooled, allows_bf16 })
     }
 
     /// The runtime's form, with estimates for the sizes that are symbolic. Nothing but costs may depend on those.

@@ -1,7 +1,8 @@
 //! The kernels of convolution and pooling. Their images lie channels-last.
 
+use sofie_base::ElementType::I32;
 use sofie_base::packing::conv::{int8, separable};
-use sofie_core::ir::{Pool, Tensor};
+use sofie_core::ir::{Pool, Precision, Tensor};
 use sofie_core::{Dim, records};
 
 use super::Properties;
@@ -18,7 +19,7 @@ records! {
         channels_first: bool,
     }
 
-    /// A convolution's packed weights, and what follows it.
+    /// A convolution's packed weights, and what follows it. For a layer of floats, `i32` holds pairs of `bf16`.
     pub struct ConvStage {
         packed: Tensor,
         shape: ConvShape,
@@ -66,7 +67,18 @@ records! {
     }
 }
 
+impl ConvStage {
+    /// That of a layer of floats.
+    fn precision(&self) -> Precision {
+        if self.packed.ty == I32 { Precision::Bf16 } else { Precision::Full }
+    }
+}
+
 impl Properties for FastConv {
+    fn precision(&self) -> Precision {
+        self.stage.precision()
+    }
+
     fn label(&self) -> String {
         format!("conv_{}", self.method.name())
     }
@@ -87,6 +99,10 @@ impl Properties for PlainConv {
 }
 
 impl Properties for Int8Conv {
+    fn precision(&self) -> Precision {
+        Precision::Int8
+    }
+
     fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
         self.stage.shape.scratch_bytes(int8::scratch_len)
     }
@@ -97,6 +113,11 @@ impl Properties for Int8Conv {
 }
 
 impl Properties for SeparableConv {
+    fn precision(&self) -> Precision {
+        let mut all = self.expand.iter().chain(&self.project).map(ConvStage::precision);
+        all.find(|&precision| precision != Precision::Full).unwrap_or_default()
+    }
+
     fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
         self.depthwise.shape.scratch_bytes(separable::scratch_len)
     }

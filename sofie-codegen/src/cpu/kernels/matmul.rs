@@ -5,8 +5,8 @@ use sofie_base::packing::chain::{ChainShape, LayerShape};
 use sofie_base::packing::gemm;
 use sofie_base::packing::int8;
 use sofie_base::packing::weight_only::{self, Format};
-use sofie_core::ir::Tensor;
 use sofie_core::ir::expr::Expr;
+use sofie_core::ir::{Precision, Tensor};
 use sofie_core::{Dim, attributes, records};
 
 use super::{Properties, most_or_zero};
@@ -14,10 +14,12 @@ use crate::cpu::Epilogue;
 pub use crate::cpu::chains::ChainPart;
 
 records! {
-    /// A matrix of `f32`, with any strides, times weights in panels.
+    /// A matrix of `f32`, with any strides, times weights in panels. Those are of `f32`, or pairs of `bf16` as `i32`.
     pub struct Gemm {
         a: Tensor,
         packed: Tensor,
+        /// Whether `a` may be rounded to `bf16`.
+        precision: Precision,
         epilogue: Epilogue,
     }
 
@@ -111,7 +113,6 @@ records! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WeightFormat {
     F16,
-    Bf16,
     /// Unsigned values of 4 or 8 bits, with a scale for each block of rows. Without zero points, the middle value is 0.
     Quantized {
         bits: u32,
@@ -126,7 +127,6 @@ impl WeightFormat {
     pub fn layout(self) -> Format {
         match self {
             Self::F16 => Format::F16,
-            Self::Bf16 => Format::BF16,
             Self::Quantized { bits, block, has_zeros } => {
                 let format = if bits == 4 { Format::nibbles(block) } else { Format::bytes(block) };
                 if has_zeros { format.with_zeros() } else { format }
@@ -160,6 +160,10 @@ macro_rules! matmul_properties {
 
 matmul_properties! {
     Gemm {
+        fn precision(&self) -> Precision {
+            self.precision
+        }
+
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
             if has_adjacent_columns(&self.a) { Dim::ZERO } else { Dim::from(most_or_zero(&self.a.count())) * F32.size() }
         }
@@ -181,6 +185,10 @@ matmul_properties! {
     PlainMatMul {}
 
     Int8Gemm {
+        fn precision(&self) -> Precision {
+            Precision::Int8
+        }
+
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
             let [_, m, k] = self.a.around(self.a.rank() - 2).each_ref().map(most_or_zero);
             m.saturating_mul(int8::scratch_per_row(k)).into()
@@ -188,6 +196,10 @@ matmul_properties! {
     }
 
     WeightOnlyGemm {
+        fn precision(&self) -> Precision {
+            if self.rounds_to_int8 { Precision::Int8 } else { Precision::Full }
+        }
+
         fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
             let [m, k] = [0, 1].map(|axis| most_or_zero(&self.a.shape[axis]));
             let quantized = weight_only::quantized_row_len(self.format.layout(), k).saturating_mul(m);

@@ -4,19 +4,21 @@
 //! and its outputs are dense and in row-major order.
 
 mod conv;
+mod dynamic_int8;
 mod matmul;
 mod primitives;
 mod special;
 
 pub use conv::*;
+pub use dynamic_int8::*;
 use heck::ToSnakeCase;
 pub use matmul::*;
 pub use primitives::*;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
 use sofie_core::ir::{
-    ArgReduce, Cumulative, Dft, Gather, GridSample, Iota, Norm, Pad, Pool, Primitive, Reduce, Resize, Softmax, Special,
-    Target, Tensor, TopK,
+    ArgReduce, Cumulative, Dft, Gather, GridSample, Iota, Norm, Pad, Pool, Precision, Primitive, Reduce, Resize,
+    Softmax, Special, Target, Tensor, TopK,
 };
 use sofie_core::{Dim, Result, operations};
 pub use special::*;
@@ -37,6 +39,11 @@ pub trait Properties: Operation {
 
     fn flops(&self, _outputs: &[Tensor]) -> Dim {
         Dim::ZERO
+    }
+
+    /// The type that it multiplies in, if that is not the type of its floats.
+    fn precision(&self) -> Precision {
+        Precision::Full
     }
 
     /// The feature of the runtime that it needs.
@@ -73,6 +80,7 @@ macro_rules! kernels {
 kernels! {
     Region, ByteTable,
     Gemm, BatchedGemm, TypedGemm, SparseGemm, PlainMatMul, Int8Gemm, WeightOnlyGemm,
+    QuantizeRows, DynamicInt8Gemm, DynamicInt8Conv, PlainInt8MatMul,
     PackPanels, PackInt8, GatherColumns, DenseChain, TinyChain,
     FastConv, PlainConv, Int8Conv, SeparableConv, OverlapAdd, PackConv, Pool,
     TiledAttention, RecurrentCells, Forest, PanelDistances,

@@ -88,12 +88,16 @@ records! {
 }
 
 impl Properties for TiledAttention {
+    fn precision(&self) -> Precision {
+        self.attention.precision
+    }
+
     fn label(&self) -> String {
         "attention".into()
     }
 
     fn scratch_bytes(&self, _: &[Tensor]) -> Dim {
-        Dim::from(attention_scratch(self.sizes().map(most_or_zero))) * F32.size()
+        Dim::from(attention_scratch(self.sizes().map(most_or_zero), self.precision() == Precision::Bf16)) * F32.size()
     }
 
     fn flops(&self, outputs: &[Tensor]) -> Dim {

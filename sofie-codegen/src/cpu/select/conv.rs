@@ -4,7 +4,7 @@ use sofie_base::ElementType::{F32, I8};
 use sofie_base::packing::conv::int8;
 use sofie_base::packing::int8::Byte;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Conv, Pool, Tensor};
+use sofie_core::ir::{Conv, Pool, Precision, Tensor};
 use sofie_core::{Dim, Result, fallible};
 
 use super::quantized::zero_along;
@@ -18,6 +18,9 @@ impl Selector<'_> {
     pub(super) fn conv(&mut self, b: &mut Builder, fused: &FusedConv, output: &Tensor) -> Result<()> {
         let (x, weights, order) = (&fused.conv.x.values, &fused.conv.weights.values, channels_last(output.rank()));
         let Some(shape) = ConvShape::of(fused, output) else { return plain(b, fused, output) };
+        if fused.conv.precision == Precision::Int8 {
+            return self.dynamic_int8_conv(b, fused, shape, output);
+        }
         if fused.conv.x.quantization.is_some() {
             let pack = if weights.ty == I8 { pack_int8::<i8> } else { pack_int8::<u8> };
             let packed = pack(b, &fused.conv, &shape).ok_or_else(no_memory)?;
@@ -45,7 +48,7 @@ impl Selector<'_> {
     }
 }
 
-fn pack_int8<T: Byte>(b: &mut Builder, conv: &Conv, shape: &ConvShape) -> Option<Tensor> {
+pub(super) fn pack_int8<T: Byte>(b: &mut Builder, conv: &Conv, shape: &ConvShape) -> Option<Tensor> {
     let (weights, shape) = (&conv.weights.values, shape.estimate());
     let elements = b.values.elements::<T>(&weights.permuted(&channels_last(weights.rank())))?;
     let mut packed = fallible::zeros(int8::packed_len(&shape)).ok()?;

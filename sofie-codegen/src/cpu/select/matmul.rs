@@ -1,12 +1,14 @@
 //! The kernels for matmuls of floats and of wide integers, and for embeddings that share their weights.
 
-use sofie_base::ElementType::{F32, F64, I32};
+use sofie_base::ElementType::{Bf16, F32, F64, I32};
+use sofie_base::packing::bf16;
 use sofie_base::packing::gemm::{self, PANEL};
-use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
-use sofie_core::ir::{Gather, Tensor};
+use sofie_core::ir::{Gather, Precision, Tensor};
+use sofie_core::{Result, fallible};
 
 use super::{Packing, Selector, no_memory, packed_floats, with_dense_operands};
+use crate::cpu::conv::narrowed;
 use crate::cpu::fused::{Epilogue, FusedMatMul};
 use crate::cpu::kernels::{BatchedGemm, GatherColumns, Gemm, Kernel, PlainMatMul, TypedGemm};
 
@@ -15,6 +17,16 @@ impl Selector<'_> {
         let FusedMatMul { matmul, epilogue } = fused;
         if matmul.a.quantization.is_some() {
             return self.int8_matmul(b, fused, output);
+        }
+        if matmul.precision == Precision::Int8 {
+            return self.dynamic_int8_matmul(b, fused, output);
+        }
+        let has_pairs = matches!(matmul.b.values.fixed_shape().as_deref(), Some(&[k, n]) if bf16::suits(k, n));
+        if has_pairs && (matmul.precision == Precision::Bf16 || matmul.b.values.ty == Bf16) {
+            let packed = self.bf16_panels(b, &matmul.b.values).ok_or_else(no_memory)?;
+            let (a, precision, epilogue) = (matmul.a.values.clone(), matmul.precision, epilogue.for_matmul(b)?);
+            b.add_into(Kernel::from(Gemm { a, packed, precision, epilogue }), vec![output.clone()]);
+            return Ok(());
         }
         if matmul.b.values.ty != matmul.accumulator {
             return self.weight_only_matmul(b, fused, output);
@@ -28,7 +40,8 @@ impl Selector<'_> {
             && !a.shape[0].is_at_most(PANEL)
             && let Some(packed) = self.panels(b, &a.transposed())
         {
-            let kernel = Gemm { a: right.transposed(), packed, epilogue: Epilogue::default() };
+            let kernel =
+                Gemm { a: right.transposed(), packed, precision: Precision::Full, epilogue: Epilogue::default() };
             let y = b.add(Kernel::from(kernel), F32, &output.transposed().shape)?;
             let y = epilogue.apply(b, &y.transposed(), 1)?;
             b.assign(output, &y);
@@ -37,7 +50,7 @@ impl Selector<'_> {
         if output.ty == F32 && !wastes_memory {
             let epilogue = epilogue.for_matmul(b)?;
             let kernel: Kernel = match self.panels(b, right) {
-                Some(packed) => Gemm { a, packed, epilogue }.into(),
+                Some(packed) => Gemm { a, packed, precision: Precision::Full, epilogue }.into(),
                 None => BatchedGemm { a, b: right.clone(), epilogue }.into(),
             };
             b.add_into(kernel, vec![output.clone()]);
@@ -64,6 +77,26 @@ impl Selector<'_> {
         let packed = self.panels(b, &weights).ok_or_else(no_memory)?;
         let kernel = GatherColumns { packed, shape: weights.shape, indices: gather.indices.clone() };
         with_dense_operands(b, kernel, std::slice::from_ref(output))
+    }
+
+    /// A constant matrix of `f32` or `bf16`, in panels of `bf16`.
+    fn bf16_panels(&mut self, b: &mut Builder, weights: &Tensor) -> Option<Tensor> {
+        let &[k, n] = weights.fixed_shape()?.as_slice() else { return None };
+        self.packed(b, Packing::Bf16, vec![weights.clone()], |b| {
+            let mut panels = fallible::zeros(gemm::packed_len(k, n)).ok()?;
+            if let Some((halves, layout)) = b.values.backing::<u16>(weights) {
+                let mut floats = fallible::zeros(halves.len()).ok()?;
+                floats
+                    .iter_mut()
+                    .zip(&*halves)
+                    .for_each(|(float, &half)| *float = f32::from_bits(u32::from(half) << 16));
+                gemm::pack(k, n, layout.over(&floats), &mut panels);
+            } else {
+                let (floats, layout) = b.values.backing::<f32>(weights)?;
+                gemm::pack(k, n, layout.over(&floats), &mut panels);
+            }
+            narrowed(b, &panels).ok()
+        })
     }
 
     /// A constant matrix in panels.

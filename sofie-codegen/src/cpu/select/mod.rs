@@ -3,6 +3,7 @@
 mod bytes;
 mod chain;
 mod conv;
+mod dynamic_int8;
 mod indexing;
 mod matmul;
 mod quantized;
@@ -16,13 +17,13 @@ use std::collections::{HashMap, HashSet};
 use sofie_base::ElementType::F32;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
-use sofie_core::ir::{Node, Primitive, Program, Tensor};
-use sofie_core::{Error, Result};
+use sofie_core::ir::{Node, Precision, Primitive, Program, Tensor};
+use sofie_core::{Dim, Error, Result};
 
 use super::chains::FusedChain;
 use super::conv::{Chooser, Packer};
 use super::fused::{Epilogue, FusedConv, FusedMatMul};
-use super::kernels::{ChainLayer, Kernel, WeightFormat};
+use super::kernels::{ChainLayer, Kernel, QuantizedRows, WeightFormat};
 use crate::Options;
 
 /// What selection remembers from one node to the next.
@@ -34,6 +35,8 @@ struct Selector<'a> {
     packed: HashMap<(Packing, Vec<Tensor>), Tensor>,
     /// The constant matrices that matmuls are going to have in panels.
     matrices: HashSet<Tensor>,
+    /// The inputs of layers in int8, so that each is quantised once.
+    quantized: HashMap<(Tensor, Dim), QuantizedRows>,
     /// The layers of each chain that is compiled for its own sizes.
     tiny_chains: Vec<Vec<ChainLayer>>,
 }
@@ -41,6 +44,8 @@ struct Selector<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Packing {
     Panels,
+    Bf16,
+    DynamicInt8,
     Chain,
     Int8,
     WeightOnly(WeightFormat),
@@ -50,14 +55,24 @@ pub fn select_kernels(program: &mut Program, options: &Options) -> Result<()> {
     let mut matrices = HashSet::new();
     if options.optimize && !options.compact {
         program.body.visit_nodes(&mut |node| {
-            let weights = node.get::<FusedMatMul>().and_then(|fused| fused.matmul.b.floats());
+            let weights = node
+                .get::<FusedMatMul>()
+                .filter(|fused| fused.matmul.precision == Precision::Full)
+                .and_then(|fused| fused.matmul.b.floats());
             matrices
                 .extend(weights.filter(|weights| weights.rank() == 2 && program.values.is_constant(weights)).cloned());
         });
     }
     let (methods, conv_weights) = (Chooser::new(program, options), Packer::default());
-    let mut selector =
-        Selector { options, methods, conv_weights, packed: HashMap::new(), matrices, tiny_chains: vec![] };
+    let mut selector = Selector {
+        options,
+        methods,
+        conv_weights,
+        packed: HashMap::new(),
+        matrices,
+        quantized: HashMap::new(),
+        tiny_chains: vec![],
+    };
     program.rewrite(|b, node| selector.select(b, node))
 }
 

@@ -1,6 +1,6 @@
 //! The kernels for int8 and for weight-only quantised matmuls.
 
-use sofie_base::ElementType::{Bf16, F16, I8, I32};
+use sofie_base::ElementType::{F16, I8, I32};
 use sofie_base::packing::gemm::PANEL;
 use sofie_base::packing::int8::{self, Byte};
 use sofie_core::ir::builder::Builder;
@@ -79,7 +79,6 @@ fn format(b: &Builder, weights: &Operand) -> WeightFormat {
             WeightFormat::Quantized { bits, block: *block, has_zeros }
         }
         (None, F16) => WeightFormat::F16,
-        (None, Bf16) => WeightFormat::Bf16,
         _ => unreachable!("widening converts all other weights"),
     }
 }

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use sofie_base::ElementType::F32;
 use sofie_core::Dim;
-use sofie_core::ir::{Pool, Pooling, Tensor, Window};
+use sofie_core::ir::{Pool, Pooling, Precision, Tensor, Window};
 
 use crate::cpu::conv::{ConvShape, MOST_AXES, Method, SlidingAxis};
 use crate::cpu::kernels::{ConvStage, FastConv, Int8Conv, OverlapAdd, PackConv, PlainConv, SeparableConv};
@@ -29,7 +29,7 @@ impl Body<'_, '_> {
     }
 
     /// The runtime's `Conv`.
-    fn conv_shape(&mut self, shape: &ConvShape) -> TokenStream {
+    pub(super) fn conv_shape(&mut self, shape: &ConvShape) -> TokenStream {
         let (batch, axes) = (self.size(&shape.batch), self.axes(&shape.axes));
         let (channels, filters) = (self.size(shape.channels), self.size(shape.filters));
         let groups = (shape.groups != 1).then(|| self.size(shape.groups)).into_iter();
@@ -39,7 +39,7 @@ impl Body<'_, '_> {
 
     /// The packed weights and the epilogue, as two arguments.
     fn stage(&mut self, stage: &ConvStage) -> TokenStream {
-        let (packed, epilogue) = (self.dense(&stage.packed), self.epilogue(&stage.epilogue));
+        let (packed, epilogue) = (self.panels(&stage.packed, Precision::Bf16), self.epilogue(&stage.epilogue));
         quote!(#packed, #epilogue)
     }
 

@@ -2,9 +2,9 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use sofie_base::ElementType::F64;
-use sofie_core::ir::Tensor;
+use sofie_base::ElementType::{F32, F64};
 use sofie_core::ir::expr::Expr;
+use sofie_core::ir::{Precision, Tensor};
 
 use crate::cpu::Epilogue;
 use crate::cpu::kernels::*;
@@ -34,9 +34,19 @@ impl Body<'_, '_> {
         Some(quote!(.then::<#formula>()))
     }
 
+    /// Packed weights of `f32`, or of `bf16`, in which case `precision` says whether the other operand may be rounded.
+    pub(super) fn panels(&mut self, packed: &Tensor, precision: Precision) -> TokenStream {
+        let words = self.dense(packed);
+        match (packed.ty, precision) {
+            (F32, _) => quote!(#words),
+            (_, Precision::Bf16) => quote!(kernels::bf16::packed(#words)),
+            _ => quote!(kernels::bf16::weights_only(#words)),
+        }
+    }
+
     pub(super) fn gemm(&mut self, gemm: &Gemm, y: &Tensor) -> TokenStream {
         let (sizes, a, packed) =
-            (self.sizes(matmul_sizes(&gemm.a, y)), self.strided(&gemm.a), self.dense(&gemm.packed));
+            (self.sizes(matmul_sizes(&gemm.a, y)), self.strided(&gemm.a), self.panels(&gemm.packed, gemm.precision));
         if let [residual] = gemm.in_place()[..] {
             let rest = self.epilogue(&Epilogue { residual: None, ..gemm.epilogue.clone() });
             let residual = self.unless_reused(residual);
@@ -96,11 +106,17 @@ impl Body<'_, '_> {
         epilogue: &Epilogue,
     ) -> TokenStream {
         let Some(scales) = scales else { return quote!(sums(cx, #operands, y0)?) };
-        let rest = self.epilogue(epilogue);
-        match epilogue.zero_point.as_ref().map(|zero| self.element(zero)) {
-            None => quote!(scaled(cx, #operands, #scales, #rest, y0)?),
-            Some(zero) => quote!(requantized(cx, #operands, #scales, #rest, (y0, #zero))?),
-        }
+        let Some(zero) = epilogue.zero_point.as_ref().map(|zero| self.element(zero)) else {
+            let rest = self.epilogue(epilogue);
+            return quote!(scaled(cx, #operands, #scales, #rest, y0)?);
+        };
+        let rest = self.epilogue(&Epilogue { residual: None, ..epilogue.clone() });
+        let residual = epilogue.residual.as_ref().zip(epilogue.residual_scale.as_ref()).map(|(residual, scale)| {
+            let kind = if residual.ty == F32 { quote!(Floats) } else { quote!(Bytes) };
+            let (residual, scale) = (self.dense(residual), self.element(scale));
+            quote!(.adding(kernels::int8::Residual::#kind(#residual, #scale)))
+        });
+        quote!(requantized(cx, #operands, #scales, #rest, kernels::int8::Requantized::new(y0, #zero) #residual)?)
     }
 
     pub(super) fn int8_gemm(&mut self, Int8Gemm { a, zero, packed, epilogue }: &Int8Gemm, y: &Tensor) -> TokenStream {
@@ -115,7 +131,6 @@ impl Body<'_, '_> {
     pub(super) fn weight_only_gemm(&mut self, gemm: &WeightOnlyGemm, y: &Tensor) -> TokenStream {
         let format = match gemm.format {
             WeightFormat::F16 => quote!(F16),
-            WeightFormat::Bf16 => quote!(BF16),
             WeightFormat::Quantized { bits, block, has_zeros } => {
                 let (block, zeros) = (number(block), has_zeros.then(|| quote!(.with_zeros())));
                 if bits == 4 { quote!(nibbles(#block) #zeros) } else { quote!(bytes(#block) #zeros) }

@@ -1,6 +1,7 @@
 //! The call of each kernel. A step's outputs are the slices `y0`, `y1` and so on, and `cx` is its context.
 
 mod conv;
+mod dynamic_int8;
 mod indexing;
 mod map;
 mod matmul;
@@ -31,6 +32,10 @@ impl Body<'_, '_> {
             Kernel::PlainMatMul(matmul) => self.plain_matmul(matmul, y),
             Kernel::Int8Gemm(gemm) => self.int8_gemm(gemm, y),
             Kernel::WeightOnlyGemm(gemm) => self.weight_only_gemm(gemm, y),
+            Kernel::QuantizeRows(quantize) => self.quantize_rows(quantize),
+            Kernel::DynamicInt8Gemm(gemm) => self.dynamic_int8_gemm(gemm, y),
+            Kernel::DynamicInt8Conv(conv) => self.dynamic_int8_conv(conv),
+            Kernel::PlainInt8MatMul(matmul) => self.plain_int8_matmul(matmul),
             Kernel::PackPanels(pack) => self.pack_panels(pack),
             Kernel::PackInt8(pack) => self.pack_int8(pack),
             Kernel::GatherColumns(gather) => self.gather_columns(gather),

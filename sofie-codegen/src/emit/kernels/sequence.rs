@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use sofie_base::ElementType::F32;
-use sofie_core::ir::{Activation, Attention, Band, Cell, Recurrence, Tensor};
+use sofie_core::ir::{Activation, Attention, Band, Cell, Precision, Recurrence, Tensor};
 
 use crate::cpu::kernels::{RecurrentCells, TiledAttention};
 use crate::emit::step::Body;
@@ -23,7 +23,9 @@ impl Body<'_, '_> {
         };
         let operands = array([queries, keys, values].map(|x| self.strided(x)));
         let mask = option(mask.as_ref().map(|mask| self.strided(mask)));
-        quote!(kernels::attention::attention(cx, &#settings, #operands, #mask, y0)?)
+        let is_rounded = kernel.attention.precision == Precision::Bf16;
+        let function = if is_rounded { quote!(attention_bf16) } else { quote!(attention) };
+        quote!(kernels::attention::#function(cx, &#settings, #operands, #mask, y0)?)
     }
 
     /// The runtime's `Band`, which counts from one of the two bounds.

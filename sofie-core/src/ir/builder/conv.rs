@@ -4,7 +4,7 @@ use sofie_base::ElementType::I32;
 
 use super::Builder;
 use super::matmul::check_int8;
-use crate::ir::{Category, Conv, ConvGeometry, Operand, Pool, Pooling, Tensor, Window};
+use crate::ir::{Category, Conv, ConvGeometry, Operand, Pool, Pooling, Precision, Tensor, Window};
 use crate::{Dim, Result, ensure};
 
 const DOES_NOT_FIT: &str = "a window that spans {} does not fit an axis of size {}, padding included";
@@ -25,7 +25,14 @@ impl Builder {
             weights = self.untransposed(&weights, &mut geometry)?;
         }
         let accumulator = ty.widened();
-        let mut conv = Conv { x: x.into(), weights: weights.into(), bias: None, geometry, accumulator };
+        let mut conv = Conv {
+            x: x.into(),
+            weights: weights.into(),
+            bias: None,
+            geometry,
+            accumulator,
+            precision: Precision::of(ty),
+        };
         if let Some(bias) = bias {
             ensure!(bias.ty == ty, "the input and the bias have different types: {ty} and {}", bias.ty);
             let bias = self.expect_shape(bias, &shape[1..2], "the bias")?;
@@ -47,7 +54,7 @@ impl Builder {
         let (x, shape) = self.convolved_shape(x, weights, &geometry)?;
         let (zero, zeros) = (zero.broadcast(&x.shape), zeros.along(0, x.rank()).broadcast(&weights.shape));
         let (x, weights) = (Operand::with_zero(x, zero), Operand::with_zero(weights.clone(), zeros));
-        self.add(Conv { x, weights, bias: None, geometry, accumulator: I32 }, I32, &shape)
+        self.add(Conv { x, weights, bias: None, geometry, accumulator: I32, precision: Precision::Full }, I32, &shape)
     }
 
     /// `x` with the channels that the weights demand, and the shape of the result.

@@ -1,11 +1,12 @@
 //! Matrix multiplication.
 
 use sofie_base::ElementType::{self, F32, I8, I32, U8};
+use sofie_base::reference::quantize::quantize_weights;
 
 use super::Builder;
 use crate::ir::fields::Fields;
-use crate::ir::{Category, MatMul, Operand, Quantization, Tensor};
-use crate::{Result, ensure};
+use crate::ir::{Category, MatMul, Operand, Precision, Quantization, Tensor};
+use crate::{Error, Result, ensure, fallible};
 
 /// Checks that `x` has 8 bits, and that its zero point has its type.
 pub(super) fn check_int8([x, zero]: [&Tensor; 2]) -> Result<()> {
@@ -55,8 +56,27 @@ impl Builder {
             values,
             quantization: Some(Quantization { zero, scale: Some(scale), block: Some(block), allows_int8 }),
         };
-        let y = self.add(MatMul { a: rows.into(), b, bias: None, accumulator: F32 }, F32, &shape)?;
+        let y = self.add(
+            MatMul { a: rows.into(), b, bias: None, accumulator: F32, precision: Precision::Full },
+            F32,
+            &shape,
+        )?;
         self.reshape(&y, &[&a.shape[..last], &[n]].concat())
+    }
+
+    /// Constant floats as `i8` in row-major order, and the scale of each index of their first axis.
+    pub fn quantized_weights(&mut self, weights: &Tensor) -> Result<[Tensor; 2]> {
+        let wide = self.cast(weights, F32)?;
+        self.make_constant(&wide);
+        let floats =
+            self.values.floats(&wide).ok_or_else(|| Error::limit("there is no memory to quantise its weights"))?;
+        let (mut bytes, len) =
+            (fallible::zeros::<i8>(floats.len())?, weights.around(0)[2].to_usize().unwrap_or(0).max(1));
+        let scales =
+            floats.chunks(len).zip(bytes.chunks_mut(len)).map(|(row, bytes)| quantize_weights(row, bytes)).collect();
+        let both = [self.vector(bytes).unflattened(0, &weights.shape), self.vector::<f32>(scales)];
+        both.iter().for_each(|x| self.name_after(x, weights));
+        Ok(both)
     }
 
     fn broadcast_matmul(&mut self, a: Operand, b: Operand, accumulator: ElementType) -> Result<Tensor> {
@@ -96,7 +116,8 @@ impl Builder {
             }
         }
         let shape = [&a.values.shape[..a.values.rank() - 1], std::slice::from_ref(n)].concat();
-        let y = self.add(MatMul { a, b, bias: None, accumulator }, accumulator, &shape)?;
+        let y =
+            self.add(MatMul { a, b, bias: None, accumulator, precision: Precision::of(left.ty) }, accumulator, &shape)?;
         self.reshape(&y, &[&batch[..], &[m.clone(), n.clone()]].concat())
     }
 }

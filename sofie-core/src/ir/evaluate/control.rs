@@ -1,9 +1,11 @@
 //! Blocks, branches and loops, and the primitives that connect sizes with tensors.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 
 use super::Evaluator;
-use crate::ir::{Bind, Block, Check, If, Loop, Sizes, Tensor};
+use crate::ir::{Bind, Block, Check, If, Loop, Node, Sizes, Tensor};
 use crate::{Error, Result};
 
 impl Evaluator<'_> {
@@ -39,16 +41,37 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    pub(super) fn nodes(&mut self, block: &Block) -> Result<()> {
-        for node in &block.nodes {
-            self.node(node).map_err(|error| error.within(node.origins.first().map_or("the model", |origin| origin)))?;
+    /// Runs the body of a program, and forgets each value after the last node that reads it.
+    pub(super) fn body(&mut self, body: &Block) -> Result<()> {
+        let mut last_reads = HashMap::new();
+        for (at, node) in body.nodes.iter().enumerate() {
+            last_reads.extend(node.operands().into_iter().map(|x| (x.value, at)));
+            for block in node.blocks() {
+                block.visit_reads(&mut |x| last_reads.extend([(x.value, at)]));
+            }
+        }
+        last_reads.extend(body.results.iter().map(|x| (x.value, usize::MAX)));
+        for (at, node) in body.nodes.iter().enumerate() {
+            self.watched(node)?;
+            for x in node.operands().into_iter().filter(|x| last_reads[&x.value] == at) {
+                self.written.remove(&x.value);
+            }
+        }
+        Ok(())
+    }
+
+    fn watched(&mut self, node: &Node) -> Result<()> {
+        self.node(node).map_err(|error| error.within(node.origins.first().map_or("the model", |origin| origin)))?;
+        if let Some(watcher) = self.watcher.take() {
+            watcher(node, &|x| self.elements(x))?;
+            self.watcher = Some(watcher);
         }
         Ok(())
     }
 
     /// Runs a block whose results replace `variables`. All of those and all its parameters change at once.
     fn block(&mut self, block: &Block, variables: &[Tensor]) -> Result<()> {
-        self.nodes(block)?;
+        block.nodes.iter().try_for_each(|node| self.watched(node))?;
         let results: Vec<Bytes> = block.results.iter().map(|x| self.bytes(x)).collect::<Result<_>>()?;
         let numbers: Vec<i64> = block.yields.iter().map(|(_, size)| self.long(size)).collect::<Result<_>>()?;
         for ((parameter, _), number) in block.yields.iter().zip(numbers) {

@@ -33,7 +33,7 @@ pub(crate) use work::work;
 
 use self::sizes::Parameters;
 use super::fields::Operation;
-use super::{Category, Node, Primitive, ValueId, Values};
+use super::{Category, Node, Primitive, Tensor, ValueId, Values};
 use crate::{Error, Result};
 
 /// The state of one run.
@@ -45,7 +45,11 @@ struct Evaluator<'a> {
     parameters: Parameters,
     /// How many random nodes without a seed have run.
     draws: u64,
+    watcher: Option<Watcher<'a>>,
 }
+
+/// Sees each node after it has run, with a way to read tensors of `f32`.
+pub(crate) type Watcher<'a> = &'a mut dyn FnMut(&Node, &dyn Fn(&Tensor) -> Result<Vec<f32>>) -> Result<()>;
 
 /// The elements of each output of a node whose operands are constants, as they lie in memory. New texts are added to
 /// `strings`.
@@ -57,7 +61,7 @@ pub(crate) fn outputs_of(node: &Node, values: &Values, strings: &mut IndexSet<St
 
 impl<'a> Evaluator<'a> {
     fn new(values: &'a Values, strings: &'a mut IndexSet<String>) -> Self {
-        Self { values, strings, written: HashMap::new(), parameters: Parameters::default(), draws: 0 }
+        Self { values, strings, written: HashMap::new(), parameters: Parameters::default(), draws: 0, watcher: None }
     }
 
     fn node(&mut self, node: &Node) -> Result<()> {
@@ -80,10 +84,8 @@ impl<'a> Evaluator<'a> {
             Primitive::Softmax(softmax) => self.softmax(softmax, y()),
             Primitive::Norm(norm) => self.norm(norm, y()),
             Primitive::Dft(dft) => self.dft(dft, y()),
-            Primitive::MatMul(matmul) if matmul.accumulator.is_float() => self.matmul::<f64>(matmul, y()),
-            Primitive::MatMul(matmul) => self.matmul::<i128>(matmul, y()),
-            Primitive::Conv(conv) if conv.accumulator.is_float() => self.conv::<f64>(conv, y()),
-            Primitive::Conv(conv) => self.conv::<i128>(conv, y()),
+            Primitive::MatMul(matmul) => self.matmul(matmul, y()),
+            Primitive::Conv(conv) => self.conv(conv, y()),
             Primitive::Pool(pool) if pool.x.ty.is_float() => self.pool::<f64>(pool, y()),
             Primitive::Pool(pool) => self.pool::<i128>(pool, y()),
             Primitive::Attention(attention) => self.attention(attention, y()),

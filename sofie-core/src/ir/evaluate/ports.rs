@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use sofie_base::{AnyTensor, ElementType};
 
-use super::{Evaluator, handle_of, text_of};
+use super::{Evaluator, Watcher, handle_of, text_of};
 use crate::fallible::{aligned, into_bytes, joined};
-use crate::ir::{Port, Program, TABLE_WIDTH, Tensor};
+use crate::ir::{Node, Port, Program, TABLE_WIDTH, Tensor};
 use crate::{Dim, Error, Result, bail, ensure};
 
 /// What an input or an output is in one run.
@@ -30,6 +30,10 @@ impl Program {
 
     /// [`Program::evaluate`] with sequences and optionals too.
     pub fn evaluate_ports(&self, inputs: &[PortValue]) -> Result<Vec<PortValue>> {
+        self.evaluate_watching(inputs, &mut |_, _| Ok(()))
+    }
+
+    pub(crate) fn evaluate_watching(&self, inputs: &[PortValue], watcher: Watcher) -> Result<Vec<PortValue>> {
         ensure!(
             inputs.len() == self.inputs.len(),
             "the model has {} inputs, but got {}",
@@ -37,7 +41,8 @@ impl Program {
             inputs.len()
         );
         let mut strings = self.strings.clone();
-        let mut evaluator = Evaluator::new(&self.values, &mut strings);
+        let mut watcher = |node: &Node, read: &dyn Fn(&Tensor) -> Result<Vec<f32>>| watcher(node, read);
+        let mut evaluator = Evaluator { watcher: Some(&mut watcher), ..Evaluator::new(&self.values, &mut strings) };
         for (port, input) in self.inputs.iter().zip(inputs) {
             evaluator.feed(port, input).map_err(|error| error.within(format!("input {:?}", port.name)))?;
         }
@@ -47,7 +52,7 @@ impl Program {
                 evaluator.parameters.set(size, 0)?;
             }
         }
-        evaluator.nodes(&self.body)?;
+        evaluator.body(&self.body)?;
         let (mut results, mut outputs) = (&self.body.results[..], Vec::new());
         for port in &self.outputs {
             let parts;

@@ -2,7 +2,7 @@
 
 pub use sofie_base::reference::recurrent::{Activation, Cell, Recurrence};
 
-use crate::ir::Tensor;
+use crate::ir::{Precision, Tensor};
 use crate::{Dim, attributes, records};
 
 records! {
@@ -25,6 +25,8 @@ records! {
         mask_replaces: bool,
         /// Whether weights that are NaN count as 0.
         nan_to_zero: bool,
+        /// It is never `Int8`.
+        precision: Precision,
     }
 
     /// Bounds on `key - query`, both included. Causal attention has the upper one, and a sliding window both.

@@ -16,6 +16,7 @@ records! {
         bias: Option<Tensor>,
         /// The type that the operands are converted to and summed in. The bias and the output have it.
         accumulator: ElementType,
+        precision: Precision,
     }
 
     /// Convolves `[batch, channels, spatial…]` with the weights, and adds the bias.
@@ -28,6 +29,7 @@ records! {
         geometry: ConvGeometry,
         /// As for a [`MatMul`].
         accumulator: ElementType,
+        precision: Precision,
     }
 
     /// The parameters by which quantised values stand for `(values - zero) × scale`.
@@ -38,6 +40,36 @@ records! {
         block: Option<usize>,
         /// Whether the model allows the other operand to be rounded to 8 bits, in the same blocks.
         allows_int8: bool,
+    }
+}
+
+/// How far the factors of a product may be rounded. Its inputs, its sums and its result keep their types.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// Not at all.
+    #[default]
+    Full,
+    /// To `bf16`, which has the range of `f32` and 8 significant bits.
+    Bf16,
+    /// To integers of 8 bits with scales.
+    Int8,
+}
+
+impl Precision {
+    /// That of a model's own operands of this type.
+    pub(crate) fn of(ty: ElementType) -> Self {
+        if ty == ElementType::Bf16 { Self::Bf16 } else { Self::Full }
+    }
+}
+
+impl Fields for Precision {
+    fn is_omitted(&self) -> bool {
+        *self == Self::Full
+    }
+
+    fn print(&self, printer: &mut Printer) {
+        printer.write(format_args!("{self:?}"));
     }
 }
 
@@ -93,7 +125,7 @@ impl Fields for Operand {
 impl MatMul {
     /// The product of two operands of the type that it is summed in.
     pub fn new(a: Tensor, b: Tensor) -> Self {
-        Self { accumulator: a.ty, a: a.into(), b: b.into(), bias: None }
+        Self { accumulator: a.ty, a: a.into(), b: b.into(), bias: None, precision: Precision::Full }
     }
 
     /// Both operands, if they are `f32` that stand for themselves.

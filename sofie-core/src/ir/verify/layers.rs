@@ -30,7 +30,7 @@ fn operand(what: &str, operand: &Operand, accumulator: ElementType, shape: &[Dim
     optional("a scale", scale, accumulator, &shape)
 }
 
-pub(super) fn matmul(MatMul { a, b, bias, accumulator }: &MatMul, all: &[Tensor]) -> Result<()> {
+pub(super) fn matmul(MatMul { a, b, bias, accumulator, .. }: &MatMul, all: &[Tensor]) -> Result<()> {
     let ((batch, [m, k]), (_, [n])) = (stack("a", &a.values)?, stack("b", &b.values)?);
     operand("a", a, *accumulator, &a.values.shape)?;
     operand("b", b, *accumulator, &join(batch, [k, n.clone()]))?;
@@ -46,7 +46,7 @@ pub(super) fn image(what: &str, x: &Tensor, windows: &[Window]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn conv(Conv { x, weights, bias, geometry, accumulator }: &Conv, all: &[Tensor]) -> Result<()> {
+pub(super) fn conv(Conv { x, weights, bias, geometry, accumulator, .. }: &Conv, all: &[Tensor]) -> Result<()> {
     let ConvGeometry { windows, groups, transposed } = geometry;
     image("x", &x.values, windows)?;
     image("weights", &weights.values, windows)?;

@@ -20,6 +20,12 @@ pub fn has_avx512() -> bool {
 
 #[cfg(target_arch = "x86_64")]
 #[inline]
+pub fn has_avx512_bf16() -> bool {
+    has!("avx512bf16")
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline]
 pub fn has_avx2() -> bool {
     has!("avx2", "fma", "f16c")
 }

@@ -4,9 +4,11 @@
 #![forbid(unsafe_code)]
 
 pub mod attention;
+pub mod bf16;
 pub mod cache;
 pub mod chain;
 pub mod conv;
+pub mod dynamic_int8;
 pub mod gemm;
 pub mod hashed;
 mod header;

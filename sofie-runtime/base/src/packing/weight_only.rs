@@ -1,4 +1,4 @@
-//! The layouts of a packed `k × n` matrix of 16-bit or quantised weights, which are the same for every instruction set.
+//! The layouts of a packed `k × n` matrix of `f16` or quantised weights, which are the same for every instruction set.
 //!
 //! The columns are cut into panels of [`PANEL`]. A panel is a run of lines of [`PANEL`] words, and a line holds a few
 //! steps of `k`. A word has those steps of one column, the first in its lowest bits, except that a line of `f16` is
@@ -21,14 +21,12 @@ pub struct Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     F16,
-    Bf16,
     Bytes,
     Nibbles,
 }
 
 impl Format {
     pub const F16: Self = Self { kind: Kind::F16, block: usize::MAX, header: 0 };
-    pub const BF16: Self = Self { kind: Kind::Bf16, block: usize::MAX, header: 0 };
 
     /// `(value - 128) × scale`, with a scale for each `block` steps of a column. `block` is rounded up to whole lines.
     #[inline]
@@ -63,7 +61,7 @@ impl Format {
     #[inline(always)]
     pub const fn steps(self) -> usize {
         match self.kind {
-            Kind::F16 | Kind::Bf16 => 2,
+            Kind::F16 => 2,
             Kind::Bytes => 4,
             Kind::Nibbles => 8,
         }

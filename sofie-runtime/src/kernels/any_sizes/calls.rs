@@ -114,7 +114,7 @@ pub fn int8_gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
     }
     let (scales, epilogue, mut y) = (d.operand(&[n]), d.epilogue(n, m.wrapping_mul(n)), d.operand::<i8>(&[m, n]));
     let (a, scales) = (Quantized::new(&a, 3), Scales(1e-3, &scales));
-    kernels::int8::requantized(cx, sizes, a, &packed, scales, epilogue.get(), (&mut y, 0))?;
+    kernels::int8::requantized(cx, sizes, a, &packed, scales, epilogue.get(), int8::Requantized::new(&mut y, 0))?;
     bytes(&y)
 }
 
@@ -128,7 +128,7 @@ pub fn quantize(d: &mut Arguments, cx: &mut Context) -> Bytes {
 
 pub fn weight_only_gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let (sizes @ [m, k, n], block) = (d.sizes(), d.size());
-    let format = d.dice.pick(&[Format::F16, Format::BF16, Format::bytes(block), Format::nibbles(block).with_zeros()]);
+    let format = d.dice.pick(&[Format::F16, Format::bytes(block), Format::nibbles(block).with_zeros()]);
     let (a, packed, mut y) = (d.operand(&[m, k]), d.operand(&[format.packed_len(k, n)]), d.operand(&[m, n]));
     kernels::weight_only::gemm(cx, sizes, &a, (format, &packed), d.epilogue(n, m.wrapping_mul(n)).get(), &mut y)?;
     bytes(&y)

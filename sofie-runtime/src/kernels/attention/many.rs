@@ -9,6 +9,7 @@ use core::ops::Range;
 
 use sofie_base::packing::attention::KEYS;
 
+use super::bf16::zip_rows;
 use super::tiles::{Blend, Score, each_tile};
 use super::{Head, Matrix};
 use crate::kernels::copy::Plane;
@@ -17,9 +18,10 @@ use crate::simd::{Isa, Kernel, Simd};
 
 /// # Safety
 /// The head has these queries, and no other thread touches their results or the floats at `room`,
-/// which are as many as [`attention_scratch`](sofie_base::packing::attention::attention_scratch) says.
-pub(super) unsafe fn run(isa: Isa, head: &Head, queries: Range<usize>, room: *mut f32) {
-    isa.run(GroupLoop(Group { isa, head, queries, room }));
+/// which are as many as [`attention_scratch`](sofie_base::packing::attention::attention_scratch) says. With `BF16`, the
+/// CPU multiplies that, and the head's keys and values are pairs.
+pub(super) unsafe fn run<const BF16: bool>(isa: Isa, head: &Head, queries: Range<usize>, room: *mut f32) {
+    isa.run(GroupLoop::<BF16>(Group { isa, head, queries, room }));
 }
 
 /// Queries that fill a few vectors. Only [`run`] makes one.
@@ -31,9 +33,9 @@ struct Group<'a> {
 }
 
 /// Cuts queries into groups, and chooses the shape of their tiles.
-struct GroupLoop<'a>(Group<'a>);
+struct GroupLoop<'a, const BF16: bool>(Group<'a>);
 
-impl Kernel for GroupLoop<'_> {
+impl<const BF16: bool> Kernel for GroupLoop<'_, BF16> {
     type Output = ();
 
     #[inline(always)]
@@ -45,19 +47,19 @@ impl Kernel for GroupLoop<'_> {
             let group = Group { queries: start..end.min(start + most), ..self.0 };
             start = group.queries.end;
             match group.queries.len().div_ceil(S::LANES) {
-                1 => s.call(Tiled::<8, 1>(&group)),
-                _ if const { S::REGISTERS < 32 } => s.call(Tiled::<6, 2>(&group)),
-                2 => s.call(Tiled::<8, 2>(&group)),
-                _ => s.call(Tiled::<8, 3>(&group)),
+                1 => Tiled::<8, 1, BF16>(&group).call(s),
+                _ if const { S::REGISTERS < 32 } => Tiled::<6, 2, BF16>(&group).call(s),
+                2 => Tiled::<8, 2, BF16>(&group).call(s),
+                _ => Tiled::<8, 3, BF16>(&group).call(s),
             }
         }
     }
 }
 
 /// A group of `V` vectors, computed in tiles of `R` rows. All its matrices in the room have rows of `V` vectors.
-struct Tiled<'a, const R: usize, const V: usize>(&'a Group<'a>);
+struct Tiled<'a, const R: usize, const V: usize, const BF16: bool>(&'a Group<'a>);
 
-impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
+impl<const R: usize, const V: usize, const BF16: bool> Kernel for Tiled<'_, R, V, BF16> {
     type Output = ();
 
     #[inline(always)]
@@ -68,6 +70,7 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
         unsafe {
             let (q, scores, results) = (room, room.add(how.depth * row), room.add((how.depth + KEYS) * row));
             self.gather(s, &head.q, 0..how.depth, q);
+            let depth = Self::as_factor(s, q, 0..how.depth);
             let (mut peaks, mut totals) = ([s.splat(f32::MIN); V], [s.zero(); V]);
             let visible = head.visible(s, queries.clone());
             if visible.is_empty() {
@@ -76,7 +79,8 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
             // The keys that are in the band of every query of the group.
             let common =
                 how.band.keys_of(queries.end - 1, how.keys).start..how.band.keys_of(queries.start, how.keys).end;
-            let (mut start, mut has_results, mut sees_others) = (visible.start, false, None);
+            let first = if BF16 && !visible.is_empty() { visible.start - visible.start % 2 } else { visible.start };
+            let (mut start, mut has_results, mut sees_others) = (first, false, None);
             while start < visible.end {
                 let (keys, mut shrink) = (start..visible.end.min(start + KEYS), peaks);
                 start = keys.end;
@@ -88,7 +92,7 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
                 }
                 let banded = (keys.start < common.start || keys.end > common.end).then_some(queries.start);
                 let mut score = Score::<S, V> { head, q, first: keys.start, banded, scores, peaks };
-                each_tile::<S, R, V>(s, &head.k, keys.clone(), 0..how.depth, &mut score);
+                each_tile::<S, R, V, BF16>(s, &head.k, keys.clone(), depth.clone(), &mut score);
                 peaks = score.peaks;
                 let sums = weigh(s, scores, keys.len(), &peaks);
                 for v in 0..V {
@@ -97,7 +101,8 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
                 }
                 let mut blend = Blend::<S, V> { weights: scores, results, shrink: has_results.then_some(shrink) };
                 has_results = true;
-                each_tile::<S, R, V>(s, &head.v.transposed(), 0..how.width, keys, &mut blend);
+                let keys = Self::as_factor(s, scores, keys);
+                each_tile::<S, R, V, BF16>(s, &head.v.transposed(), 0..how.width, keys, &mut blend);
             }
             for v in 0..V {
                 let factor = s.div(s.splat(1.0), totals[v]);
@@ -116,7 +121,32 @@ impl<const R: usize, const V: usize> Kernel for Tiled<'_, R, V> {
     }
 }
 
-impl<const R: usize, const V: usize> Tiled<'_, R, V> {
+impl<const R: usize, const V: usize, const BF16: bool> Tiled<'_, R, V, BF16> {
+    #[inline(always)]
+    fn call<S: Simd>(self, s: S) {
+        if const { !BF16 } {
+            s.call(self);
+        } else if const { S::MAY_HAVE_BF16 } {
+            // SAFETY: by the contract of `run`, the CPU multiplies `bf16`.
+            unsafe { s.call_bf16(self) };
+        }
+    }
+
+    /// Makes a matrix in the room the right operand of a matmul over `terms`, and gives the columns of the left one.
+    ///
+    /// # Safety
+    /// The matrix has a row for each term. With `BF16` the first term is even.
+    #[inline(always)]
+    unsafe fn as_factor<S: Simd>(s: S, first: *mut f32, terms: Range<usize>) -> Range<usize> {
+        if const { !BF16 } {
+            return terms;
+        }
+        let (matrix, size) = (Matrix { first, strides: [(V * S::LANES) as isize, 1] }, [terms.len(), V * S::LANES]);
+        // SAFETY: the pairs take the place of the floats.
+        unsafe { zip_rows(s, &matrix, size, first) };
+        terms.start / 2..terms.end.div_ceil(2)
+    }
+
     /// Writes the transpose of some columns of the queries' rows in `matrix`. Spare lanes become zero.
     ///
     /// # Safety

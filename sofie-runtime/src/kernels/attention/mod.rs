@@ -6,6 +6,7 @@
 //! Keys outside the band are skipped, and so are the blocks of keys that the mask hides, such as padding. That halves
 //! the work of causal attention. A NaN in a hidden key or value therefore need not reach the result.
 
+mod bf16;
 mod many;
 mod one;
 #[cfg(test)]
@@ -24,16 +25,33 @@ use super::copy::Plane;
 use super::walk::{Shared, last_two};
 use crate::simd::{Context, Isa, Simd};
 
+pub use bf16::attention_bf16;
+
 /// A key whose mask is below this has no weight beside one whose mask is not.
 const HIDDEN: f32 = -1e30;
 
 /// `q` is `[batch…, queries, depth]`, `k` is `[batch…, keys, depth]`, `v` is `[batch…, keys, width]` and `mask` is
 /// `[batch…, queries, keys]`. `y` is dense, with `width` last.
+#[inline]
 pub fn attention(
+    cx: &mut Context,
+    how: &Attention,
+    operands: [Strided<f32>; 3],
+    mask: Option<Strided<f32>>,
+    y: &mut [f32],
+) -> Result<(), Fault> {
+    attend(cx, how, operands, mask, None, y)
+}
+
+/// Computes some queries of a head in `bf16`, with the room for [`many::run`] and that for the keys and values.
+type RoundingRunner = unsafe fn(Isa, Head, Range<usize>, [*mut f32; 2]);
+
+fn attend(
     cx: &mut Context,
     how: &Attention,
     [q, k, v]: [Strided<f32>; 3],
     mask: Option<Strided<f32>>,
+    bf16: Option<RoundingRunner>,
     y: &mut [f32],
 ) -> Result<(), Fault> {
     let &Attention { batch, queries, keys, depth, width, .. } = how;
@@ -48,7 +66,7 @@ pub fn attention(
     let singly = queries <= one::MOST_QUERIES && is_dense(&q, depth) && is_dense(&k, depth) && is_dense(&v, width);
     let work = (heads * queries.max(8)).saturating_mul(keys).saturating_mul(depth.saturating_add(width));
     let cpu = cx.cpu.for_work(work);
-    let room = if singly { 0 } else { attention_scratch([queries, keys, depth, width]) };
+    let room = if singly { 0 } else { attention_scratch([queries, keys, depth, width], bf16.is_some()) };
     let scratch = Shared(cx.scratch::<f32>(room.saturating_mul(cpu.threads()))?.as_mut_ptr());
     let inner: usize = batch[batch.len() - how.interleaved..].iter().product();
     let y = Shared(y.as_mut_ptr());
@@ -76,12 +94,16 @@ pub fn attention(
         // SAFETY: the operands are checked, each worker has its own room, and each task its own rows of `y`.
         unsafe {
             let room = scratch.get().add(worker * room);
+            let copies = room.add(attention_scratch([0, 0, depth, width], false));
+            let own = first..queries.min(first + share);
+            if let Some(run) = bf16 {
+                return run(cpu.isa, head, own, [room, copies]);
+            }
             if queries > MOST_IN_PLACE {
-                let copies = room.add(attention_scratch([0, 0, depth, width]));
                 head.k = head.k.compact(cpu.isa, [keys, depth], copies);
                 head.v = head.v.compact(cpu.isa, [keys, width], copies.add(keys * depth));
             }
-            many::run(cpu.isa, &head, first..queries.min(first + share), room);
+            many::run::<false>(cpu.isa, &head, own, room);
         }
     });
     Ok(())

@@ -23,12 +23,13 @@ pub(super) trait TileConsumer<S: Simd, const V: usize> {
     unsafe fn take<const R: usize>(&mut self, s: S, rows: Range<usize>, tile: &[[S::F32; V]; R]);
 }
 
-/// Multiplies these rows and columns of `a` by the right operand of `consumer`, in tiles of at most `R` rows.
+/// Multiplies these rows and columns of `a` by the right operand of `consumer`, in tiles of at most `R` rows. With
+/// `BF16`, each element of both is a pair.
 ///
 /// # Safety
 /// `a` has them, the right operand has a row for each column, and `consumer` can take each row and `R - 1` more.
 #[inline(always)]
-pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
+pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize, const BF16: bool>(
     s: S,
     a: &Matrix,
     Range { start: mut row, end }: Range<usize>,
@@ -44,9 +45,9 @@ pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
         // rows.
         unsafe {
             if is_few {
-                consumer.take(s, rows.clone(), &tile::<S, FEW, V>(s, a, rows, columns.clone(), consumer.right()));
+                consumer.take(s, rows.clone(), &tile::<S, FEW, V, BF16>(s, a, rows, columns.clone(), consumer.right()));
             } else {
-                consumer.take(s, rows.clone(), &tile::<S, R, V>(s, a, rows, columns.clone(), consumer.right()));
+                consumer.take(s, rows.clone(), &tile::<S, R, V, BF16>(s, a, rows, columns.clone(), consumer.right()));
             }
         }
     }
@@ -55,7 +56,7 @@ pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
 /// # Safety
 /// As for [`each_tile`]. There is at least one row.
 #[inline(always)]
-unsafe fn tile<S: Simd, const R: usize, const V: usize>(
+unsafe fn tile<S: Simd, const R: usize, const V: usize, const BF16: bool>(
     s: S,
     a: &Matrix,
     rows: Range<usize>,
@@ -77,7 +78,8 @@ unsafe fn tile<S: Simd, const R: usize, const V: usize>(
             for r in 0..R {
                 let x = s.splat(*starts[r].offset(offset));
                 for v in 0..V {
-                    tile[r][v] = s.mul_add(x, vectors[v], tile[r][v]);
+                    let (weights, sum) = (vectors[v], tile[r][v]);
+                    tile[r][v] = if const { BF16 } { s.dot_bf16(x, weights, sum) } else { s.mul_add(x, weights, sum) };
                 }
             }
             (b, offset) = (b.add(V * S::LANES), offset.wrapping_add(a.strides[1]));

@@ -84,7 +84,7 @@ impl RowStrip<'_> {
     /// The layer has `V` vectors from this strip's start.
     #[inline(always)]
     pub unsafe fn run<S: Simd, const V: usize, const P: usize>(&self, s: S) {
-        let (k, x, Panels { first: mut b, step, panel }) = (self.layer.k, [self.x], self.b);
+        let (k, x, Panels { first: mut b, step, panel, .. }) = (self.layer.k, [self.x], self.b);
         let mut sums = Sums::<S, 1, V>([[s.zero(); V]]);
         // SAFETY: every step is below `k`.
         unsafe {

@@ -114,7 +114,7 @@ impl<const R: usize, const V: usize> Kernel for RowTiles<'_, R, V> {
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) {
         const UNROLL: usize = 4;
-        let BlockStrip { layer, terms, start, column, b: Panels { first, step, panel }, bias, to, stride } =
+        let BlockStrip { layer, terms, start, column, b: Panels { first, step, panel, .. }, bias, to, stride } =
             *self.strip;
         let mut row = self.start;
         while row < self.end {

@@ -9,7 +9,7 @@ use sofie_base::packing::conv::boxes::Piece;
 use sofie_base::packing::conv::direct::{boxes, len_with, packed_len, suits};
 use sofie_base::packing::gemm::PANEL;
 
-use super::memory::{Operands, group_panels, larger, spread, wanted_tasks};
+use super::memory::{Operands, larger, spread, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::{GemmBlock, LeftOperand};
 use crate::kernels::gemm::tile::{Sums, opaque};
@@ -86,7 +86,7 @@ impl Staged<'_> {
                     shifts: offsets.as_ptr(),
                     apart: run,
                 },
-                b: group_panels(conv, operands.weights, piece.group),
+                b: operands.panels(conv, piece.group),
                 y: operands.output.wrapping_add(offset),
                 y_stride: filters,
                 accumulate: false,
@@ -131,7 +131,7 @@ impl<const R: usize, const V: usize, const POOLED: bool> Kernel for FilterStrip<
     fn run<S: Simd>(self, s: S) -> usize {
         let FilterStrip(&Staged { conv, operands, piece, extent, offsets, staged }, filter) = self;
         let (half, [depth, height, width]) = (R / 2, piece.size);
-        let weights = group_panels(conv, operands.weights, piece.group).at(0, filter);
+        let weights = operands.panels(conv, piece.group).at(0, filter);
         let last = S::LANES.min(conv.filters - filter - (V - 1) * S::LANES);
         let (filter, filters) = (piece.group * conv.filters + filter, conv.filters * conv.groups);
         let mut lanes = [S::LANES; V];

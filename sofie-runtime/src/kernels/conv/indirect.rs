@@ -10,23 +10,36 @@ use sofie_base::packing::conv::indirect::{most_pixels, packed_len, scratch_len, 
 use sofie_base::packing::gemm::{STRIP, TILE_ROWS, even_share};
 
 use super::memory::{Operands, group_panels, spread, wanted_tasks};
-use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::{Finish, GemmBlock, LeftOperand, Panels};
+use crate::kernels::gemm::{Epilogue, Packed};
 use crate::simd::{Context, Isa};
 
 /// The most terms in one pass, so that a strip of weights stays in the nearest cache.
 const TERMS: usize = 512;
 
 /// `output = epilogue(input ⋆ weights)`
-pub fn run(
+#[inline]
+pub fn run<'a>(
     cx: &mut Context,
     conv: &Conv,
     input: &[f32],
-    packed: &[f32],
+    packed: impl Into<Packed<'a>>,
     epilogue: Epilogue,
     output: &mut [f32],
 ) -> Result<(), Fault> {
-    let weights = (packed, (!conv.pooled).then(|| packed_len(conv)));
+    convolve(cx, conv, input, packed.into(), epilogue, output)
+}
+
+fn convolve(
+    cx: &mut Context,
+    conv: &Conv,
+    input: &[f32],
+    packed: Packed,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let words = packed.words_for(packed_len(conv), [conv.channels, conv.filters]);
+    let weights = (packed.words, words.filter(|_| !conv.pooled));
     let linear = Epilogue { activation: None, ..epilogue };
     let Some(operands) = &Operands::checked(conv, input, weights, &linear, output)? else { return Ok(()) };
     let (cpu, pixels, width) = (cx.cpu.for_work(conv.work()), conv.pixels(), conv.filters * conv.groups);
@@ -49,9 +62,7 @@ pub fn run(
                 finish: Finish::new(&epilogue, filter, offset),
             };
             // SAFETY: the operands fit the layer, and these pixels and filters are this task's.
-            unsafe {
-                table.multiply(cpu.isa, group, group_panels(conv, operands.weights, group).at(0, column), target)
-            };
+            unsafe { table.multiply(cpu.isa, group, group_panels(conv, packed, group).at(0, column), target) };
         }
     })
 }
@@ -108,7 +119,7 @@ impl<'a> Table<'a> {
     /// The input fits the table's layer, which has this group. `weights` and `target` are as [`GemmBlock::run`]
     /// demands.
     pub unsafe fn multiply(&self, isa: Isa, group: usize, weights: Panels, target: Destination) {
-        let depth = even_share(self.channels, TERMS, 1);
+        let depth = even_share(self.channels, TERMS, 2);
         let taps = even_share(self.taps, TERMS / depth, 1);
         for tap in (0..self.taps.max(1)).step_by(taps) {
             for channel in (0..self.channels.max(1)).step_by(depth) {

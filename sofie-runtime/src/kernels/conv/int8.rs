@@ -19,7 +19,7 @@ use super::depthwise::int8::Results;
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::{Finish, LeftOperand};
 use crate::kernels::int8::block::{Int8Block, PackedWeights, Target};
-use crate::kernels::int8::{self, Quantized};
+use crate::kernels::int8::{Quantized, QuantizedRows, Requantized, Scales};
 use crate::kernels::walk::Shared;
 use crate::simd::{Context, Kernel, Simd};
 
@@ -42,7 +42,36 @@ pub fn scaled(
 ) -> Result<(), Fault> {
     let target = (Target::Floats(output.as_mut_ptr()), output.len());
     // SAFETY: `output` is borrowed exclusively.
-    unsafe { run(cx, conv, input, packed, Some(scales), epilogue, target) }
+    unsafe { run(cx, conv, input, packed, Some(Scales(1.0, scales)), epilogue, target) }
+}
+
+/// [`scaled`] for an input in which each image is a row of one block. The layer is not depthwise.
+pub fn dynamic(
+    cx: &mut Context,
+    conv: &Conv,
+    input: QuantizedRows,
+    packed: &[i32],
+    scales: &[f32],
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let image = Conv { batch: 1, ..*conv };
+    let (inputs, results) = (image.input_len(), image.result_len());
+    input.check([conv.batch, inputs, inputs])?;
+    holds(output.len(), conv.result_len())?;
+    if !epilogue.fits(0, conv.result_len()) || packing::conv::int8::is_depthwise(conv) {
+        return Err(conv.unsuited());
+    }
+    for (at, output) in output.chunks_mut(results.max(1)).take(conv.batch).enumerate() {
+        // An empty image has no parameters.
+        let (zero, scale) = if inputs > 0 { (input.zeros[at] as u8, input.scales[at]) } else { (0, 1.0) };
+        let bytes = Quantized::new(&input.bytes[at * inputs.next_multiple_of(GROUP)..], zero);
+        let epilogue = Epilogue { residual: epilogue.residual.map(|all| &all[at * results..]), ..epilogue };
+        let target = (Target::Floats(output.as_mut_ptr()), output.len());
+        // SAFETY: `output` is borrowed exclusively.
+        unsafe { run(cx, &image, bytes, packed, Some(Scales(scale, scales)), epilogue, target)? };
+    }
+    Ok(())
 }
 
 /// `output = saturate(round(epilogue(sums × scales)) + zero)`
@@ -54,11 +83,11 @@ pub fn requantized<T: Byte>(
     packed: &[i32],
     scales: &[f32],
     epilogue: Epilogue,
-    (output, zero): (&mut [T], T),
+    output: Requantized<T>,
 ) -> Result<(), Fault> {
-    let target = (Target::Bytes { first: output.as_mut_ptr().cast(), zero: zero.into() }, output.len());
+    let (target, epilogue) = output.parts(epilogue)?;
     // SAFETY: `output` is borrowed exclusively, and any byte is a `T`.
-    unsafe { run(cx, conv, input, packed, Some(scales), int8::saturating(epilogue, zero), target) }
+    unsafe { run(cx, conv, input, packed, Some(Scales(1.0, scales)), epilogue, target) }
 }
 
 /// # Safety
@@ -68,7 +97,7 @@ unsafe fn run(
     conv: &Conv,
     input: Quantized,
     packed: &[i32],
-    scales: Option<&[f32]>,
+    scales: Option<Scales>,
     epilogue: Epilogue,
     (output, room): (Target, usize),
 ) -> Result<(), Fault> {
@@ -81,13 +110,17 @@ unsafe fn run(
     holds(input.bytes.len(), conv.input_len())?;
     holds(packed.len(), packed_len(conv))?;
     holds(room, len)?;
-    if conv.pooled || !epilogue.fits(width, len) || scales.is_some_and(|scales| scales.len() < width) {
+    if conv.pooled || !epilogue.fits(width, len) || scales.is_some_and(|scales| scales.1.len() < width) {
         return Err(conv.unsuited());
     } else if len == 0 {
         return Ok(());
     }
+    let Scales(scale, scales) = scales.unwrap_or(Scales(1.0, &[]));
     if packing::conv::int8::is_depthwise(conv) {
-        let results = Results { scales: scales.unwrap_or_default(), epilogue, output };
+        if matches!(output, Target::Bytes { residual: Some(_), .. }) {
+            return Err(conv.unsuited());
+        }
+        let results = Results { scales, epilogue, output };
         // SAFETY: every operand has been checked against the layer.
         return unsafe { super::depthwise::int8::run(cx, conv, input, bytemuck::cast_slice(packed), &results) };
     }
@@ -128,8 +161,10 @@ unsafe fn run(
                 zero: input.zero,
                 row_sums: row_sums.as_ptr(),
                 b: weights.at(column),
-                scale: 1.0,
-                scales: scales.unwrap_or_default().as_ptr().wrapping_add(filter),
+                scale,
+                scales: scales.as_ptr().wrapping_add(filter),
+                row_scales: core::ptr::null(),
+                accumulate: false,
                 finish: Finish::new(&epilogue, filter, first * width + filter),
                 y: output.0.at(first * width + filter),
                 y_stride: width,

@@ -6,8 +6,8 @@ use sofie_base::packing::cache::whole_lines;
 use sofie_base::packing::conv::{Conv, FEWEST_CHANNELS, panels};
 use sofie_base::reference::window::Axis;
 
-use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::{Finish, Panels};
+use crate::kernels::gemm::{Epilogue, Packed};
 use crate::simd::{Context, Cpu, Simd};
 
 /// The operands of a layer whose lengths have been checked.
@@ -44,6 +44,12 @@ impl Operands {
         let operands =
             Operands { input: input.as_ptr(), weights: packed.as_ptr(), output: output.as_mut_ptr(), finish };
         Ok((len > 0).then_some(operands))
+    }
+
+    /// The packed matrix of one group, in weights of `f32`.
+    #[inline]
+    pub(super) fn panels(&self, conv: &Conv, group: usize) -> Panels {
+        Panels::packed(self.weights.wrapping_add(group * panels::group_len(conv)), conv.terms(), conv.filters)
     }
 
     /// The bias of `count` channels from `channel` on.
@@ -162,6 +168,6 @@ pub(crate) fn wanted_tasks(cpu: Cpu) -> usize {
 
 /// The packed matrix of one group.
 #[inline]
-pub(super) fn group_panels(conv: &Conv, packed: *const f32, group: usize) -> Panels {
-    Panels::packed(packed.wrapping_add(group * panels::group_len(conv)), conv.terms(), conv.filters)
+pub(super) fn group_panels(conv: &Conv, packed: Packed, group: usize) -> Panels {
+    packed.matrix(group * panels::group_len(conv), [conv.terms(), conv.filters])
 }

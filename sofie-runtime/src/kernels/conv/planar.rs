@@ -9,7 +9,7 @@ use sofie_base::packing::conv::Conv;
 use sofie_base::packing::conv::boxes::Piece;
 use sofie_base::packing::conv::planar::{boxes, packed_len, parts, suits};
 
-use super::memory::{Operands, clamped, group_panels, spread, wanted_tasks};
+use super::memory::{Operands, clamped, spread, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
 use crate::simd::{Context, Kernel, Simd};
 
@@ -90,7 +90,7 @@ impl<const M: usize, const V: usize> Kernel for Slices<'_, M, V> {
     #[allow(clippy::needless_range_loop)]
     fn run<S: Simd>(self, s: S) {
         let Slices(staged @ StagedPlanes { conv, operands, piece, extent, offsets, planes }, sums) = self;
-        let weights = group_panels(conv, operands.weights, piece.group).first;
+        let weights = operands.panels(conv, piece.group).first;
         let ([depth, height, width], sums_len) = (piece.size, sums.len() / M);
         for z in 0..depth {
             let slice = planes[z * conv.axes[0].stride * extent[1] * extent[2]..].as_ptr();

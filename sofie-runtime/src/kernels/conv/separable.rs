@@ -11,9 +11,9 @@ use sofie_base::{Fault, packing};
 
 use super::depthwise;
 use super::memory::{Operands, spread};
-use crate::kernels::gemm::block::{Finish, Panels};
+use crate::kernels::gemm::block::Finish;
 use crate::kernels::gemm::blocking::Gemm;
-use crate::kernels::gemm::{self, Epilogue};
+use crate::kernels::gemm::{self, Epilogue, Packed};
 use crate::simd::{Context, Isa};
 
 /// The weights of one of the three layers. Only the last may have a residual.
@@ -21,20 +21,20 @@ use crate::simd::{Context, Isa};
 pub struct Stage<'a> {
     /// The channels on the side of a pointwise layer that is not the depthwise layer's.
     pub outer: usize,
-    pub packed: &'a [f32],
+    pub packed: Packed<'a>,
     pub epilogue: Epilogue<'a>,
 }
 
 impl<'a> Stage<'a> {
     #[inline]
-    pub const fn new(outer: usize, packed: &'a [f32], epilogue: Epilogue<'a>) -> Self {
-        Self { outer, packed, epilogue }
+    pub fn new(outer: usize, packed: impl Into<Packed<'a>>, epilogue: Epilogue<'a>) -> Self {
+        Self { outer, packed: packed.into(), epilogue }
     }
 
     /// Proves that this stage multiplies `k` channels into `n`, with `len` elements of residual at most.
     fn check(&self, [k, n]: [usize; 2], len: usize) -> Result<(), Fault> {
-        holds(self.packed.len(), packing::gemm::packed_len(k, n))?;
-        if self.epilogue.fits(n, len) { Ok(()) } else { Err(gemm::misfit([len, k, n])) }
+        let fits = self.packed.holds(packing::gemm::packed_len(k, n), [k, n]) && self.epilogue.fits(n, len);
+        if fits { Ok(()) } else { Err(gemm::misfit([len, k, n])) }
     }
 
     /// Computes `rows` of the GEMM whose whole operand and result start at `from` and `to`.
@@ -42,7 +42,7 @@ impl<'a> Stage<'a> {
     /// # Safety
     /// The stage has been checked for these sizes, and these rows are readable and writable.
     unsafe fn multiply(&self, isa: Isa, [k, n]: [usize; 2], rows: Range<usize>, from: *const f32, to: *mut f32) {
-        let (sizes, b) = ([rows.end, k, n], Panels::packed(self.packed.as_ptr(), k, n));
+        let (sizes, b) = ([rows.end, k, n], self.packed.matrix(0, [k, n]));
         let layer = Gemm { sizes, first: from, stride: k as isize, b, epilogue: self.epilogue, y: to, y_stride: n };
         // SAFETY: `Stage::check` has seen the weights and the epilogue for `k` and `n`, and only `rows` of the operand
         // and of the result are touched.

@@ -13,20 +13,33 @@ use sofie_base::packing::gemm::{TILE_ROWS, even_share};
 
 use super::indirect::{Destination, Table};
 use super::memory::{Operands, group_panels, spread};
-use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::Finish;
+use crate::kernels::gemm::{Epilogue, Packed};
 use crate::simd::{Context, Kernel, Simd};
 
 /// `output = epilogue(transposed convolution of input)`
-pub fn run(
+#[inline]
+pub fn run<'a>(
     cx: &mut Context,
     conv: &Conv,
     input: &[f32],
-    packed: &[f32],
+    packed: impl Into<Packed<'a>>,
     epilogue: Epilogue,
     output: &mut [f32],
 ) -> Result<(), Fault> {
-    let weights = (packed, (!conv.pooled).then(|| packed_len(conv)));
+    convolve(cx, conv, input, packed.into(), epilogue, output)
+}
+
+fn convolve(
+    cx: &mut Context,
+    conv: &Conv,
+    input: &[f32],
+    packed: Packed,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    let words = packed.words_for(packed_len(conv), [conv.channels, conv.filters]);
+    let weights = (packed.words, words.filter(|_| !conv.pooled));
     let Some(operands) = &Operands::checked(conv, input, weights, &epilogue, output)? else { return Ok(()) };
     let (largest, counts) = (largest_phase(conv), conv.axes.map(|axis| axis.stride.min(axis.output)));
     let cpu = cx.cpu.for_work(largest.work().saturating_mul(product(counts)));
@@ -45,7 +58,7 @@ pub fn run(
         for group in 0..conv.groups {
             let finish = Finish::new(&Epilogue { bias: epilogue.bias, ..Epilogue::NONE }, group * conv.filters, 0);
             let target = Destination { y: sums.as_mut_ptr(), stride, columns: conv.filters, finish };
-            let weights = group_panels(conv, operands.weights, group).at(row, 0);
+            let weights = group_panels(conv, packed, group).at(row, 0);
             // SAFETY: the phase reads the layer's input and its own rows of the weights, and `sums` holds a block.
             unsafe { table.multiply(cpu.isa, group, weights, target) };
             let sums = &sums[..pixels.len() * stride];

@@ -105,7 +105,7 @@ impl Stack<'_> {
                     sizes: self.sizes,
                     first: a,
                     stride: a_strides[0],
-                    b: Panels { first: b, step: 1, panel: PANEL },
+                    b: Panels::new(b, 1, PANEL),
                     epilogue: Epilogue { residual, ..self.epilogue },
                     y: self.y.get().add(index * m * n),
                     y_stride: n,

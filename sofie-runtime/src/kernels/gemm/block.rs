@@ -9,7 +9,8 @@ use core::ptr;
 
 use sofie_base::packing::gemm::{PANEL, STRIP, TILE_ROWS, panel_width};
 
-use super::{Epilogue, tile};
+use super::Epilogue;
+use super::tile::{self, BlockLoop, Floats, Multiplier};
 use crate::kernels::region::Activation;
 use crate::simd::Isa;
 
@@ -32,20 +33,30 @@ pub(crate) struct Panels {
     pub first: *const f32,
     pub step: usize,
     pub panel: usize,
+    /// For weights in `bf16`, what runs their blocks. Offsets then count those, and rows come in pairs.
+    pub bf16: Option<BlockRunner>,
 }
 
+/// It has the contract of [`GemmBlock::run`].
+pub(crate) type BlockRunner = unsafe fn(&GemmBlock, Isa);
+
 impl Panels {
+    #[inline]
+    pub fn new(first: *const f32, step: usize, panel: usize) -> Self {
+        Self { first, step, panel, bf16: None }
+    }
+
     /// A `k × n` matrix as [`pack`](super::pack) writes it. A row-major one has `step: n, panel: 16`.
     #[inline]
     pub fn packed(packed: *const f32, k: usize, n: usize) -> Self {
-        Self { first: packed, step: panel_width(n), panel: k.wrapping_mul(PANEL) }
+        Self::new(packed, panel_width(n), k.wrapping_mul(PANEL))
     }
 
     /// The part from `row` and `column` on. As an operand of a block, `column` is a multiple of 16.
     #[inline]
     pub fn at(self, row: usize, column: usize) -> Self {
         let offset = column / PANEL * self.panel + row * self.step + column % PANEL;
-        Self { first: self.first.wrapping_add(offset), ..self }
+        Self { first: self.first.wrapping_add(offset >> u32::from(self.bf16.is_some())), ..self }
     }
 }
 
@@ -110,9 +121,19 @@ impl GemmBlock {
     /// # Safety
     /// Every element that the fields describe is readable. Those of `y` are writable, overlap no operand except as the
     /// very same elements of `residual`, and no other thread touches them meanwhile.
-    #[inline(never)]
+    #[inline]
     pub unsafe fn run(&self, isa: Isa) {
-        let Some(activation) = self.finish.activation else { return isa.run(tile::BlockLoop(self)) };
+        // SAFETY: both have the contract of this function.
+        unsafe { self.b.bf16.map_or_else(|| self.run_as::<Floats>(isa), |run| run(self, isa)) }
+    }
+
+    /// Runs the block with this way to multiply. Its depth and the offsets of B count rows of words.
+    ///
+    /// # Safety
+    /// As for [`GemmBlock::run`], and the CPU has what `M` needs.
+    #[inline(never)]
+    pub(crate) unsafe fn run_as<M: Multiplier>(&self, isa: Isa) {
+        let Some(activation) = self.finish.activation else { return isa.run(BlockLoop::<M>::new(self)) };
         // Each strip of a tall block is activated before the next pushes it out of the cache.
         let width = if self.rows > TILE_ROWS { STRIP } else { self.columns.max(1) };
         for column in (0..self.columns).step_by(width) {
@@ -124,7 +145,7 @@ impl GemmBlock {
                 next: if column + width < self.columns { self.b.at(0, column + width).first } else { self.next },
                 ..*self
             };
-            isa.run(tile::BlockLoop(&strip));
+            isa.run(BlockLoop::<M>::new(&strip));
             // SAFETY: the strip lies inside the block, whose results are this thread's.
             unsafe { activation.apply_to_rows(isa, strip.y, [strip.rows, strip.columns], strip.y_stride) };
         }

@@ -7,7 +7,7 @@ use sofie_base::{Fault, Strided};
 
 use super::block::{Finish, GemmBlock, LeftOperand, Panels};
 use super::dots::Dots;
-use super::{Epilogue, misfit};
+use super::{Epilogue, Packed, misfit};
 use crate::kernels::copy::Plane;
 use crate::simd::{Context, Cpu, Isa};
 
@@ -21,40 +21,42 @@ const LONG_TASK: usize = 60_000_000;
 /// `y = epilogue(a × b)`, where `a` is `m × k`, `b` is `k × n` and packed by `pack`, and `y` is row-major.
 ///
 /// If the elements of a row of `a` are not adjacent, this takes `m × k` floats of scratch memory.
-pub fn gemm(
+#[inline]
+pub fn gemm<'a>(
     cx: &mut Context,
     sizes: [usize; 3],
     a: Strided<f32>,
-    packed: &[f32],
+    packed: impl Into<Packed<'a>>,
     epilogue: Epilogue,
     y: &mut [f32],
 ) -> Result<(), Fault> {
-    checked(cx, sizes, a, packed, (epilogue, false), y)
+    checked(cx, sizes, a, packed.into(), (epilogue, false), y)
 }
 
 /// [`gemm`] with a residual that is either given or, to halve the traffic to memory, the present contents of `y`.
 /// In that case `k` is not cut into blocks, so it should be at most [`DEPTH`].
-pub fn gemm_onto(
+#[inline]
+pub fn gemm_onto<'a>(
     cx: &mut Context,
     sizes: [usize; 3],
     a: Strided<f32>,
-    packed: &[f32],
+    packed: impl Into<Packed<'a>>,
     (epilogue, residual): (Epilogue, Option<&[f32]>),
     y: &mut [f32],
 ) -> Result<(), Fault> {
-    checked(cx, sizes, a, packed, (Epilogue { residual, ..epilogue }, residual.is_none()), y)
+    checked(cx, sizes, a, packed.into(), (Epilogue { residual, ..epilogue }, residual.is_none()), y)
 }
 
 fn checked(
     cx: &mut Context,
     [m, k, n]: [usize; 3],
     a: Strided<f32>,
-    packed: &[f32],
+    packed: Packed,
     (epilogue, onto): (Epilogue, bool),
     y: &mut [f32],
 ) -> Result<(), Fault> {
     let len = m.checked_mul(n).ok_or(Fault::OVERFLOW)?;
-    if !(a.covers(&[m, k]) && packed.len() >= packed_len(k, n) && epilogue.fits(n, len) && y.len() >= len) {
+    if !(a.covers(&[m, k]) && packed.holds(packed_len(k, n), [k, n]) && epilogue.fits(n, len) && y.len() >= len) {
         return Err(misfit([m, k, n]));
     }
     if len == 0 {
@@ -68,7 +70,7 @@ fn checked(
         unsafe { copy_rows(cpu.isa, [m, k], first, [stride, a.strides[1]], copy.as_mut_ptr()) };
         (first, stride) = (copy.as_ptr(), k as isize);
     }
-    let b = Panels::packed(packed.as_ptr(), k, n);
+    let b = packed.matrix(0, [k, n]);
     let gemm = Gemm { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
     // SAFETY: every operand was checked above, and `y` is borrowed exclusively.
     share_out(cpu, [m, k, n], &|_, rows, columns| unsafe { gemm.blocks(cpu.isa, rows, columns, onto) });

@@ -7,6 +7,7 @@ mod dots;
 mod epilogue;
 mod other_types;
 mod pack;
+mod packed;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod tile;
@@ -16,6 +17,7 @@ pub use blocking::{gemm, gemm_onto};
 pub use epilogue::Epilogue;
 pub use other_types::{matmul_f64, matmul_i32};
 pub use pack::{gather_columns, pack};
+pub use packed::Packed;
 
 use sofie_base::Fault;
 

@@ -1,5 +1,7 @@
 //! The register tiles of a [`GemmBlock`]. Nothing here is sound unless the block is as [`GemmBlock::run`] demands.
 
+use core::marker::PhantomData;
+
 use sofie_base::packing::gemm::{PANEL, STRIP, TILE_ROWS};
 
 use super::block::{Finish, GemmBlock, LeftOperand};
@@ -33,10 +35,86 @@ pub(crate) fn opaque<T>(pointer: *const T) -> *const T {
     core::ptr::with_exposed_provenance(address)
 }
 
-/// Cuts a block into strips of columns, and each strip into runs of equal tiles.
-pub(super) struct BlockLoop<'a>(pub &'a GemmBlock);
+/// How the tiles multiply A by one row of panels. Its methods are `#[inline(always)]`.
+pub(crate) trait Multiplier {
+    /// Whether the tiles need the instructions for `bf16`.
+    const NEEDS_BF16: bool = false;
 
-impl Kernel for BlockLoop<'_> {
+    /// Adds the product of the row of panels at `b`, which is row `i`, and what it meets in each row of `a`.
+    ///
+    /// # Safety
+    /// These are readable.
+    unsafe fn step<S: Simd, const R: usize, const V: usize>(
+        s: S,
+        sums: &mut Sums<S, R, V>,
+        a: &[*const f32; R],
+        i: usize,
+        b: *const f32,
+        panel: usize,
+    );
+
+    /// [`UNROLL`] steps, on rows of panels that follow each other.
+    ///
+    /// # Safety
+    /// As for each step.
+    #[inline(always)]
+    unsafe fn steps<S: Simd, const R: usize, const V: usize>(
+        s: S,
+        sums: &mut Sums<S, R, V>,
+        a: &[*const f32; R],
+        i: usize,
+        b: *const f32,
+        panel: usize,
+    ) {
+        for u in 0..UNROLL {
+            // SAFETY: this function has the contract of each step.
+            unsafe { Self::step(s, sums, a, i + u, b.wrapping_add(u * PANEL), panel) };
+        }
+    }
+}
+
+/// Both operands are `f32`.
+pub(crate) struct Floats;
+
+impl Multiplier for Floats {
+    #[inline(always)]
+    unsafe fn step<S: Simd, const R: usize, const V: usize>(
+        s: S,
+        sums: &mut Sums<S, R, V>,
+        a: &[*const f32; R],
+        i: usize,
+        b: *const f32,
+        panel: usize,
+    ) {
+        // SAFETY: both have the same contract.
+        unsafe { sums.step(s, a, i, b, panel) }
+    }
+
+    #[inline(always)]
+    unsafe fn steps<S: Simd, const R: usize, const V: usize>(
+        s: S,
+        sums: &mut Sums<S, R, V>,
+        a: &[*const f32; R],
+        i: usize,
+        b: *const f32,
+        panel: usize,
+    ) {
+        // SAFETY: both have the same contract.
+        unsafe { sums.steps(s, a, i, b, panel) }
+    }
+}
+
+/// Cuts a block into strips of columns, and each strip into runs of equal tiles.
+pub(super) struct BlockLoop<'a, M>(&'a GemmBlock, PhantomData<M>);
+
+impl<'a, M> BlockLoop<'a, M> {
+    #[inline(always)]
+    pub fn new(block: &'a GemmBlock) -> Self {
+        Self(block, PhantomData)
+    }
+}
+
+impl<M: Multiplier> Kernel for BlockLoop<'_, M> {
     type Output = ();
 
     #[inline(always)]
@@ -47,26 +125,26 @@ impl Kernel for BlockLoop<'_> {
         // The rows of a small or a narrow result are in a cache, or so close together that the CPU fetches them itself.
         let streams =
             block.y_stride > STRIP && block.rows > 4 * TILE_ROWS && block.taps.wrapping_mul(block.depth) >= 2 * PANEL;
-        let mut run =
-            TileStack { block, row: 0, tiles: 1, column: 0, columns: 0, ahead: block.next.cast(), pace: 0, streams };
+        let (ahead, multiplier) = (block.next.cast(), PhantomData::<M>);
+        let mut run = TileStack { block, row: 0, tiles: 1, column: 0, columns: 0, ahead, pace: 0, streams, multiplier };
 
         // Few rows need more columns, to have enough independent sums to hide the latency of a multiply-add.
         if block.rows == 1 {
             // Each panel is a stream from memory, and more of them keep more lines in flight.
             run.columns = 12 * S::LANES;
             while const { S::LANES == PANEL } && block.columns - run.column >= run.columns {
-                s.call(GemmTiles::<1, 12>(&run));
+                run.with_shape::<S, 1, 12>(s);
                 run.column += run.columns;
             }
             run.columns = 8 * S::LANES;
             while block.columns - run.column >= run.columns {
-                s.call(GemmTiles::<1, 8>(&run));
+                run.with_shape::<S, 1, 8>(s);
                 run.column += run.columns;
             }
         } else if S::REGISTERS < 32 && block.rows == 2 {
             run.columns = 4 * S::LANES;
             while block.columns - run.column >= run.columns {
-                s.call(GemmTiles::<2, 4>(&run));
+                run.with_shape::<S, 2, 4>(s);
                 run.column += run.columns;
             }
         }
@@ -104,7 +182,7 @@ impl Kernel for BlockLoop<'_> {
 }
 
 /// Tiles of one shape, one below the other.
-struct TileStack<'a> {
+struct TileStack<'a, M> {
     block: &'a GemmBlock,
     row: usize,
     tiles: usize,
@@ -115,9 +193,10 @@ struct TileStack<'a> {
     pace: usize,
     /// Whether to prefetch the result and the residual too.
     streams: bool,
+    multiplier: PhantomData<M>,
 }
 
-impl TileStack<'_> {
+impl<M: Multiplier> TileStack<'_, M> {
     #[inline(always)]
     fn with_rows<S: Simd>(&self, s: S, rows: usize) {
         match rows {
@@ -134,21 +213,31 @@ impl TileStack<'_> {
     fn with_vectors<S: Simd, const R: usize>(&self, s: S) {
         let vectors = self.columns.div_ceil(S::LANES);
         if const { S::REGISTERS >= 32 } && vectors == 4 {
-            s.call(GemmTiles::<R, 4>(self))
+            self.with_shape::<S, R, 4>(s)
         } else if const { S::REGISTERS >= 32 } && vectors == 3 {
-            s.call(GemmTiles::<R, 3>(self))
+            self.with_shape::<S, R, 3>(s)
         } else if vectors == 2 {
-            s.call(GemmTiles::<R, 2>(self))
+            self.with_shape::<S, R, 2>(s)
         } else {
-            s.call(GemmTiles::<R, 1>(self))
+            self.with_shape::<S, R, 1>(s)
+        }
+    }
+
+    #[inline(always)]
+    fn with_shape<S: Simd, const R: usize, const V: usize>(&self, s: S) {
+        if const { !M::NEEDS_BF16 } {
+            s.call(GemmTiles::<M, R, V>(self));
+        } else if const { S::MAY_HAVE_BF16 } {
+            // SAFETY: by the contract of `GemmBlock::run_as`, the CPU has what `M` needs.
+            unsafe { s.call_bf16(GemmTiles::<M, R, V>(self)) };
         }
     }
 }
 
 /// A run of tiles of `R` rows and `V` vectors, of which only the last may be partly outside the block.
-struct GemmTiles<'a, const R: usize, const V: usize>(&'a TileStack<'a>);
+struct GemmTiles<'a, M, const R: usize, const V: usize>(&'a TileStack<'a, M>);
 
-impl<const R: usize, const V: usize> Kernel for GemmTiles<'_, R, V> {
+impl<M: Multiplier, const R: usize, const V: usize> Kernel for GemmTiles<'_, M, R, V> {
     type Output = ();
 
     #[inline(always)]
@@ -189,12 +278,12 @@ impl<const R: usize, const V: usize> Kernel for GemmTiles<'_, R, V> {
                                 }
                             }
                             ahead = ahead.wrapping_add(pace);
-                            sums.steps(s, &a, i, b, panel);
+                            M::steps(s, &mut sums, &a, i, b, panel);
                             (i, b) = (i + UNROLL, b.wrapping_add(UNROLL * PANEL));
                         }
                     }
                     while i < depth {
-                        sums.step(s, &a, i, b, panel);
+                        M::step(s, &mut sums, &a, i, b, panel);
                         (i, b) = (i + 1, b.wrapping_add(step));
                     }
                 }

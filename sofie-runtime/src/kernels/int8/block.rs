@@ -51,7 +51,26 @@ pub(crate) enum Target {
     /// `finish(sum × (scale × scales))`
     Floats(*mut f32),
     /// The low byte of that float, rounded to even, plus `zero`. The clamp of `finish` must keep it in range.
-    Bytes { first: *mut u8, zero: i32 },
+    Bytes { first: *mut u8, zero: i32, residual: Option<ResidualAt> },
+}
+
+/// Where a [`Residual`](super::Residual) is. Its rows are as far apart as the result's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ResidualAt {
+    pub first: *const u8,
+    /// Whether its elements are `f32`, and not `u8`.
+    pub has_floats: bool,
+    pub factor: f32,
+}
+
+impl ResidualAt {
+    #[inline(always)]
+    pub fn at(self, offset: usize) -> Self {
+        Self {
+            first: self.first.wrapping_add(if self.has_floats { offset * size_of::<f32>() } else { offset }),
+            ..self
+        }
+    }
 }
 
 impl Target {
@@ -60,7 +79,9 @@ impl Target {
         match self {
             Self::Sums(first) => Self::Sums(first.wrapping_add(offset)),
             Self::Floats(first) => Self::Floats(first.wrapping_add(offset)),
-            Self::Bytes { first, zero } => Self::Bytes { first: first.wrapping_add(offset), zero },
+            Self::Bytes { first, zero, residual } => {
+                Self::Bytes { first: first.wrapping_add(offset), zero, residual: residual.map(|all| all.at(offset)) }
+            }
         }
     }
 }
@@ -82,6 +103,10 @@ pub(crate) struct Int8Block {
     pub scale: f32,
     /// One for each column.
     pub scales: *const f32,
+    /// One more for each row, or null.
+    pub row_scales: *const f32,
+    /// Whether the scaled sums are added to the floats that are in the result.
+    pub accumulate: bool,
     pub finish: Finish,
     pub y: Target,
     pub y_stride: usize,

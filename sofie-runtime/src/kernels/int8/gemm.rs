@@ -7,8 +7,8 @@ use sofie_base::element::product;
 use sofie_base::packing::gemm::{TILE_ROWS, even_share};
 use sofie_base::packing::int8::{Byte, GROUP, packed_len};
 
+use super::Requantized;
 use super::block::{Int8Block, PackedWeights, Target};
-use super::reach;
 use crate::kernels::gemm::block::{Finish, LeftOperand};
 use crate::kernels::gemm::blocking::share_out;
 use crate::kernels::gemm::{Epilogue, misfit};
@@ -17,7 +17,7 @@ use crate::simd::{Context, Isa};
 /// Bytes of A in a block: it stays in the second-level cache while the strips of B pass through.
 const ROWS_BUDGET: usize = 200 * 1024;
 /// The most rows in a block.
-const HEIGHT: usize = 132;
+pub(super) const HEIGHT: usize = 132;
 
 /// The quantised left operand of a GEMM, row-major, and its zero point.
 #[derive(Clone, Copy, Debug)]
@@ -78,19 +78,11 @@ pub fn requantized<T: Byte>(
     packed: &[i32],
     scales: Scales,
     epilogue: Epilogue,
-    (y, zero): (&mut [T], T),
+    y: Requantized<T>,
 ) -> Result<(), Fault> {
-    let target = Target::Bytes { first: y.as_mut_ptr().cast(), zero: zero.into() };
+    let (target, epilogue) = y.parts(epilogue)?;
     // SAFETY: `y` is borrowed exclusively, and any byte is a `T`.
-    unsafe { multiply(cx, sizes, a, packed, Some(scales), saturating(epilogue, zero), (target, y.len())) }
-}
-
-/// `epilogue` with a clamp that leaves only what is a `T` once `zero` is added.
-#[inline]
-pub(crate) fn saturating<T: Byte>(epilogue: Epilogue, zero: T) -> Epilogue {
-    let [lowest, highest] = reach(zero);
-    let [low, high] = epilogue.clamp.unwrap_or([lowest, highest]).map(|bound| bound.clamp(lowest, highest));
-    epilogue.clamp(low, high)
+    unsafe { multiply(cx, sizes, a, packed, Some(scales), epilogue, target) }
 }
 
 /// # Safety
@@ -193,6 +185,8 @@ impl Int8Gemm<'_> {
                 b: self.b.at(columns.start),
                 scale: self.scales.0,
                 scales: self.scales.1.as_ptr().wrapping_add(columns.start),
+                row_scales: core::ptr::null(),
+                accumulate: false,
                 finish: Finish::new(&self.epilogue, columns.start, offset),
                 y: self.y.at(offset),
                 y_stride: self.n,

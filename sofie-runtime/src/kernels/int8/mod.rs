@@ -1,9 +1,11 @@
 //! Matmuls of 8-bit integers, exact on every CPU, and the quantisation of their left operand.
 
 pub(crate) mod block;
+mod dynamic;
 mod gemm;
 mod pack;
 mod quantize;
+mod requantized;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -11,10 +13,11 @@ mod tile;
 
 use sofie_base::packing::int8::Byte;
 
-pub(crate) use gemm::saturating;
+pub use dynamic::{QuantizedRows, dynamic_gemm, quantize_rows};
 pub use gemm::{Quantized, Scales, requantized, scaled, sums};
 pub use pack::pack;
 pub use quantize::{quantize, quantize_dynamically};
+pub use requantized::{Requantized, Residual};
 pub use table::translate;
 
 /// The lowest and the highest whole number that is a `T` once `zero` is added to it.

@@ -91,7 +91,7 @@ fn sums_are_scaled_finished_and_requantized() {
         let epilogue = Epilogue::NONE.bias(&bias).residual(&residual).clamp(-90.0, f32::INFINITY);
         let (mut y, mut z) = (vec![0.0; m * n], vec![0; m * n]);
         scaled(cx, sizes, a, &packed, scales, epilogue, &mut y).unwrap();
-        requantized(cx, sizes, a, &packed, scales, epilogue, (&mut z, 7i8)).unwrap();
+        requantized(cx, sizes, a, &packed, scales, epilogue, Requantized::new(&mut z, 7i8)).unwrap();
         assert_eq!((&y, &z), (&floats, &rounded), "{:?}", cx.cpu);
         assert!(scaled(cx, sizes, a, &packed[1..], scales, epilogue, &mut y).is_err());
         assert!(scaled(cx, sizes, a, &packed, Scales(1.0, &bias[1..]), epilogue, &mut y).is_err());

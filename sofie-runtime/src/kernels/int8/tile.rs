@@ -3,7 +3,7 @@
 use sofie_base::packing::gemm::PANEL;
 use sofie_base::packing::int8::GROUP;
 
-use super::block::{Int8Block, Target};
+use super::block::{Int8Block, ResidualAt, Target};
 use crate::kernels::gemm::tile::{Sums, opaque, prefetch, starts};
 use crate::simd::Simd;
 use crate::simd::low_precision::{LowPrecision, LowPrecisionKernel, Words};
@@ -23,7 +23,18 @@ impl LowPrecisionKernel for Int8BlockLoop<'_> {
         let mut column = 0;
         while column < block.columns {
             let left = block.columns - column;
-            column += if const { N::Simd::REGISTERS >= 32 } && left > 3 * lanes {
+            // For a single row each panel is a stream from memory, and more of them keep more lines in flight.
+            column += if const { N::ROOMY && N::Simd::LANES == PANEL } && block.rows == 1 && left >= 12 * lanes {
+                n.call(Int8Tiles::<1, 12>(&Int8Strip {
+                    block,
+                    row: 0,
+                    tiles: 1,
+                    column,
+                    columns: 12 * lanes,
+                    pace: 0,
+                }));
+                12 * lanes
+            } else if const { N::Simd::REGISTERS >= 32 } && left > 3 * lanes {
                 strip::<N, 4>(n, block, column)
             } else if left > lanes {
                 strip::<N, 2>(n, block, column)
@@ -117,7 +128,7 @@ impl<const R: usize, const V: usize> LowPrecisionKernel for Int8Tiles<'_, R, V> 
                         (i, b) = (i + GROUP, b.wrapping_add(PANEL));
                     }
                 }
-                sums.write(n, block, [run.column, row * block.y_stride + run.column], last);
+                sums.write(n, block, [row, run.column], last);
             }
         }
     }
@@ -132,6 +143,33 @@ struct Totals<N: LowPrecision, const R: usize, const V: usize>([[Words<N>; V]; R
 unsafe fn read_words<S: Simd>(s: S, from: *const i32) -> S::I32 {
     // SAFETY: a vector of words has the size and the alignment of one of floats.
     s.bits(unsafe { s.read(from.cast()) })
+}
+
+/// # Safety
+/// The residual has the tile, in which `last` lanes of each row's last vector count.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn add_residual<S: Simd, const R: usize, const V: usize>(
+    s: S,
+    sums: &mut Sums<S, R, V>,
+    residual: ResidualAt,
+    stride: usize,
+    last: usize,
+) {
+    for r in 0..R {
+        for v in 0..V {
+            let (from, count) = (residual.at(r * stride + v * S::LANES).first, if v + 1 < V { S::LANES } else { last });
+            // SAFETY: these are `count` elements of the tile, in the residual's own type.
+            let x = unsafe {
+                if residual.has_floats {
+                    s.read_part(from.cast(), count)
+                } else {
+                    s.int_to_float(s.read_bytes(from, count))
+                }
+            };
+            sums.0[r][v] = s.mul_add(x, s.splat(residual.factor), sums.0[r][v]);
+        }
+    }
 }
 
 /// Each method is safe to call only for a tile inside the block.
@@ -223,10 +261,11 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
         }
     }
 
-    /// Converts and stores the tile that starts in `column`, at element `offset` of the block.
+    /// Converts and stores the tile that starts in `row` and `column`.
     #[inline(always)]
-    unsafe fn write(&self, n: N, block: &Int8Block, [column, offset]: [usize; 2], last: usize) {
+    unsafe fn write(&self, n: N, block: &Int8Block, [row, column]: [usize; 2], last: usize) {
         let (s, lanes, stride) = (n.simd(), N::Simd::LANES, block.y_stride);
+        let offset = row * stride + column;
         let mut floats = Sums::<N::Simd, R, V>([[s.zero(); V]; R]);
         // SAFETY: `last` lanes of each row's last vector are inside the block.
         unsafe {
@@ -245,12 +284,27 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
                         floats.0[r][v] = s.mul(s.int_to_float(self.0[r][v]), scale);
                     }
                 }
+                if !block.row_scales.is_null() {
+                    for r in 0..R {
+                        let scale = s.splat(*block.row_scales.add(row + r));
+                        for v in 0..V {
+                            floats.0[r][v] = s.mul(floats.0[r][v], scale);
+                        }
+                    }
+                }
+                match block.y.at(offset) {
+                    Target::Floats(y) if block.accumulate => floats.add::<false>(s, y, stride, last),
+                    Target::Bytes { residual: Some(residual), .. } => {
+                        add_residual(s, &mut floats, residual, stride, last)
+                    }
+                    _ => {}
+                }
                 floats.finish(s, &block.finish, [column, offset], stride, last);
             }
             let y = match block.y.at(offset) {
                 Target::Sums(y) => y.cast(),
                 Target::Floats(y) => y,
-                Target::Bytes { first, zero } => {
+                Target::Bytes { first, zero, .. } => {
                     for r in 0..R {
                         for v in 0..V {
                             let words = s.int_add(s.round_to_int(floats.0[r][v]), s.splat_int(zero));

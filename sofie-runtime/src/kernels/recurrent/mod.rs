@@ -184,7 +184,7 @@ impl Gemv<'_> {
         let (Panels { step, panel, .. }, weights) = (self.b, Shared(self.b.first.cast_mut()));
         let y = Shared(self.y.as_mut_ptr());
         share_out(cpu, sizes, &|_, _, columns| {
-            let b = Panels { first: weights.get(), step, panel }.at(0, columns.start);
+            let b = Panels::new(weights.get(), step, panel).at(0, columns.start);
             // SAFETY: with one row, `share_out` gives each task its own range of the columns of `y`.
             let y = unsafe { core::slice::from_raw_parts_mut(y.get().add(columns.start), columns.len()) };
             cpu.isa.run(Gemv { a, b, y, backwards });

@@ -48,10 +48,9 @@ impl LowPrecisionKernel for Decode<'_> {
     #[inline(always)]
     fn run<N: LowPrecision>(self, n: N) {
         match self.0.format.kind() {
-            Kind::F16 => self.columns::<N, 16, true>(n),
-            Kind::Bf16 => self.columns::<N, 16, false>(n),
-            Kind::Bytes => self.columns::<N, 8, false>(n),
-            Kind::Nibbles => self.columns::<N, 4, false>(n),
+            Kind::F16 => self.columns::<N, 16>(n),
+            Kind::Bytes => self.columns::<N, 8>(n),
+            Kind::Nibbles => self.columns::<N, 4>(n),
         }
     }
 }
@@ -59,17 +58,17 @@ impl LowPrecisionKernel for Decode<'_> {
 #[allow(clippy::needless_range_loop)]
 impl Decode<'_> {
     #[inline(always)]
-    fn columns<N: LowPrecision, const BITS: usize, const F16: bool>(&self, n: N) {
+    fn columns<N: LowPrecision, const BITS: usize>(&self, n: N) {
         let (strip, lanes, mut column) = (self.0, N::Simd::LANES, 0);
         while column < strip.columns {
             // SAFETY: each vector starts inside the strip, whose panels and sink the contract of `WeightStrip::run`
             // makes valid.
             unsafe {
                 if strip.columns - column > (VECTORS - 1) * lanes {
-                    self.vectors::<N, BITS, F16, VECTORS>(n, column);
+                    self.vectors::<N, BITS, VECTORS>(n, column);
                     column += VECTORS * lanes;
                 } else {
-                    self.vectors::<N, BITS, F16, 1>(n, column);
+                    self.vectors::<N, BITS, 1>(n, column);
                     column += lanes;
                 }
             }
@@ -79,7 +78,7 @@ impl Decode<'_> {
     /// # Safety
     /// `V` vectors from `column` on start inside the strip.
     #[inline(always)]
-    unsafe fn vectors<N: LowPrecision, const BITS: usize, const F16: bool, const V: usize>(&self, n: N, column: usize) {
+    unsafe fn vectors<N: LowPrecision, const BITS: usize, const V: usize>(&self, n: N, column: usize) {
         let WeightStrip { format, first, panel, columns, ref lines, sink } = *self.0;
         let [block, header] = format.block_lines();
         let (s, lanes, steps) = (n.simd(), N::Simd::LANES, 32 / BITS);
@@ -109,7 +108,7 @@ impl Decode<'_> {
                             for v in 0..V {
                                 let (from, lane) = (at.add(places[v].0 * panel), places[v].1);
                                 for step in 0..steps {
-                                    let weights = decode::<N, BITS, F16>(n, from, lane, step, parameters[v]);
+                                    let weights = decode::<N, BITS>(n, from, lane, step, parameters[v]);
                                     s.write(to.add(places[v].0 * apart + step * PANEL + lane), weights);
                                 }
                             }
@@ -119,7 +118,7 @@ impl Decode<'_> {
                                 let x = s.splat(*x.add(line * steps + step));
                                 for v in 0..V {
                                     let (from, lane) = (at.add(places[v].0 * panel), places[v].1);
-                                    let weights = decode::<N, BITS, F16>(n, from, lane, step, parameters[v]);
+                                    let weights = decode::<N, BITS>(n, from, lane, step, parameters[v]);
                                     sums.0[0][v] = s.mul_add(x, weights, sums.0[0][v]);
                                 }
                             }
@@ -142,7 +141,7 @@ impl Decode<'_> {
 /// # Safety
 /// The line is readable.
 #[inline(always)]
-unsafe fn decode<N: LowPrecision, const BITS: usize, const F16: bool>(
+unsafe fn decode<N: LowPrecision, const BITS: usize>(
     n: N,
     line: *const i32,
     lane: usize,
@@ -150,15 +149,12 @@ unsafe fn decode<N: LowPrecision, const BITS: usize, const F16: bool>(
     [scale, offset]: [Floats<N>; 2],
 ) -> Floats<N> {
     let s = n.simd();
-    if F16 {
+    if BITS == 16 {
         // SAFETY: the line is two rows of the panel.
         return unsafe { n.read_halves(line.cast::<u16>().add(step * PANEL + lane)) };
     }
     // SAFETY: a line is `PANEL` words, and the vector from `lane` on ends within it.
     let words = s.bits(unsafe { s.read(line.add(lane).cast()) });
-    if BITS == 16 {
-        return s.with_bits(if step == 0 { s.shift_left(words, 16) } else { s.int_and(words, s.splat_int(-1 << 16)) });
-    }
     let quantized = s.int_and(s.shift_right(words, (step * BITS) as i32), s.splat_int((1 << BITS) - 1));
     s.mul_add(s.int_to_float(quantized), scale, offset)
 }

@@ -105,7 +105,7 @@ impl WeightOnlyGemm<'_> {
                         taps: 1,
                         depth: end - start,
                         a: LeftOperand::Strided { first: self.a[row * k + start..].as_ptr(), stride: k as isize },
-                        b: Panels { first: room, step: PANEL, panel: DEPTH * PANEL },
+                        b: Panels::new(room, PANEL, DEPTH * PANEL),
                         y: self.y.get().wrapping_add(offset),
                         y_stride: self.n,
                         accumulate: start > 0,

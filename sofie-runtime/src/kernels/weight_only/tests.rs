@@ -19,16 +19,15 @@ fn half(x: f32) -> u32 {
 /// A matrix in the format number `which`, and its weights in row-major order.
 fn matrix(which: usize, block: usize, k: usize, n: usize) -> (Format, Vec<i32>, Vec<f32>) {
     let (bytes, nibbles) = (Format::bytes(block), Format::nibbles(block));
-    let format = [Format::F16, Format::BF16, bytes, nibbles, bytes.with_zeros(), nibbles.with_zeros()][which];
+    let format = [Format::F16, bytes, nibbles, bytes.with_zeros(), nibbles.with_zeros()][which];
     let (mut packed, mut weights) = (vec![0; format.packed_len(k, n)], vec![0.0; k * n]);
-    let levels = if which.is_multiple_of(2) { 256 } else { 16 };
+    let levels = if which.is_multiple_of(2) { 16 } else { 256 };
     for column in 0..n {
         let (numbers, scales) = (integers(k, column), integers(k, column + 1));
         let zeros: Vec<f32> =
-            (0..k).map(|i| (if which < 4 { levels / 2 } else { i + column } % levels) as f32).collect();
+            (0..k).map(|i| (if which < 3 { levels / 2 } else { i + column } % levels) as f32).collect();
         let weight = |i: usize| match which {
             0 => (half(numbers[i]), numbers[i]),
-            1 => (numbers[i].to_bits() >> 16, numbers[i]),
             _ => {
                 let weight = (i * 37 + column * 11) % levels;
                 (weight as u32, (weight as f32 - zeros[i / block]) * scales[i / block])
@@ -46,7 +45,7 @@ proptest! {
 
     #[test]
     fn every_format_matches_the_naive_matmul(
-        which in 0..6usize,
+        which in 0..5usize,
         block in prop::sample::select(&[8, 16, 24, 128, 1000][..]),
         m in prop_oneof![Just(1), 0..9usize],
         k in prop_oneof![0..20usize, 120..300usize],
@@ -80,7 +79,7 @@ proptest! {
     /// Each block of a row has 127 as its largest activation, so that quantising it loses nothing.
     #[test]
     fn int8_activations_match_the_naive_matmul(
-        which in prop::sample::select(&[3, 5][..]),
+        which in prop::sample::select(&[2, 4][..]),
         block in prop::sample::select(&[8, 32, 128, 1000][..]),
         m in 0..11usize,
         k in prop_oneof![0..20usize, 120..300usize],

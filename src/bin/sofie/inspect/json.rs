@@ -62,6 +62,7 @@ fn step(step: &StepSummary) -> Value {
     });
     json!({
         "kernel": step.kernel,
+        "precision": step.precision,
         "nodes": step.nodes,
         "reads": Value::from_iter(sources),
         "writes": step.outputs,

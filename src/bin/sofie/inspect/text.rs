@@ -16,18 +16,25 @@ pub fn write_overview(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 pub fn write_steps(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    let mut rows = vec![["kernel", "FLOPs", "writes", "nodes"].map(String::from)];
-    rows.extend(
-        summary
-            .steps
-            .iter()
-            .map(|step| [step.kernel.clone(), step.flops.to_string(), step.outputs.join(", "), step.nodes.join(", ")]),
-    );
-    let [a, b, c] = [0, 1, 2].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let mut rows = vec![["kernel", "precision", "FLOPs", "writes", "nodes"].map(String::from)];
+    rows.extend(summary.steps.iter().map(|step| {
+        [
+            step.kernel.clone(),
+            step.precision.clone(),
+            step.flops.to_string(),
+            step.outputs.join(", "),
+            step.nodes.join(", "),
+        ]
+    }));
+    let [a, b, c] = [0, 2, 3].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     writeln!(out)?;
-    for (at, [kernel, flops, writes, nodes]) in rows.iter().enumerate() {
+    for (at, [kernel, precision, flops, writes, nodes]) in rows.iter().enumerate() {
         let number = at.checked_sub(1).map_or("step".to_owned(), |number| number.to_string());
-        writeln!(out, "{}", printable(&format!("{number:>4}  {kernel:a$}  {flops:>b$}  {writes:c$}  {nodes}")))?;
+        writeln!(
+            out,
+            "{}",
+            printable(&format!("{number:>4}  {kernel:a$}  {precision:9}  {flops:>b$}  {writes:c$}  {nodes}"))
+        )?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ pub use deform::sample_displaced;
 
 use crate::Fault;
 use crate::element::{Number, holds, product};
+use crate::reference::matmul::add_dots;
 use crate::reference::window::{Axis, slide, volume};
 
 /// A convolution whose weights are `[taps, groups, filters, channels]`.
@@ -23,6 +24,11 @@ pub fn convolve<T: Number>(
         position
             .taps(|tap, place| weigh(groups, &x[place * depth..][..depth], &weights[tap * width * channels..], sums));
     })
+}
+
+/// [`convolve`], compiled with this package. That is optimised where the generator is not.
+pub fn convolve_f64(axes: &[Axis], sizes: [usize; 3], x: &[f64], weights: &[f64], y: &mut [f64]) -> Result<(), Fault> {
+    convolve(axes, sizes, x, weights, y)
 }
 
 /// A transposed convolution with weights as for [`convolve`]. Each of `axes` leads from `y` to `x`.
@@ -45,10 +51,7 @@ pub fn convolve_transposed<T: Number>(
 /// Adds what one tap makes of the channels of one place, of which there are some, to the sums of its filters.
 fn weigh<T: Number>(groups: usize, x: &[T], weights: &[T], sums: &mut [T]) {
     let (channels, filters) = (x.len() / groups, sums.len() / groups);
-    let mut rows = weights.chunks_exact(channels);
-    for (x, sums) in x.chunks_exact(channels).zip(sums.chunks_exact_mut(filters)) {
-        for (sum, row) in sums.iter_mut().zip(&mut rows) {
-            *sum = row.iter().zip(x).fold(*sum, |sum, (weight, x)| sum.plus(weight.times(*x)));
-        }
+    for (group, (x, sums)) in x.chunks_exact(channels).zip(sums.chunks_exact_mut(filters)).enumerate() {
+        add_dots(x, &weights[group * filters * channels..], sums);
     }
 }

@@ -111,7 +111,7 @@ impl Kernel for Narrow<'_> {
                     match output.at(self.offset + at) {
                         Target::Sums(to) => s.write_part(to.cast(), count, s.with_bits(s.round_to_int(sums))),
                         Target::Floats(to) => s.write_part(to, count, floats),
-                        Target::Bytes { first, zero } => {
+                        Target::Bytes { first, zero, .. } => {
                             s.write_bytes(first, count, s.int_add(s.round_to_int(floats), s.splat_int(zero)))
                         }
                     }

@@ -18,8 +18,8 @@ use sofie_base::packing::conv::winograd::{Plan, Scheme, packed_len};
 use sofie_base::packing::gemm::{self, STRIP};
 
 use super::memory::{Operands, spread};
-use crate::kernels::gemm::Epilogue;
-use crate::kernels::gemm::block::{Finish, GemmBlock, LeftOperand, Panels};
+use crate::kernels::gemm::block::{Finish, GemmBlock, LeftOperand};
+use crate::kernels::gemm::{Epilogue, Packed};
 use crate::simd::{Context, Isa};
 use ahead::Ahead;
 use tiles::Transforms;
@@ -28,17 +28,31 @@ use tiles::Transforms;
 pub const ERROR_BOUND: f32 = 2e-6;
 
 /// `output = epilogue(input ⋆ weights)`
-pub fn run(
+#[inline]
+pub fn run<'a>(
     cx: &mut Context,
     conv: &Conv,
     tile: usize,
     input: &[f32],
-    packed: &[f32],
+    packed: impl Into<Packed<'a>>,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<(), Fault> {
+    convolve(cx, conv, tile, input, packed.into(), epilogue, output)
+}
+
+fn convolve(
+    cx: &mut Context,
+    conv: &Conv,
+    tile: usize,
+    input: &[f32],
+    packed: Packed,
     epilogue: Epilogue,
     output: &mut [f32],
 ) -> Result<(), Fault> {
     let scheme = Scheme::new(conv, tile).ok_or_else(|| conv.unsuited())?;
-    let weights = (packed, Some(packed_len(conv, tile)));
+    let last_strip = conv.filters.wrapping_sub(1) % STRIP + 1;
+    let weights = (packed.words, packed.words_for(packed_len(conv, tile), [conv.channels, last_strip]));
     let transforms = Transforms::find(&scheme, conv.pooled).ok_or_else(|| conv.unsuited())?;
     let Some(operands) = &Operands::checked(conv, input, weights, &epilogue, output)? else { return Ok(()) };
     let cpu = cx.cpu.for_work(conv.work() / 2);
@@ -50,6 +64,7 @@ pub fn run(
         let batch = Batch {
             conv,
             operands,
+            packed,
             plan: &plan,
             transforms,
             tiles: first..tiles.min(first + plan.tiles),
@@ -63,6 +78,7 @@ pub fn run(
 struct Batch<'a> {
     conv: &'a Conv,
     operands: &'a Operands,
+    packed: Packed<'a>,
     plan: &'a Plan,
     transforms: Transforms,
     tiles: Range<usize>,
@@ -84,9 +100,10 @@ impl Batch<'_> {
         let mut ahead = Ahead::new(self, points * filters.len().div_ceil(STRIP));
         for filter in filters.clone().step_by(STRIP) {
             let columns = STRIP.min(filters.end - filter);
-            let mut weights = self.operands.weights.wrapping_add(points * terms * filter);
+            let weights = |point: usize| {
+                self.packed.matrix(points * terms * filter + point * gemm::packed_len(terms, columns), [terms, columns])
+            };
             for point in 0..points {
-                let next = weights.wrapping_add(gemm::packed_len(terms, columns));
                 let block = GemmBlock {
                     // The rows that straddle two tiles are computed like the others and dropped.
                     rows: (self.tiles.len() - 1) * self.height() + self.slices.len(),
@@ -97,17 +114,16 @@ impl Batch<'_> {
                         first: inputs[point * plan.inputs_stride..].as_ptr(),
                         stride: conv.channels as isize,
                     },
-                    b: Panels::packed(weights, terms, columns),
+                    b: weights(point),
                     y: products[point * plan.products_stride..].as_mut_ptr(),
                     y_stride: plan.strip,
                     accumulate: false,
                     finish: Finish::NONE,
-                    next,
+                    next: weights(point + 1).first,
                 };
                 ahead.fetch();
                 // SAFETY: the plan sizes both matrices for this batch, and the weights are packed in this order.
                 unsafe { block.run(isa) };
-                weights = next;
             }
             (self.transforms.output)(isa, self, filter..filter + columns, products);
         }
