@@ -9,7 +9,7 @@ use std::sync::Arc;
 use proc_macro2::TokenStream;
 use sofie_base::host::{StagedFile, npy};
 use sofie_codegen::{Compiled, Embed, Options, Storage};
-use sofie_core::transforms::Samples;
+use sofie_core::transforms::{Derivative, DerivativeKind, Samples};
 use sofie_core::{CustomNode, CustomOp, Dim, Error, Precision, RModel, Result, TensorType, ensure, fallible};
 
 use crate::out_dir::{self, Source};
@@ -110,6 +110,28 @@ impl Generator {
     /// A block may have any length, unless [`Generator::dim`] fixes that size too.
     pub fn stream(mut self, size: impl Into<String>) -> Self {
         self.options.stream = Some(size.into());
+        self
+    }
+
+    /// Adds the output `d(OUTPUT)/d(INPUT)`: the gradient of the sum of the output's elements, shaped like the input.
+    ///
+    /// Derivatives are added in order, so `output` may be one that an earlier call has added.
+    pub fn gradient(self, output: impl Into<String>, input: impl Into<String>) -> Self {
+        self.derivative(DerivativeKind::Gradient, output.into(), input.into())
+    }
+
+    /// [`Generator::gradient`] with the output's elements weighted by one more input, `d(OUTPUT)`, which has their shape.
+    pub fn vjp(self, output: impl Into<String>, input: impl Into<String>) -> Self {
+        self.derivative(DerivativeKind::Vjp, output.into(), input.into())
+    }
+
+    /// Adds the output `J(OUTPUT)/J(INPUT)`, with the axes of the output and then those of the input.
+    pub fn jacobian(self, output: impl Into<String>, input: impl Into<String>) -> Self {
+        self.derivative(DerivativeKind::Jacobian, output.into(), input.into())
+    }
+
+    fn derivative(mut self, kind: DerivativeKind, output: String, input: String) -> Self {
+        self.options.derivatives.push(Derivative { kind, output, input });
         self
     }
 

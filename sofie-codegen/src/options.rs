@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sofie_core::lower::Settings;
-use sofie_core::transforms::Samples;
+use sofie_core::transforms::{Derivative, Samples};
 use sofie_core::{CustomOp, Dim, Error, Precision, Result};
 
 /// A program's code and constants must lie within 2 GiB of each other, and rustc holds several copies of them.
@@ -23,6 +23,8 @@ pub struct Options {
     pub states: Vec<(String, String)>,
     /// The size along which calls take blocks.
     pub stream: Option<String>,
+    /// The derivatives to add, in this order.
+    pub derivatives: Vec<Derivative>,
     /// How far the factors of products may be rounded.
     pub precision: Precision,
     /// The inputs on which int8 is calibrated.
@@ -98,6 +100,7 @@ impl Default for Options {
             feeds: BTreeSet::new(),
             states: Vec::new(),
             stream: None,
+            derivatives: Vec::new(),
             precision: Precision::Full,
             samples: Vec::new(),
             optimize: true,

@@ -26,6 +26,7 @@ impl Stage {
         stages.extend(passes::REQUIRED.iter().copied().map(Self::Required));
         stages.extend(passes::PASSES.iter().copied().map(Self::Core));
         stages.push(Self::Phase("simplified"));
+        stages.push(Self::Transform("derivatives", derivatives));
         stages.push(Self::Transform("precision", precision));
         stages.push(Self::Transform("stream", stream));
         stages.push(Self::Phase("transformed"));
@@ -53,6 +54,15 @@ impl Stage {
             _ => Ok(()),
         }
     }
+}
+
+/// A backward pass has constants to fold and work in common with the forward pass, so it is simplified too.
+fn derivatives(program: &mut Program, options: &Options) -> Result<()> {
+    for derivative in &options.derivatives {
+        transforms::differentiate(program, derivative)?;
+        passes::PASSES.iter().filter(|_| options.optimize).try_for_each(|pass| (pass.run)(program))?;
+    }
+    Ok(())
 }
 
 fn precision(program: &mut Program, options: &Options) -> Result<()> {

@@ -16,8 +16,11 @@ pub const OPEN: usize = usize::MAX;
 pub struct Name(usize);
 
 impl Name {
+    /// An input that is left out.
+    pub const NONE: Self = Self(0);
+
     pub fn text(self) -> String {
-        format!("t{}", self.0)
+        if self.0 == 0 { String::new() } else { format!("t{}", self.0) }
     }
 }
 
@@ -97,14 +100,20 @@ impl Graph {
 
     /// A node with attributes. A domain may stand before its type, as in `ai.onnx.ml.Scaler`.
     pub fn op_with<const N: usize>(&self, op: &str, inputs: &[Name], attributes: [(&str, Attribute); N]) -> Name {
-        let (output, (domain, op)) = (self.name(), op.rsplit_once('.').unwrap_or(("", op)));
-        let inputs: Vec<String> = inputs.iter().map(|name| name.text()).collect();
-        let mut node = Operator::new(op, inputs.iter().map(String::as_str), [output.text().as_str()]).in_domain(domain);
+        self.op_giving(op, inputs, &attributes, 1)[0]
+    }
+
+    /// The same with so many outputs.
+    pub fn op_giving(&self, op: &str, inputs: &[Name], attributes: &[(&str, Attribute)], count: usize) -> Vec<Name> {
+        let (outputs, (domain, op)) =
+            (Vec::from_iter((0..count).map(|_| self.name())), op.rsplit_once('.').unwrap_or(("", op)));
+        let mut node = Operator::new(op, [], []).in_domain(domain);
+        [node.inputs, node.outputs] = [inputs, &outputs].map(|names| names.iter().map(|name| name.text()).collect());
         for (name, value) in attributes {
-            node = node.with(name, value);
+            node = node.with(*name, value.clone());
         }
         self.0.borrow_mut().model.graph.operators.push(node);
-        output
+        outputs
     }
 
     /// A convolution over two axes that keeps their sizes.
@@ -137,14 +146,23 @@ impl Graph {
 
     /// A loop of three iterations that carries `start`. The nodes that `body` adds go inside it.
     pub fn repeated(&self, start: Name, body: impl FnOnce(Name) -> Name) -> Name {
-        let outer = self.0.borrow().model.graph.operators.len();
         let names = [(); 3].map(|()| self.name());
-        let result = body(names[2]);
-        let mut graph = sofie::Graph::default();
+        let body = self.subgraph(&names, || vec![names[1], body(names[2])]);
+        self.op_with("Loop", &[self.scalar(3i64), self.scalar(true), start], [("body", body)])
+    }
+
+    pub fn branch(&self, condition: Name, then: impl FnOnce() -> Name, otherwise: impl FnOnce() -> Name) -> Name {
+        let (then, otherwise) = (self.subgraph(&[], || vec![then()]), self.subgraph(&[], || vec![otherwise()]));
+        self.op_with("If", &[condition], [("then_branch", then), ("else_branch", otherwise)])
+    }
+
+    fn subgraph(&self, inputs: &[Name], body: impl FnOnce() -> Vec<Name>) -> Attribute {
+        let outer = self.0.borrow().model.graph.operators.len();
+        let (outputs, mut graph) = (body(), sofie::Graph::default());
         graph.operators = self.0.borrow_mut().model.graph.operators.split_off(outer);
-        graph.inputs = names.map(|name| ValueInfo::new(name.text(), None)).into();
-        graph.outputs = [names[1], result].map(|name| ValueInfo::new(name.text(), None)).into();
-        self.op_with("Loop", &[self.scalar(3i64), self.scalar(true), start], [("body", graph.into())])
+        [graph.inputs, graph.outputs] =
+            [inputs, &outputs].map(|names| names.iter().map(|name| ValueInfo::new(name.text(), None)).collect());
+        graph.into()
     }
 
     pub fn inputs(&self) -> Vec<AnyTensor> {

@@ -4,9 +4,11 @@
 mod harness;
 
 mod compare;
+mod derivatives;
 mod fusion;
 mod graph;
 mod kernels;
+mod precision;
 mod random;
 mod simplification;
 mod states;
@@ -17,7 +19,7 @@ mod suite;
 fn every_pass_has_a_test() {
     let tests = [include_str!("simplification.rs"), include_str!("fusion.rs")].concat();
     // The transforms have files of their own.
-    let phases = ["lowered", "simplified", "precision", "stream", "transformed", "fused", "selected"];
+    let phases = ["lowered", "simplified", "derivatives", "precision", "stream", "transformed", "fused", "selected"];
     for pass in sofie_codegen::stages().into_iter().filter(|stage| !phases.contains(stage)) {
         assert!(tests.contains(&format!("pass({pass:?}")), "{pass} has no test");
     }

@@ -58,12 +58,18 @@ fn find_cases(folder: &Path, cases: &mut Vec<PathBuf>) {
     fs::read_dir(folder).into_iter().flatten().for_each(|entry| find_cases(&entry.unwrap().path(), cases));
 }
 
-#[test]
-#[ignore = "needs a folder of cases in SOFIE_SUITE"]
-fn the_evaluator_gives_the_expected_outputs() {
+/// The cases in the folder that `SOFIE_SUITE` names.
+pub fn cases() -> Vec<PathBuf> {
     let mut cases = Vec::new();
     find_cases(Path::new(&env::var_os("SOFIE_SUITE").expect("SOFIE_SUITE names a folder")), &mut cases);
     cases.sort();
+    cases
+}
+
+#[test]
+#[ignore = "needs a folder of cases in SOFIE_SUITE"]
+fn the_evaluator_gives_the_expected_outputs() {
+    let cases = cases();
     let known = fs::read_to_string(repository("tests/expected-failures.txt")).unwrap();
     let (mut passed, mut surprises) = (0, Vec::new());
     for case in &cases {

@@ -13,6 +13,11 @@ impl Substitution {
         Self(from.atoms().map(|atom| (atom.clone(), to.clone())).collect())
     }
 
+    /// Several replacements at once, each of a parameter.
+    pub fn of_all(pairs: impl IntoIterator<Item = (Dim, Dim)>) -> Self {
+        Self(pairs.into_iter().flat_map(|(from, to)| Self::new(&from, to).0).collect())
+    }
+
     pub fn apply(&mut self, dim: &Dim) -> Dim {
         dim.fold_atoms(&mut self.0, |atom, known| {
             let operands: Vec<Dim> = atom.formula().operands().iter().map(|dim| rebuilt(dim, known)).collect();

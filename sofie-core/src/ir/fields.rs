@@ -21,6 +21,8 @@ pub trait Fields {
     /// Visits each size that is an attribute, and not those of its tensors.
     fn visit_sizes(&self, _visit: &mut dyn FnMut(&Dim)) {}
 
+    fn visit_sizes_mut(&mut self, _visit: &mut dyn FnMut(&mut Dim)) {}
+
     /// Whether the printer leaves it out, as it does `None` and `false`.
     fn is_omitted(&self) -> bool {
         false
@@ -71,6 +73,10 @@ macro_rules! records {
 
             fn visit_sizes(&self, _visit: &mut dyn FnMut(&$crate::Dim)) {
                 $($crate::ir::fields::Fields::visit_sizes(&self.$field, _visit);)*
+            }
+
+            fn visit_sizes_mut(&mut self, _visit: &mut dyn FnMut(&mut $crate::Dim)) {
+                $($crate::ir::fields::Fields::visit_sizes_mut(&mut self.$field, _visit);)*
             }
 
             fn is_omitted(&self) -> bool {
@@ -136,6 +142,10 @@ macro_rules! operations {
                 self.inner().visit_sizes(visit);
             }
 
+            fn visit_sizes_mut(&mut self, visit: &mut dyn FnMut(&mut $crate::Dim)) {
+                self.inner_mut().visit_sizes_mut(visit);
+            }
+
             fn print(&self, printer: &mut $crate::ir::Printer) {
                 self.inner().print(printer);
             }
@@ -169,6 +179,10 @@ macro_rules! attributes {
 attributes!(usize, u32, u64, i64, f32, f64, String, &'static str);
 
 impl Fields for Dim {
+    fn visit_sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+        visit(self);
+    }
+
     fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
         visit(self);
     }
@@ -221,6 +235,10 @@ impl<T: Fields> Fields for Option<T> {
         self.as_slice().visit_sizes(visit);
     }
 
+    fn visit_sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+        self.as_mut_slice().visit_sizes_mut(visit);
+    }
+
     fn is_omitted(&self) -> bool {
         self.is_none()
     }
@@ -246,6 +264,10 @@ impl<T: Fields> Fields for [T] {
         self.iter().for_each(|item| item.visit_sizes(visit));
     }
 
+    fn visit_sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+        self.iter_mut().for_each(|item| item.visit_sizes_mut(visit));
+    }
+
     fn print(&self, printer: &mut Printer) {
         printer.write("[");
         printer.separated(self, |printer, item| item.print(printer));
@@ -266,6 +288,10 @@ macro_rules! lists {
 
             fn visit_sizes(&self, visit: &mut dyn FnMut(&Dim)) {
                 self[..].visit_sizes(visit);
+            }
+
+            fn visit_sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+                self[..].visit_sizes_mut(visit);
             }
 
             fn print(&self, printer: &mut Printer) {

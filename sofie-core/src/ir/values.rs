@@ -36,6 +36,9 @@ pub struct Value {
     pub data: Option<Bytes>,
     /// Whether it is a number of the architecture, which training does not change.
     pub is_literal: bool,
+    /// For a minimum or a maximum: the share of its derivative that the first operand gets where both are equal. Without
+    /// it, two variables get half each, and a variable beside a constant gets none.
+    pub share_at_ties: Option<f32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,7 +70,14 @@ impl Values {
     /// A new value, seen whole.
     pub fn add(&mut self, ty: ElementType, shape: &[Dim], data: Option<Bytes>) -> Tensor {
         let id = ValueId(self.all.len() as u32);
-        self.all.push(Value { ty, len: shape.iter().product(), name: None, data, is_literal: false });
+        self.all.push(Value {
+            ty,
+            len: shape.iter().product(),
+            name: None,
+            data,
+            is_literal: false,
+            share_at_ties: None,
+        });
         Tensor::dense(id, ty, shape)
     }
 

@@ -58,6 +58,25 @@ impl<'m> SortedNodes<'m> {
         Ok(Self { nodes, is_main_graph: false, last_read, outputs: outputs.iter().copied().collect() })
     }
 
+    /// Only the nodes that `output` needs, if the names in `given` need none.
+    pub fn leading_to(operators: &'m [Operator], output: &'m str, given: &[&str]) -> Result<Self> {
+        let (mut sorted, mut needed) = (Self::new(operators, &[output])?, HashSet::from([output]));
+        let mut nodes = Vec::new();
+        for &node in sorted.nodes.iter().rev() {
+            if node.outputs.iter().any(|name| needed.contains(name.as_str()) && !given.contains(&name.as_str())) {
+                needed.extend(reads(node));
+                nodes.push(node);
+            }
+        }
+        nodes.reverse();
+        sorted.last_read = nodes
+            .iter()
+            .enumerate()
+            .flat_map(|(at, node)| reads(node).into_iter().map(move |name| (name, at)))
+            .collect();
+        Ok(Self { nodes, ..sorted })
+    }
+
     /// Whether the node at `position` or a later one reads the name.
     pub fn is_read_from(&self, name: &str, position: usize) -> bool {
         self.last_read.get(name).is_some_and(|&last| last >= position)

@@ -37,6 +37,8 @@ pub(super) struct Scope<'m> {
     pub omitted: Vec<&'m str>,
     /// The calls that lead here, for the names of nodes.
     pub caller: String,
+    /// The nodes of the innermost graph.
+    pub operators: &'m [Operator],
 }
 
 impl<'m> Scope<'m> {
@@ -48,6 +50,7 @@ impl<'m> Scope<'m> {
             attributes: HashMap::new(),
             omitted: Vec::new(),
             caller: String::new(),
+            operators: &[],
         }
     }
 
@@ -135,10 +138,21 @@ impl<'m> Walker<'m> {
         operators: &'m [Operator],
         outputs: &[&'m str],
     ) -> Result<Lowered<Vec<Item>>> {
+        let outer = std::mem::replace(&mut scope.operators, operators);
+        let results = SortedNodes::new(operators, outputs).and_then(|sorted| self.sorted_body(scope, sorted, outputs));
+        scope.operators = outer;
+        results
+    }
+
+    fn sorted_body(
+        &mut self,
+        scope: &mut Scope<'m>,
+        mut sorted: SortedNodes<'m>,
+        outputs: &[&'m str],
+    ) -> Result<Lowered<Vec<Item>>> {
         if self.nesting > MOST_NESTING {
             return Err(super::survey::too_deep());
         }
-        let mut sorted = SortedNodes::new(operators, outputs)?;
         sorted.is_main_graph = self.nesting == 0;
         let mut next = Ok(Lowered::Merged(0));
         self.nesting += 1;
@@ -239,6 +253,17 @@ impl<'m> Walker<'m> {
 }
 
 impl<'m> Lowering<'_, 'm> {
+    /// Lowers the nodes of this node's own graph that lead to `output` once more, with other values for some names.
+    pub fn recomputed(&mut self, output: &'m str, inputs: Vec<Named<'m>>) -> Result<Item> {
+        let names: Vec<&str> = inputs.iter().map(|&(name, _)| name).collect();
+        let (sorted, origins) = (SortedNodes::leading_to(self.scope.operators, output, &names)?, self.origins.clone());
+        self.scope.frames.push(inputs.into_iter().collect());
+        let results = self.walker.sorted_body(self.scope, sorted, &[output]);
+        self.scope.frames.pop();
+        self.origins = origins;
+        Ok(results?.into_merged()?.remove(0))
+    }
+
     /// Lowers a subgraph of this node into the current block, and gives its outputs.
     pub fn inline(&mut self, graph: &'m Graph, inputs: Vec<Item>) -> Result<Vec<Item>> {
         let names: Vec<&str> = graph.required_inputs().map(|input| input.name.as_str()).collect();

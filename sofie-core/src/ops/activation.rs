@@ -79,17 +79,17 @@ pub(super) fn by_name(op: &mut Lowering, name: &str, prefix: &str, x: &Tensor) -
     op.map([x], |[x]| activate(activation, x))
 }
 
-pub(super) fn activate(activation: Activation, x: Elem) -> Elem {
+pub(crate) fn activate(activation: Activation, x: Elem) -> Elem {
     match activation {
         Activation::Relu => x.max(0),
         Activation::Tanh => x.tanh(),
         Activation::Sigmoid => x.sigmoid(),
         Activation::Affine(alpha, beta) => x * alpha + beta,
-        Activation::LeakyRelu(alpha) => x.lt(0).select(x * alpha, x),
+        Activation::LeakyRelu(alpha) => x.le(0).select(x * alpha, x),
         Activation::ThresholdedRelu(alpha) => x.gt(alpha).select(x, 0),
         Activation::ScaledTanh(alpha, beta) => (x * beta).tanh() * alpha,
         Activation::HardSigmoid(alpha, beta) => (x * alpha + beta).clamp(0.0, 1.0),
-        Activation::Elu(alpha) => x.lt(0).select((x.exp() - 1.0) * alpha, x),
+        Activation::Elu(alpha) => x.le(0).select((x.exp() - 1.0) * alpha, x),
         Activation::Softsign => x / (x.abs() + 1.0),
         Activation::Softplus => softplus(x),
     }
@@ -100,7 +100,7 @@ fn prelu(op: &mut Lowering) -> Result<Tensor> {
     let [x, slope] = op.inputs()?;
     let is_per_channel = op.opset < 7 && slope.rank() == 1 && x.rank() > 1;
     let slope = if is_per_channel { slope.along(1, x.rank()) } else { slope };
-    op.map([&x, &slope], |[x, slope]| x.lt(0).select(x * slope, x))
+    op.map([&x, &slope], |[x, slope]| x.le(0).select(x * slope, x))
 }
 
 /// A bound that is left out is the largest finite number, so an infinity is always clipped.
@@ -121,7 +121,7 @@ fn clip(op: &mut Lowering) -> Result<Tensor> {
         };
         if let Some(bound) = given.or_else(|| largest.map(|largest| op.scalar(y.ty, sign * largest))) {
             let bound = op.literal(bound);
-            y = op.map([&y, &bound], |[y, bound]| y.binary(operation, bound))?;
+            y = op.extreme(operation, [&y, &bound], 1.0)?;
         }
     }
     Ok(y)
@@ -145,11 +145,12 @@ pub(super) fn hard_swish(x: Elem) -> Elem {
     x * (x * (1.0 / 6.0) + 0.5).clamp(0.0, 1.0)
 }
 
-/// `ln(1 + eˣ)`, which never overflows. The last term gives back what rounding took from the sum.
+/// `ln(1 + eˣ)`, which never overflows. The last term gives back what rounding took from the sum. Each side of 0 is
+/// a whole formula, so that its derivatives are right at 0 too.
 fn softplus(x: Elem) -> Elem {
-    let small = (-x.abs()).exp();
+    let small = x.lt(0).select(x, -x).exp();
     let sum = small + 1.0;
-    x.max(0) + (sum.ln() + (small - (sum - 1.0)) / sum)
+    x.lt(0).select(x.like(0), x) + (sum.ln() + (small - (sum - 1.0)) / sum)
 }
 
 /// `x · tanh(ln(1 + eˣ))`, with one exponential. From 20 on the factor is 1 in every type.

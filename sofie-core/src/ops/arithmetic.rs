@@ -124,7 +124,10 @@ fn wide_total(op: &mut Lowering, operation: Binary) -> Result<Tensor> {
     let mut total = op.widen(&first)?;
     for at in 1..op.input_count() {
         let x = op.input_of(at, first.ty)?;
-        total = op.map([&total, &x], |[total, x]| total.binary(operation, x.widened()))?;
+        total = match operation {
+            Binary::Min | Binary::Max => op.widen(&x).and_then(|x| op.extreme(operation, [&total, &x], 0.5))?,
+            _ => op.map([&total, &x], |[total, x]| total.binary(operation, x.widened()))?,
+        };
     }
     Ok(total)
 }

@@ -14,6 +14,7 @@ mod cumulative;
 mod einsum;
 mod gather;
 mod gguf;
+mod gradient;
 mod hash;
 mod linalg;
 mod linear;
@@ -50,6 +51,8 @@ mod windows;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub(crate) use activation::activate;
+
 use crate::lower::{Items, Lowering};
 use crate::{Error, Operator, Result};
 
@@ -69,6 +72,7 @@ const FAMILIES: &[&[Entry]] = &[
     einsum::OPERATORS,
     gather::OPERATORS,
     gguf::OPERATORS,
+    gradient::OPERATORS,
     hash::OPERATORS,
     linalg::OPERATORS,
     linear::OPERATORS,
@@ -103,8 +107,13 @@ const FAMILIES: &[&[Entry]] = &[
 ];
 
 /// Each domain, with the oldest and the newest version that sofie knows.
-pub const DOMAINS: [(&str, i64, i64); 4] =
-    [("", 1, 29), ("ai.onnx.ml", 1, 5), ("ai.onnx.preview", 1, 1), ("com.microsoft", 1, 1)];
+pub const DOMAINS: [(&str, i64, i64); 5] = [
+    ("", 1, 29),
+    ("ai.onnx.ml", 1, 5),
+    ("ai.onnx.preview", 1, 1),
+    ("ai.onnx.preview.training", 1, 1),
+    ("com.microsoft", 1, 1),
+];
 
 /// An operator that sofie compiles.
 pub struct Entry {

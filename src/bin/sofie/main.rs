@@ -3,6 +3,7 @@
 mod build;
 mod cache;
 mod custom;
+mod derivatives;
 mod generate;
 mod inspect;
 mod model;

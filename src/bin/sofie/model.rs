@@ -11,6 +11,7 @@ use sofie_base::host::parse_size;
 use sofie_codegen::{Compiled, Storage};
 
 use crate::custom::CustomOperator;
+use crate::derivatives::Derivatives;
 use crate::progress;
 
 #[derive(Args)]
@@ -57,6 +58,8 @@ pub struct CompileOptions {
     /// Have each call take the next block along this size, and give the frames that are settled
     #[arg(long, value_name = "SIZE")]
     stream: Option<String>,
+    #[command(flatten)]
+    derivatives: Derivatives,
     /// Let the large matmuls and convolutions run at this precision. Inputs and outputs keep their types
     #[arg(long, value_name = "TYPE", value_parser = ["f32", "bf16", "int8"])]
     precision: Option<String>,
@@ -124,6 +127,7 @@ impl ModelArguments {
         generator = options.feed.iter().fold(generator, Generator::feed);
         generator = options.state.iter().fold(generator, |generator, (input, output)| generator.state(input, output));
         generator = options.stream.iter().fold(generator, Generator::stream);
+        generator = options.derivatives.add_to(generator);
         generator = options.calibrate.iter().fold(generator, Generator::calibrate);
         generator = generator.precision(match options.precision.as_deref() {
             Some("bf16") => Precision::Bf16,
@@ -164,6 +168,7 @@ impl CompileOptions {
         dims.chain(shapes)
             .chain(feeds)
             .chain(transforms)
+            .chain(self.derivatives.to_arguments())
             .chain(flags)
             .chain(operators)
             .map(OsString::from)

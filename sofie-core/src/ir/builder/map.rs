@@ -3,8 +3,8 @@
 use sofie_base::ElementType;
 
 use super::Builder;
-use crate::ir::expr::{Elem, Expr, Op, Writer};
-use crate::ir::{Map, Tensor};
+use crate::ir::expr::{Binary, Elem, Expr, Op, Writer};
+use crate::ir::{Map, Node, Tensor};
 use crate::{Dim, Result};
 
 fn first<'a, const N: usize>(elements: &[Elem<'a>]) -> [Elem<'a>; N] {
@@ -91,6 +91,15 @@ impl Builder {
         inputs.iter().rev().max_by_key(weight).map_or_else(|| (0..rank).collect(), Tensor::likely_order)
     }
 
+    /// The minimum or the maximum of two tensors, whose derivative at ties goes to `x` by this share.
+    pub fn extreme(&mut self, operation: Binary, [x, other]: [&Tensor; 2], share: f32) -> Result<Tensor> {
+        let y = self.map([x, other], |[x, other]| x.binary(operation, other))?;
+        if y.value != x.value && y.value != other.value {
+            self.values[y.value].share_at_ties = Some(share);
+        }
+        Ok(y)
+    }
+
     pub fn cast(&mut self, x: &Tensor, ty: ElementType) -> Result<Tensor> {
         if x.ty == ty { Ok(x.clone()) } else { self.map([x], |[x]| x.cast(ty)) }
     }
@@ -122,6 +131,13 @@ impl Builder {
         if let Some(known) = self.partly_known(&x.permuted(order)) {
             self.remember(&y, known);
         }
+        Ok(y)
+    }
+
+    /// A copy in row-major order that is a value of its own, and is not folded as it is built.
+    pub fn opaque_copy(&mut self, x: &Tensor) -> Result<Tensor> {
+        let (y, copy) = (self.fresh(x.ty, &x.shape)?, Map { expr: Expr::identity(x.ty), inputs: vec![x.clone()] });
+        self.push(Node { primitive: copy.into(), outputs: vec![y.clone()], origins: self.origins.clone() });
         Ok(y)
     }
 

@@ -99,6 +99,22 @@ impl<'a> Elem<'a> {
         });
     }
 
+    /// The result of each operation of `expr` on `inputs`, beside this element.
+    pub(crate) fn replay(self, expr: &Expr, inputs: &[Self]) -> Vec<Self> {
+        let mut results: Vec<Self> = Vec::new();
+        for &(op, ty) in expr.ops() {
+            results.push(match op {
+                Op::Input(input) => inputs[input],
+                _ => self.push(op.renumbered(|operand| results[operand].at), ty, ty),
+            });
+        }
+        results
+    }
+
+    pub(crate) fn is_constant(self) -> bool {
+        matches!(self.draft.borrow().expr.op(self.at), Op::Const(_))
+    }
+
     /// A constant of this element's type.
     pub fn like(self, value: impl Into<Scalar>) -> Self {
         self.constant(value, self.ty)

@@ -51,6 +51,11 @@ impl Fields for Window {
         self.pads.visit_sizes(visit);
     }
 
+    fn visit_sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+        visit(&mut self.kernel);
+        self.pads.visit_sizes_mut(visit);
+    }
+
     fn print(&self, printer: &mut Printer) {
         let [stride, dilation] = [self.stride, self.dilation].map(|step| (step != 1).then_some(step));
         let pads = self.pads.iter().any(|pad| !pad.is(0)).then(|| self.pads.clone());

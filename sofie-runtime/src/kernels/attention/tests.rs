@@ -68,6 +68,11 @@ fn check(random: &mut Random, batch: &[usize], [queries, keys, depth, width]: [u
         attention(&mut Context::new(cpu, &mut Buffer::default()), &how, operands, mask, &mut y).unwrap();
         y
     });
+    assert_alike(&expected, 0.03, &how, &|cpu| {
+        let mut y = std::vec![7.0; expected.len()];
+        attention_bf16(&mut Context::new(cpu, &mut Buffer::default()), &how, operands, mask, &mut y).unwrap();
+        y
+    });
 }
 
 #[test]

@@ -5,7 +5,7 @@
 #![allow(clippy::needless_range_loop)]
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use core::mem::MaybeUninit;
 

@@ -10,9 +10,10 @@ use sofie_base::{Fault, Strided, packing};
 
 use super::separable::Stage;
 use super::*;
+use crate::kernels::bf16::{self, tests::narrowed};
 use crate::kernels::gemm::tests::HalfPlusOne;
 use crate::kernels::gemm::{self, Epilogue};
-use crate::kernels::int8::Quantized;
+use crate::kernels::int8::{Quantized, QuantizedRows, quantize_rows};
 use crate::simd::{Context, Cpu, Isa};
 
 /// A seeded source of sizes and operands.
@@ -126,7 +127,10 @@ fn are_same(a: &[f32], b: &[f32]) -> bool {
 /// Checks one exact method on one layer, with and without an epilogue. A NaN or an infinity must reach just the outputs
 /// that read it.
 macro_rules! check {
-    ($method:ident, $conv:expr, $dice:expr) => {{
+    ($method:ident, $conv:expr, $dice:expr) => {
+        check!($method, $conv, $dice, packed => &packed)
+    };
+    ($method:ident, $conv:expr, $dice:expr, $packed:ident => $weights:expr) => {{
         let (conv, dice): (Conv, &mut Dice) = ($conv, $dice);
         let (mut input, weights) =
             (dice.integers(conv.input_len()), dice.integers(conv.terms() * conv.filters * conv.groups));
@@ -139,9 +143,9 @@ macro_rules! check {
         let epilogue = dice.pick(&[Epilogue::NONE, Epilogue::NONE.bias(&bias).relu(), full]);
         let expected =
             finished(&naive(&conv, stringify!($method) == "transposed", &input, &weights, |w, x| w * x), &epilogue);
-        let mut packed = vec![f32::NAN; packing::conv::$method::packed_len(&conv)];
-        packing::conv::$method::pack(&conv, &weights, &mut packed).unwrap();
-        let kernel = |cx: &mut Context, output: &mut [f32]| $method::run(cx, &conv, &input, &packed, epilogue, output);
+        let mut $packed = vec![f32::NAN; packing::conv::$method::packed_len(&conv)];
+        packing::conv::$method::pack(&conv, &weights, &mut $packed).unwrap();
+        let kernel = |cx: &mut Context, output: &mut [f32]| $method::run(cx, &conv, &input, $weights, epilogue, output);
         for output in on_every_cpu(expected.len(), packing::conv::$method::scratch_len(&conv), kernel) {
             assert!(are_same(&output, &expected), "{conv:?}");
         }
@@ -169,6 +173,65 @@ fn transposed_matches_the_naive_sum() {
     (0..80).for_each(|_| check!(transposed, any_layer(dice), dice));
     check!(transposed, Conv::new(1, [Axis::new(130, 1040, 16, 4).stride(8)], 3, 5), dice);
     check!(transposed, Conv::new(1, [Axis::new(4, 30, 5, 2).stride(4).dilation(6); 2], 2, 3), dice);
+}
+
+#[test]
+fn weights_in_bf16_match_the_naive_sum() {
+    let dice = &mut Dice(12);
+    for _ in 0..20 {
+        let conv = Conv { channels: dice.pick(&[2, 6, 34]), filters: dice.pick(&[9, 24, 70]), ..any_layer(dice) };
+        check!(indirect, conv, dice, packed => bf16::packed(&narrowed(&packed)));
+        check!(transposed, conv, dice, packed => bf16::packed(&narrowed(&packed)));
+    }
+    check!(indirect, Conv::new(1, [Axis::new(5, 5, 2, 1)], 602, 9), dice, packed => bf16::packed(&narrowed(&packed)));
+
+    // The smallest tile only halves and adds, so these sums are exact too.
+    let conv = Conv::new(2, [Axis::new(7, 7, 3, 1); 2], 18, 75);
+    let (input, weights) = (dice.integers(conv.input_len()), dice.integers(conv.terms() * conv.filters));
+    let (expected, mut packed) =
+        (naive(&conv, false, &input, &weights, |w, x| w * x), vec![0.0; packing::conv::winograd::packed_len(&conv, 2)]);
+    packing::conv::winograd::pack(&conv, 2, &weights, &mut packed).unwrap();
+    let words = narrowed(&packed);
+    let kernel =
+        |cx: &mut Context, y: &mut [f32]| winograd::run(cx, &conv, 2, &input, bf16::packed(&words), Epilogue::NONE, y);
+    assert!(
+        on_every_cpu(expected.len(), packing::conv::winograd::scratch_len(&conv, 2), kernel)
+            .iter()
+            .all(|y| *y == expected)
+    );
+}
+
+#[test]
+fn each_image_of_a_dynamic_int8_layer_has_its_own_scale() {
+    let (dice, conv) = (&mut Dice(13), Conv::new(3, [Axis::new(5, 5, 3, 1)], 3, 20));
+    // Each image spans 255 steps, of 1 or of 4, so no value is rounded. The last has a NaN.
+    let mut input: Vec<f32> =
+        (0..45).map(|at| [-55.0, 200.0, 7.0][at % 15 % 3] * if at < 15 { 1.0 } else { 4.0 }).collect();
+    let weights = dice.integers(conv.terms() * conv.filters);
+    let expected = naive(&conv, false, &input, &weights, |w, x| w * x);
+    input[44] = f32::NAN;
+    let bytes: Vec<i8> = (0..weights.len()).map(|at| weights[at / 9 * 9 + at % 3 * 3 + at % 9 / 3] as i8).collect();
+    let mut packed = vec![0; packing::conv::int8::packed_len(&conv)];
+    packing::conv::int8::pack(&conv, &bytes, &[0; 20], &mut packed).unwrap();
+    let kernel = |cx: &mut Context, y: &mut [f32]| {
+        let (mut bytes, mut zeros, mut scales) = ([0; 48], [0; 3], [0.0; 3]);
+        quantize_rows(cx.cpu, [3, 15, 15], &input, &mut bytes, &mut zeros, &mut scales)?;
+        int8::dynamic(
+            cx,
+            &conv,
+            QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales },
+            &packed,
+            &[1.0; 20],
+            Epilogue::NONE,
+            y,
+        )
+    };
+    for y in on_every_cpu(300, packing::conv::int8::scratch_len(&conv), kernel) {
+        assert!(
+            y[..200].iter().zip(&expected).all(|(y, expected)| (y - expected).abs() < 0.01)
+                && y[200..].iter().all(|y| y.is_nan())
+        );
+    }
 }
 
 #[test]

@@ -171,3 +171,64 @@ fn every_byte_is_translated_at_every_place_of_a_vector() {
         assert!(x.iter().zip(y).all(|(&x, y)| table[usize::from(x)] == y), "{cpu:?}");
     }
 }
+
+#[test]
+fn a_residual_of_floats_or_bytes_is_added_before_rounding() {
+    let (random, sizes @ [m, k, n]) = (&mut Random(3), [7, 8, 70]);
+    let (a, b, residual) = (bytes::<u8>(random, m * k), bytes::<i8>(random, k * n), bytes::<u8>(random, m * n));
+    let ((packed, totals), floats) =
+        (naive(sizes, &a, 9, &b, &[]), Vec::from_iter(residual.iter().map(|&x| f32::from(x))));
+    let expected = Vec::from_iter(
+        (0..m * n).map(|i| ((totals[i] as f32 / 512.0 + floats[i] / 4.0).round_ties_even() + 60.0) as u8),
+    );
+    on_every_cpu(|cx| {
+        let mut run = |residual| {
+            let (mut y, scales) = (vec![0u8; m * n], Scales(1.0 / 512.0, &[1.0; 70]));
+            let target = Requantized::new(&mut y, 60).adding(residual);
+            requantized(cx, sizes, Quantized::new(&a, 9), &packed, scales, Epilogue::NONE, target).ok().map(|()| y)
+        };
+        assert_eq!(run(Residual::Bytes(&residual, 0.25)).as_ref(), Some(&expected));
+        assert_eq!(run(Residual::Floats(&floats, 0.25)).as_ref(), Some(&expected));
+        assert_eq!(run(Residual::Bytes(&residual[1..], 0.25)), None);
+    });
+}
+
+/// The reference rounds both operands to what their bytes stand for, and multiplies floats.
+#[test]
+fn floats_are_quantised_block_by_block_and_a_bad_value_spoils_only_its_row() {
+    use sofie_base::packing::dynamic_int8;
+    use sofie_base::reference::quantize::{round_activations, round_weights};
+
+    let random = &mut Random(4);
+    for sizes @ [m, k, n] in [[1, 500, 200], [9, 37, 21], [140, 64, 33], [6, 801, 70], [0, 4, 4]] {
+        let (mut a, mut columns, bias, block) =
+            (random.floats(m * k), random.floats(k * n), random.floats(n), dynamic_int8::block_len(k));
+        for (row, special) in a.chunks_mut(k).skip(1).zip([0.0, f32::NAN, f32::INFINITY, 1e-42]) {
+            if special.is_finite() { row.fill(special) } else { row[k / 2] = special }
+        }
+        let (mut packed, mut rounded) = (vec![0; dynamic_int8::packed_len(k, n)], a.clone());
+        dynamic_int8::pack(k, n, &columns, &mut packed).unwrap();
+        rounded.chunks_mut(k).flat_map(|row| row.chunks_mut(block)).for_each(round_activations);
+        columns
+            .chunks_mut(k)
+            .flat_map(|column| column.chunks_mut(block))
+            .for_each(|part| round_weights(part, &mut vec![0; block]));
+        let sum =
+            |at: usize| (0..k).map(|i| rounded[at / n * k + i] * columns[at % n * k + i]).sum::<f32>() + bias[at % n];
+        let expected = Vec::from_iter((0..m * n).map(sum));
+        on_every_cpu(|cx| {
+            let (mut bytes, mut zeros, mut scales) =
+                (vec![9; m * k.next_multiple_of(4)], vec![0; m * k], vec![0.0; m * k]);
+            quantize_rows(cx.cpu, [m, k, block], &a, &mut bytes, &mut zeros, &mut scales).unwrap();
+            let (rows, mut y) = (QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales }, vec![7.0; m * n]);
+            dynamic_gemm(cx, sizes, rows, &packed, Epilogue::NONE.bias(&bias), &mut y).unwrap();
+            for (at, (y, expected)) in y.iter().zip(&expected).enumerate() {
+                assert!(
+                    if [2, 3].contains(&(at / n)) { y.is_nan() } else { (y - expected).abs() < 1e-3 },
+                    "{sizes:?} {at}: {y} {expected}"
+                );
+            }
+            assert!(dynamic_gemm(cx, sizes, rows, &packed[1..], Epilogue::NONE, &mut y).is_err());
+        });
+    }
+}
