@@ -228,6 +228,7 @@ impl Generator {
         let (compiled, module) = (self.compile()?, Path::new(&folder).join(format!("{}.rs", self.name)));
         let in_memory = || Source::Memory(self.model.clone().into());
         out_dir::claim(&module, &self.name, self.files.first().map_or_else(in_memory, |path| Source::file(path)))?;
+        out_dir::warn_if_unoptimised(&self.name, &compiled.summary().flops);
         Self::write_compiled(&compiled, &module)
     }
 

@@ -1,11 +1,11 @@
-//! Keeps a build script from writing two models to one module.
+//! What a build script must look out for: two models in one module, and a large model without optimisation.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
+use std::{env, fs};
 
-use sofie_core::{Error, RModel, Result};
+use sofie_core::{Dim, Error, RModel, Result};
 
 /// Where a model comes from.
 #[derive(PartialEq)]
@@ -39,4 +39,19 @@ pub fn claim(module: &Path, name: &str, source: Source) -> Result<()> {
     }
     claims.insert(module.to_owned(), source);
     Ok(())
+}
+
+/// Has cargo show one warning, if the package is compiled without optimisation and a call would take milliseconds so.
+pub fn warn_if_unoptimised(name: &str, flops: &Dim) {
+    const LEAST_FLOPS: i64 = 10_000_000;
+    static WARNING: Once = Once::new();
+    if env::var_os("OPT_LEVEL").is_some_and(|level| level == "0") && flops.estimate() >= LEAST_FLOPS {
+        WARNING.call_once(|| {
+            println!(
+                "cargo::warning=the model {name:?} is not optimised, so it may run 100 times slower: use --release, or \
+                 put `opt-level = 1` under [profile.dev] and `sofie-runtime = {{ opt-level = 3, debug-assertions = false }}` \
+                 under [profile.dev.package] in the workspace's Cargo.toml"
+            );
+        });
+    }
 }

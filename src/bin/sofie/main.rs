@@ -39,6 +39,8 @@ enum Command {
     Inspect(inspect::Inspect),
     Verify(verify::Verify),
     Bench(run::Bench),
+    #[command(hide = true)]
+    PythonModule(targets::module::PythonModule),
     /// Print a script that completes sofie's options in a shell
     #[command(after_help = "Example:\n  sofie completions bash > ~/.local/share/bash-completion/completions/sofie")]
     Completions {
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Command::Inspect(command) => command.execute().map(|()| ExitCode::SUCCESS),
         Command::Verify(command) => command.execute(),
         Command::Bench(command) => command.execute(),
+        Command::PythonModule(command) => command.execute().map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => print_completions(shell).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {

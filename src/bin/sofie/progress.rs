@@ -22,3 +22,12 @@ fn start(bar: ProgressBar, template: &str, message: &'static str) -> ProgressBar
     }
     bar
 }
+
+/// A spinner for work that takes so long that a note stands in for it where it cannot be shown.
+pub fn announced(message: &'static str) -> ProgressBar {
+    let spinner = spinner(message);
+    if spinner.is_hidden() {
+        eprintln!("note: {}{}", message[..1].to_lowercase(), &message[1..]);
+    }
+    spinner
+}

@@ -13,7 +13,7 @@ use clap::{Args, ValueHint};
 use sofie::onnx::values;
 use sofie::{Generator, RModel, ValueType};
 use sofie_base::host::npy;
-use sofie_base::host::{parse_seconds, parse_size, split_input, wire};
+use sofie_base::host::{is_table, parse_seconds, parse_size, split_input, wire};
 use sofie_core::lower::map_port_names;
 
 use crate::build;
@@ -24,7 +24,8 @@ const RUN_EXAMPLES: &str = "\
 Examples:
   sofie run model.onnx --input x.npy                          print the result
   sofie run model.onnx --input in.npz --output out.npz        the keys are the model's input and output names
-  sofie run model.onnx -i ids=ids.npy -i mask=input_1.pb      one file for each input";
+  sofie run model.onnx -i ids=ids.npy -i mask=input_1.pb      one file for each input
+  sofie run model.onnx -i table.csv -o scores.csv --id name   a result for each row of a table";
 
 const BENCH_EXAMPLES: &str = "\
 Examples:
@@ -38,7 +39,7 @@ Examples:
 pub struct Run {
     #[command(flatten)]
     inputs: Inputs,
-    /// Write the outputs as an npz, or a lone output as an npy. Otherwise they are printed
+    /// Write the outputs as an npz or a CSV table, or a lone output as an npy. Otherwise they are printed
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Name the first node that turns finite inputs into NaN or infinity, or with =all every one
@@ -46,7 +47,40 @@ pub struct Run {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "first")]
     find_nan: Option<String>,
     #[command(flatten)]
+    table: TableOptions,
+    #[command(flatten)]
     model: ModelArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tables")]
+struct TableOptions {
+    /// The columns that go to the inputs, in order, by name or by number from 1 [default: by name, or else all]
+    #[arg(long, value_name = "A,B,…")]
+    columns: Vec<String>,
+    /// Copy this column to the output. Repeatable
+    #[arg(long, value_name = "COLUMN")]
+    id: Vec<String>,
+    /// Whether the first row has the names of the columns [default: as it looks]
+    #[arg(long, value_parser = ["yes", "no"])]
+    header: Option<String>,
+    /// The decimal mark [default: as the numbers show]
+    #[arg(long, value_name = "MARK", value_parser = [".", ","])]
+    decimal: Option<String>,
+}
+
+impl TableOptions {
+    fn to_arguments(&self) -> Vec<OsString> {
+        let all = [
+            ("columns", &self.columns[..]),
+            ("id", &self.id),
+            ("header", self.header.as_slice()),
+            ("decimal", self.decimal.as_slice()),
+        ];
+        all.iter()
+            .flat_map(|(name, values)| values.iter().map(move |value| format!("--{name}={value}").into()))
+            .collect()
+    }
 }
 
 /// Measure a model's latency
@@ -73,7 +107,7 @@ pub struct Bench {
 
 #[derive(Args)]
 struct Inputs {
-    /// An npz whose keys are the inputs' names, or one input as an npy or an ONNX .pb. Repeatable
+    /// An npz whose keys are the inputs' names, one input as an npy or an ONNX .pb, or a CSV table. Repeatable
     #[arg(short, long, value_name = "[NAME=]FILE", value_hint = ValueHint::FilePath)]
     input: Vec<OsString>,
     /// Let large steps use this many threads, up to the number of cores
@@ -85,8 +119,11 @@ impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let generator = self.model.standalone_generator()?.find_nan(self.find_nan.is_some());
         self.output.iter().try_for_each(|output| model::check_output(&generator, output))?;
-        let output = self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]);
-        self.inputs.launch(generator, output.chain(self.find_nan.map(|nodes| format!("--warnings={nodes}").into())))
+        let mut arguments = self.table.to_arguments();
+        let has_table = !arguments.is_empty() || self.output.as_deref().is_some_and(is_table);
+        arguments.extend(self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]));
+        arguments.extend(self.find_nan.map(|nodes| format!("--warnings={nodes}").into()));
+        self.inputs.launch(generator, has_table, arguments.into_iter())
     }
 }
 
@@ -95,13 +132,21 @@ impl Bench {
         let mut arguments = vec![format!("--bench={}", self.seconds.as_secs_f64())];
         arguments.extend(self.size.iter().map(|(name, size)| format!("--size={name}={size}")));
         arguments.extend(self.json.then(|| "--json".to_owned()));
-        self.inputs
-            .launch(self.model.standalone_generator()?.profile(self.profile), arguments.into_iter().map(OsString::from))
+        self.inputs.launch(
+            self.model.standalone_generator()?.profile(self.profile),
+            false,
+            arguments.into_iter().map(OsString::from),
+        )
     }
 }
 
 impl Inputs {
-    fn launch(&self, mut generator: Generator, arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
+    fn launch(
+        &self,
+        mut generator: Generator,
+        mut has_table: bool,
+        arguments: impl Iterator<Item = OsString>,
+    ) -> Result<ExitCode> {
         let cache = Cache::open()?;
         let work = cache.work_folder()?;
         let mut files = Vec::new();
@@ -109,6 +154,7 @@ impl Inputs {
             let spare = work.path().join(format!("input_{index}"));
             let (name, path) = split_input(input);
             fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+            has_table |= is_table(path);
             let fed = fed_defaults(name, path, generator.model());
             let arguments = match is_protobuf(path) {
                 true => from_protobuf(name.or(fed.first().map(String::as_str)), path, generator.model(), &spare)?,
@@ -118,7 +164,9 @@ impl Inputs {
             generator = fed.into_iter().fold(generator, Generator::feed);
         }
         let compiled = model::compile(&generator)?;
-        let features = Vec::from_iter((self.threads.get() > 1).then_some("threads"));
+        let features = Vec::from_iter(
+            (self.threads.get() > 1).then_some("threads").into_iter().chain(has_table.then_some("tables")),
+        );
         let (program, _entry) = build::cached(&cache, &compiled, &features)?;
         if !compiled.embeds_weights() {
             let weights = work.path().join("weights");

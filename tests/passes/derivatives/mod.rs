@@ -128,8 +128,10 @@ fn every_case_has_the_derivatives_that_central_differences_give() {
             continue;
         };
         let Ok(program) = in_f64(&generator) else { continue };
-        // Differences say nothing of what is rounded to a few bits, or drawn at random.
-        let is_coarse = ["f16", "f8", "f4", "Random", "Quantize"].iter().any(|word| program.to_string().contains(word));
+        // Differences say nothing of what is rounded to a few bits, drawn at random, or evaluated only in `f32`.
+        let is_coarse = ["f16", "f8", "f4", "Random", "Quantize", "Suppression", "LinearAttention"]
+            .iter()
+            .any(|word| program.to_string().contains(word));
         if is_coarse || program.evaluate(&Vec::from_iter(inputs.iter().map(widened))).is_err() {
             continue;
         }

@@ -11,7 +11,7 @@ fn ints(numbers: &[i64]) -> Attribute {
 }
 
 fn unary(g: &Graph, operators: &[&str]) -> Name {
-    let x = g.input_of(&[OPEN, 4], |x| x * 0.4 + 0.5);
+    let x = g.input_of(&[OPEN, 4], |x| x * 0.15 + 0.7);
     g.op("Sum", &Vec::from_iter(operators.iter().map(|op| g.op(op, &[x]))))
 }
 

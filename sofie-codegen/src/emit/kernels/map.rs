@@ -3,6 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use sofie_base::ElementType::F32;
+use sofie_core::Dim;
 use sofie_core::ir::expr::Op;
 use sofie_core::ir::{Tensor, merge_axes};
 
@@ -23,6 +24,13 @@ fn simplified(inputs: &[Tensor], y: &Tensor) -> (Vec<Tensor>, Tensor) {
     merge_axes(&mut all);
     let y = all.remove(0);
     (all, y)
+}
+
+/// The axis to take the rows of a tile from, if the last two axes would make tiles too small to repay their setup.
+fn longer_rows(shape: &[Dim]) -> Option<usize> {
+    let [outer @ .., rows, width] = shape else { return None };
+    let is_small = rows.is_at_most(3) && width.is_at_least(8) && width.is_at_most(64);
+    outer.iter().rposition(|size| size.estimate() >= 8).filter(|_| is_small)
 }
 
 impl Body<'_, '_> {
@@ -47,7 +55,11 @@ impl Body<'_, '_> {
     }
 
     pub(super) fn region(&mut self, Region { inputs, stages }: &Region, y: &Tensor) -> TokenStream {
-        let (inputs, y) = simplified(inputs, y);
+        let (mut inputs, mut y) = simplified(inputs, y);
+        let row_axis = longer_rows(&y.shape);
+        for x in inputs.iter_mut().chain([&mut y]) {
+            *x = row_axis.map_or(x.clone(), |axis| x.swapped(axis, x.rank() - 2));
+        }
         let is_large = y.count().estimate() >= LARGE_MAP;
         let stages = array(stages.iter().map(|stage| self.region_stage(stage, is_large)));
         let shape = self.sizes(&y.shape);
@@ -55,7 +67,12 @@ impl Body<'_, '_> {
             let strided = (!self.is_reused(x)).then(|| self.strided(x));
             option(strided.map(|x| quote!(Operand::new(#x))))
         }));
-        quote!(kernels::region::run(cx.cpu, const { &#stages }, &#shape, &#operands, y0)?)
+        match row_axis.map(number) {
+            Some(axis) => {
+                quote!(kernels::region::run_along(cx.cpu, const { &#stages }, (&#shape, #axis), &#operands, y0)?)
+            }
+            None => quote!(kernels::region::run(cx.cpu, const { &#stages }, &#shape, &#operands, y0)?),
+        }
     }
 
     fn region_stage(&mut self, Stage { kind, expr, operands }: &Stage, is_large: bool) -> TokenStream {

@@ -1,6 +1,7 @@
 //! Checks on sizes, made now where they can be and else at run time.
 
 use super::Builder;
+use crate::dim::Formula;
 use crate::ir::{Check, Tensor};
 use crate::{Dim, Error, Result, bail, ensure};
 
@@ -68,7 +69,13 @@ impl Builder {
                     bail!("shapes {} do not broadcast: {both} against {size}", all.join(" and "));
                 }
                 self.require(fits, "sizes {} and {} do not broadcast", &[both, size])?;
-                *both = both.broadcast(size);
+                // A size that is the other, cut off above 1, passes that check only where the other is the result.
+                let is_cut = |part: &Dim, whole: &Dim| matches!(part.formula(), Some(Formula::Min(pair)) if pair.contains(whole) && pair.iter().any(|limit| limit != whole && limit.is_at_least(1)));
+                if is_cut(both, size) {
+                    *both = size.clone();
+                } else if !is_cut(size, both) {
+                    *both = both.broadcast(size);
+                }
             }
         }
         Ok(common)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sofie_base::packing::dynamic_int8::block_len;
 use sofie_base::reference::quantize::activation_parameters;
 
-use super::{Layers, Samples, lower};
+use super::{Layers, Ranges, Samples, lower};
 use crate::ir::expr::Scalar;
 use crate::ir::{Category, Node, PortValue, Precision, Primitive, Program, Tensor, ValueId};
 use crate::{Result, ensure};
@@ -32,7 +32,7 @@ pub struct Calibration {
 #[derive(Default)]
 struct Observed {
     origin: String,
-    range: [f32; 2],
+    ranges: Ranges,
     /// The sum of the squares of the results.
     signal: f64,
     /// The same for the errors that rounding the input in steps of 1 would cause.
@@ -61,7 +61,7 @@ impl Observed {
             let sum: f64 = blocks.map(|block| step(span([0.0; 2], block)).powi(2) * block.len() as f64).sum();
             *self.noise.get_or_insert(0.0) += unit_noise * sum / x.len().max(1) as f64;
         }
-        self.range = span(self.range, &x);
+        self.ranges = Ranges { input: span(self.ranges.input, &x), output: span(self.ranges.output, &y) };
         self.signal += squares(&y);
         self.unit_noise += unit_noise;
         Ok(y.len() as f64 * terms as f64)
@@ -69,7 +69,7 @@ impl Observed {
 
     /// The share of the results' power that the rounding of the input adds.
     fn harm(&self) -> f64 {
-        self.noise.unwrap_or(self.unit_noise * step(self.range).powi(2)) / self.signal.max(f64::MIN_POSITIVE)
+        self.noise.unwrap_or(self.unit_noise * step(self.ranges.input).powi(2)) / self.signal.max(f64::MIN_POSITIVE)
     }
 }
 
@@ -113,7 +113,7 @@ pub(super) fn calibrate(program: &mut Program, mut layers: Layers, samples: &[Sa
     }
     // A layer that no sample has reached finds its scales at run time.
     observed.retain(|_, layer| layer.unit_noise > 0.0);
-    layers.extend(observed.iter().map(|(&value, layer)| (value, Some(layer.range))));
+    layers.extend(observed.iter().map(|(&value, layer)| (value, Some(layer.ranges))));
     let mut ranked: Vec<(&ValueId, &Observed)> = observed.iter().collect();
     ranked.sort_by(|a, b| b.1.harm().total_cmp(&a.1.harm()).then(a.0.cmp(b.0)));
 

@@ -1,10 +1,11 @@
 //! Convolutions of bytes with fixed scales. What lies between two of them stays in bytes where it can.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use sofie_base::ElementType::{F32, I8, U8};
 use sofie_base::reference::quantize::activation_parameters;
 
+use super::Ranges;
 use crate::Result;
 use crate::ir::builder::Builder;
 use crate::ir::expr::{Binary, Op};
@@ -22,23 +23,13 @@ struct Bytes {
 pub(super) struct FixedScales {
     /// The inputs that have been quantised.
     inputs: HashMap<Tensor, Bytes>,
-    /// The results of the convolutions of bytes.
-    results: HashSet<ValueId>,
+    /// The results of the convolutions of bytes, with their ranges.
+    results: HashMap<ValueId, [f32; 2]>,
 }
 
 impl FixedScales {
-    /// The result of `conv`, whose input lies in `range`.
-    pub fn conv(&mut self, b: &mut Builder, conv: &Conv, range: [f32; 2], output: &Tensor) -> Result<Tensor> {
-        let x = match self.bytes_of(b, &conv.x.values) {
-            Some(bytes) => bytes,
-            None => {
-                // These are weights, and not literals, so that those of a retrained model can differ.
-                let (scale, zero) = activation_parameters(range[0], range[1]);
-                let (scale, zero) = (b.vector(vec![scale]).indexed(0, 0), b.vector(vec![zero]).indexed(0, 0));
-                Bytes { values: quantized(b, &conv.x.values, &scale, &zero, MOST_LAYERS_BACK)?, scale, zero }
-            }
-        };
-        self.inputs.insert(conv.x.values.clone(), x.clone());
+    pub fn conv(&mut self, b: &mut Builder, conv: &Conv, ranges: Ranges, output: &Tensor) -> Result<Tensor> {
+        let x = self.quantize(b, &conv.x.values, ranges.input)?;
         let last = output.rank() - 1;
         let [weights, scales] = b.quantized_weights(&conv.weights.values.moved(1, last))?;
         let zeros = b.filled(I8, &scales.shape, 0);
@@ -49,24 +40,38 @@ impl FixedScales {
         if let Some(bias) = &conv.bias {
             y = b.map([&y, &bias.along(1, last + 1)], |[y, bias]| y + bias)?;
         }
-        self.results.extend([y.value, output.value]);
+        self.results.extend([y.value, output.value].map(|value| (value, ranges.output)));
         Ok(y)
     }
 
-    /// Has a residual connection read the bytes that a convolution reads, so that their floats need not exist.
-    pub fn share_bytes(&self, b: &mut Builder, map: &mut Map) -> Result<()> {
-        let is_sum =
-            matches!(map.expr.ops(), [(Op::Input(_), F32), (Op::Input(_), F32), (Op::Binary(Binary::Add, ..), _)]);
-        for (branch, shortcut) in [(0, 1), (1, 0)] {
-            if is_sum
-                && self.results.contains(&map.inputs[branch].value)
-                && let Some(Bytes { values, scale, zero }) = self.bytes_of(b, &map.inputs[shortcut])
-            {
-                map.inputs[shortcut] =
-                    b.map([&values, &scale, &zero], |[value, scale, zero]| (value.cast(F32) - zero.cast(F32)) * scale)?;
-            }
+    /// Has the shortcut of a residual connection come in bytes, so that its floats need not exist. They are those that
+    /// a convolution reads, or else those of the convolution on the shortcut.
+    pub fn share_bytes(&mut self, b: &mut Builder, map: &mut Map) -> Result<()> {
+        if !matches!(map.expr.ops(), [(Op::Input(_), F32), (Op::Input(_), F32), (Op::Binary(Binary::Add, ..), _)]) {
+            return Ok(());
+        }
+        let [first, second] = [0, 1].map(|input| b.position_of_producer(&map.inputs[input]));
+        let (shortcut, branch) = if first < second { (0, 1) } else { (1, 0) };
+        let (x, range) = (&map.inputs[shortcut], self.results.get(&map.inputs[shortcut].value).copied());
+        if self.results.contains_key(&map.inputs[branch].value) && (range.is_some() || self.bytes_of(b, x).is_some()) {
+            let Bytes { values, scale, zero } = self.quantize(b, x, range.unwrap_or_default())?;
+            map.inputs[shortcut] =
+                b.map([&values, &scale, &zero], |[value, scale, zero]| (value.cast(F32) - zero.cast(F32)) * scale)?;
         }
         Ok(())
+    }
+
+    /// The bytes of `x`. Unless it has some already, they span `range`.
+    fn quantize(&mut self, b: &mut Builder, x: &Tensor, [low, high]: [f32; 2]) -> Result<Bytes> {
+        if let Some(bytes) = self.bytes_of(b, x) {
+            return Ok(bytes);
+        }
+        // These are weights, and not literals, so that those of a retrained model can differ.
+        let (scale, zero) = activation_parameters(low, high);
+        let (scale, zero) = (b.vector(vec![scale]).indexed(0, 0), b.vector(vec![zero]).indexed(0, 0));
+        let bytes = Bytes { values: quantized(b, x, &scale, &zero, MOST_LAYERS_BACK)?, scale, zero };
+        self.inputs.insert(x.clone(), bytes.clone());
+        Ok(bytes)
     }
 
     /// What another block has computed is out of reach.

@@ -18,8 +18,15 @@ use crate::ir::builder::Builder;
 use crate::ir::{Gather, Node, Precision, Primitive, Program, Tensor, ValueId, Values};
 use crate::{Error, Result};
 
-/// The layers to lower, by their outputs. With a layer comes the range of its input, if that is known.
-type Layers = HashMap<ValueId, Option<[f32; 2]>>;
+/// The layers to lower, by their outputs. With a layer come its ranges, if they are known.
+type Layers = HashMap<ValueId, Option<Ranges>>;
+
+/// The lowest and the highest values that the samples have given a layer.
+#[derive(Clone, Copy, Default)]
+struct Ranges {
+    input: [f32; 2],
+    output: [f32; 2],
+}
 
 /// `gains` tells the layers and the gathers from tables for which the precision is worth having.
 pub fn lower_precision(
@@ -52,8 +59,8 @@ fn lower(program: &mut Program, precision: Precision, layers: &Layers) -> Result
         let layer = node.outputs.first().and_then(|output| layers.get(&output.value));
         let mut replacement = None;
         match (&mut node.primitive, layer) {
-            (Primitive::Conv(conv), Some(&Some(range))) => {
-                replacement = Some(fixed.conv(b, conv, range, &node.outputs[0])?)
+            (Primitive::Conv(conv), Some(&Some(ranges))) => {
+                replacement = Some(fixed.conv(b, conv, ranges, &node.outputs[0])?)
             }
             (Primitive::Conv(conv), Some(_)) => conv.precision = precision,
             (Primitive::MatMul(matmul), Some(_)) => matmul.precision = precision,

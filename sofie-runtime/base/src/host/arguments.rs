@@ -26,6 +26,12 @@ pub fn split_input(argument: &OsStr) -> (Option<&str>, &Path) {
     }
 }
 
+/// Whether the name is that of a table in text.
+pub fn is_table(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| ["csv", "tsv", "txt"].iter().any(|own| extension.eq_ignore_ascii_case(own)))
+}
+
 /// Where a program that has no embedded weights looks for them.
 pub fn weights_beside(program: &Path) -> PathBuf {
     program.with_added_extension("weights")

@@ -16,8 +16,12 @@ const OPTIONS: &str = "\
 Runs a model that sofie compiled.
 
 Options:
-  -i, --input <[NAME=]FILE>  An npz whose keys are the inputs' names, or one input as an npy. Repeatable
-  -o, --output <FILE>        Write the outputs as an npz, or a lone output as an npy. Otherwise they are printed
+  -i, --input <[NAME=]FILE>  An npz whose keys are the inputs' names, one input as an npy, or a table. Repeatable
+  -o, --output <FILE>        Write the outputs as an npz or a table, or a lone output as an npy. Otherwise they are printed
+      --columns <A,B,…>      The columns of a table that go to the inputs, in order, by name or by number from 1
+      --id <COLUMN>          Copy this column of a table to the output. Repeatable
+      --header <yes|no>      Whether a table's first row has the names of its columns
+      --decimal <.|,>        The decimal mark of a table
       --weights <FILE>       Use these weights [default: the embedded ones, or this program's name with .weights added]
       --threads <N>          Let large steps use this many threads, up to the number of cores [default: 1]
       --bench <SECONDS>      Measure the latency for this long, on random inputs if none is given
@@ -31,6 +35,10 @@ pub struct Arguments {
     pub output: Option<PathBuf>,
     pub weights: Option<PathBuf>,
     pub threads: usize,
+    pub columns: Vec<String>,
+    pub ids: Vec<String>,
+    pub header: Option<bool>,
+    pub decimal: Option<char>,
     pub bench: Option<Duration>,
     pub sizes: Vec<(String, usize)>,
     pub json: bool,
@@ -48,6 +56,15 @@ impl Arguments {
             match argument {
                 Short('i') | Long("input") => arguments.inputs.push(parser.value()?),
                 Short('o') | Long("output") => arguments.output = Some(parser.value()?.into()),
+                Long("columns") => arguments.columns.extend(parser.value()?.string()?.split(',').map(str::to_owned)),
+                Long("id") => arguments.ids.push(parser.value()?.string()?),
+                Long("header") => {
+                    arguments.header = Some(parser.value()?.parse_with(|text| one_of(text, ["no", "yes"]))?)
+                }
+                Long("decimal") => {
+                    let is_comma = parser.value()?.parse_with(|text| one_of(text, [".", ","]))?;
+                    arguments.decimal = Some(if is_comma { ',' } else { '.' });
+                }
                 Long("weights") => arguments.weights = Some(parser.value()?.into()),
                 Long("threads") => arguments.threads = parser.value()?.parse::<NonZeroUsize>()?.get(),
                 Long("bench") => arguments.bench = Some(parser.value()?.parse_with(parse_seconds)?),
@@ -65,6 +82,31 @@ impl Arguments {
             return Err("--size shapes the random inputs of --bench, so it needs --bench and no --input".into());
         }
         Ok(arguments)
+    }
+
+    /// The table that the inputs come from, if they do.
+    #[cfg(feature = "tables")]
+    pub fn table(&self) -> Result<Option<&std::path::Path>, &'static str> {
+        use sofie_base::host::{is_table, split_input};
+        let has_options =
+            !self.columns.is_empty() || !self.ids.is_empty() || self.header.is_some() || self.decimal.is_some();
+        match self.inputs.iter().map(|input| split_input(input).1).find(|path| is_table(path)) {
+            None if has_options => {
+                Err("--columns, --id, --header and --decimal are for a table, and the input is none")
+            }
+            Some(_) if self.inputs.len() > 1 => Err("a table must be the only --input"),
+            Some(_) if self.bench.is_some() || self.find_nan => Err("--bench and --find-nan take arrays, and no table"),
+            found => Ok(found),
+        }
+    }
+}
+
+/// Whether `text` is the second of two choices.
+fn one_of(text: &str, [first, second]: [&str; 2]) -> Result<bool, String> {
+    if text == first || text == second {
+        Ok(text == second)
+    } else {
+        Err(std::format!("expected {first:?} or {second:?}"))
     }
 }
 

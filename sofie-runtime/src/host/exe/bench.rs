@@ -24,18 +24,19 @@ pub struct Report {
     profile: Profile,
 }
 
-/// Calls a model that has run once for about `duration`.
+/// Calls a model that has run once for about `duration`, on each of `inputs` in turn.
 pub fn measure(
     model: &mut dyn Model,
-    inputs: &[Value<'_>],
+    inputs: &[Vec<Value<'_>>],
     duration: Duration,
     first_result: Duration,
 ) -> Result<Report, Error> {
     // The inputs fit a cache that is empty, so one that grows is cut back before each call.
     let grows = model.truncate(0).is_ok();
-    let sample = |model: &mut dyn Model, batch: usize| {
+    let mut turns = inputs.iter().cycle();
+    let mut sample = |model: &mut dyn Model, batch: usize| {
         let start = Instant::now();
-        for _ in 0..batch {
+        for inputs in turns.by_ref().take(batch) {
             if grows {
                 model.truncate(0)?;
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Cursor;
 use std::path::Path;
 use std::prelude::rust_2024::*;
@@ -72,7 +73,7 @@ fn read(path: &Path) -> Result<Vec<(String, OwnedValue)>> {
     } else if bytes.starts_with(b"\x93NUMPY") {
         vec![(String::new(), OwnedValue::Tensor(npy::read(bytes.as_slice())?))]
     } else {
-        return Err("it is neither an npz nor an npy file".into());
+        return Err("it is neither an npz nor an npy file, and the name of a table ends in .csv, .tsv or .txt".into());
     })
 }
 
@@ -117,8 +118,12 @@ fn convert(tensor: AnyTensor, port: &Port) -> Result<AnyTensor> {
     Ok(converted)
 }
 
-/// Seeded floats between 0 and 1, and zeros of other types, since 0 is the index most likely to be in range.
-pub fn random(ports: &[Port], sizes: &[(String, usize)]) -> Result<Vec<OwnedValue>> {
+/// The inputs of many calls: seeded floats between 0 and 1, and zeros of other types, since 0 is the index most likely to
+/// be in range. With one input over and over, the CPU would learn every branch that depends on the data.
+pub fn random(ports: &[Port], sizes: &[(String, usize)]) -> Result<Vec<Vec<OwnedValue>>> {
+    /// All calls together have about this many elements, which stay in the second-level cache.
+    const ELEMENTS: usize = 1 << 16;
+
     let extents = ports.iter().flat_map(Port::shape);
     let variable = |extent: &Extent| if let Extent::Variable { name, .. } = *extent { Some(name) } else { None };
     let mut chosen: BTreeMap<&str, usize> = extents.filter_map(variable).map(|name| (name, 1)).collect();
@@ -130,7 +135,8 @@ pub fn random(ports: &[Port], sizes: &[(String, usize)]) -> Result<Vec<OwnedValu
     let listed: String = chosen.iter().map(|(name, size)| format!(", {}={size}", name.escape_debug())).collect();
     eprintln!("note: the inputs are made up{listed}");
 
-    let make = |port: &Port| {
+    let (mut calls, mut made) = (Vec::new(), 0usize);
+    let mut make = |port: &Port| {
         if port.is_sequence() {
             return Err(format!("input {:?} is a sequence, which must be given with --input", port.name()).into());
         }
@@ -140,14 +146,23 @@ pub fn random(ports: &[Port], sizes: &[(String, usize)]) -> Result<Vec<OwnedValu
             _ => 1,
         };
         let is_float = matches!(port.element_type(), ElementType::F16 | ElementType::F32 | ElementType::F64);
-        // The fractional parts of the multiples of the golden ratio spread evenly and never repeat.
-        let number = move |index: u64| match is_float {
-            true => Scalar::Float((index as f64 * 1.618_033_988_749_895).fract()),
+        let number = move |index: usize| match is_float {
+            true => {
+                Scalar::Float(f64::from(BuildHasherDefault::<DefaultHasher>::new().hash_one(index) as u16) / 65536.0)
+            }
             false => Scalar::Int(0),
         };
         let shape: Vec<usize> = port.shape().iter().map(size).collect();
-        let tensor = scalar::collect((1..).map(number), port.element_type(), &shape);
-        Ok(OwnedValue::Tensor(tensor.map_err(|error| format!("cannot make up input {:?}: {error}", port.name()))?))
+        let tensor = scalar::collect((made..).map(number), port.element_type(), &shape);
+        let tensor = tensor.map_err(|error| format!("cannot make up input {:?}: {error}", port.name()))?;
+        made += shape.iter().product::<usize>().max(1);
+        Ok((OwnedValue::Tensor(tensor), made))
     };
-    ports.iter().map(make).collect()
+    loop {
+        let (values, totals): (Vec<_>, Vec<_>) = ports.iter().map(&mut make).collect::<Result<_>>()?;
+        calls.push(values);
+        if calls.len() > 1 && totals.last().is_none_or(|&total| total >= ELEMENTS) {
+            return Ok(calls);
+        }
+    }
 }

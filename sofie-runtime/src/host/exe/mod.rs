@@ -7,6 +7,8 @@ mod find_nan;
 mod profile;
 mod results;
 mod signal;
+#[cfg(feature = "tables")]
+mod table;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -59,20 +61,25 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
     if arguments.help {
         return Ok(arguments::write_help(&mut stdout, &*model)?);
     }
+    #[cfg(feature = "tables")]
+    if let Some(path) = arguments.table()? {
+        return table::score(&mut *model, path, arguments);
+    }
     let owned = match arguments.bench {
         Some(_) if arguments.inputs.is_empty() => feed::random(model.inputs(), &arguments.sizes)?,
-        _ => feed::from_files(&*model, &arguments.inputs)?,
+        _ => std::vec![feed::from_files(&*model, &arguments.inputs)?],
     };
-    let inputs: Vec<_> = owned.iter().map(OwnedValue::borrow).collect();
+    let calls: Vec<Vec<_>> = owned.iter().map(|call| call.iter().map(OwnedValue::borrow).collect()).collect();
+    let inputs = &calls[0];
     let start = Instant::now();
     // With `--bench` the input is one block.
     let is_whole = signal::is_stream(&*model) && arguments.bench.is_none();
-    let whole = is_whole.then(|| signal::run_whole(&mut *model, &inputs)).transpose()?;
-    let ran = if is_whole { Ok(()) } else { model.run_values(&inputs) };
+    let whole = is_whole.then(|| signal::run_whole(&mut *model, inputs)).transpose()?;
+    let ran = if is_whole { Ok(()) } else { model.run_values(inputs) };
     let first_result = setup + start.elapsed();
     // A run that refuses its inputs has tested no node.
     if arguments.find_nan && !ran.as_ref().is_err_and(|error| error.kind() == ErrorKind::Input) {
-        find_nan::report(&*model, &inputs, &ran, arguments.all_findings)?;
+        find_nan::report(&*model, inputs, &ran, arguments.all_findings)?;
     }
     ran?;
 
@@ -81,11 +88,14 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
         None => results::outputs(&*model).collect(),
     };
     if let Some(path) = &arguments.output {
-        results::save(&outputs, path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        let save = results::save;
+        #[cfg(feature = "tables")]
+        let save = if sofie_base::host::is_table(path) { table::save } else { save };
+        save(&outputs, path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     match arguments.bench {
         Some(duration) => {
-            let report = bench::measure(&mut *model, &inputs, duration, first_result)?;
+            let report = bench::measure(&mut *model, &calls, duration, first_result)?;
             if arguments.json { report.write_json(&mut stdout) } else { report.write_text(&mut stdout) }?;
         }
         None if arguments.output.is_none() => results::print(&mut stdout, &outputs)?,

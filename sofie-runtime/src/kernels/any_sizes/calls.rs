@@ -114,7 +114,15 @@ pub fn int8_gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
     }
     let (scales, epilogue, mut y) = (d.operand(&[n]), d.epilogue(n, m.wrapping_mul(n)), d.operand::<i8>(&[m, n]));
     let (a, scales) = (Quantized::new(&a, 3), Scales(1e-3, &scales));
-    kernels::int8::requantized(cx, sizes, a, &packed, scales, epilogue.get(), int8::Requantized::new(&mut y, 0))?;
+    kernels::int8::requantized(
+        cx,
+        sizes,
+        a,
+        &packed,
+        scales,
+        epilogue.get(),
+        kernels::int8::Requantized::new(&mut y, 0),
+    )?;
     bytes(&y)
 }
 

@@ -36,6 +36,9 @@ const WORKSPACE: usize = 16 * 1024;
 const LARGE_TILE: usize = 16 * 1024;
 /// Rows shorter than this many bytes are gathered end to end, so that they fill whole vectors.
 const SHORT_ROW: usize = 32;
+/// A region of one row, up to this long and with so few inputs, skips the planning.
+const SHORT: usize = 1024;
+const FEW_INPUTS: usize = 6;
 /// What an element costs in each stage, in the units of [`Cpu::for_work`].
 const WORK: usize = 8;
 
@@ -90,13 +93,59 @@ pub fn run<T: Pod>(
     inputs: &[Option<Operand>],
     out: &mut [T],
 ) -> Result<(), Fault> {
-    run_erased(cpu, stages, shape, inputs, bytemuck::cast_slice_mut(out), size_of::<T>())
+    run_along(cpu, stages, (shape, shape.len().saturating_sub(2)), inputs, out)
+}
+
+/// [`run`] for an output in which the last axis but one of `shape` has changed places with `row_axis`. The rows of a
+/// tile then lie along that axis, which is of use where the last two are short.
+#[inline]
+pub fn run_along<T: Pod>(
+    cpu: Cpu,
+    stages: &[Stage],
+    (shape, row_axis): (&[usize], usize),
+    inputs: &[Option<Operand>],
+    out: &mut [T],
+) -> Result<(), Fault> {
+    let out = bytemuck::cast_slice_mut(out);
+    match (stages, shape) {
+        ([stage], &[count @ 1..=SHORT]) if is_one_pass(stage, count, inputs, size_of::<T>()) => {
+            run_short(cpu.isa, stage, inputs, &mut out[..count * size_of::<T>()])
+        }
+        _ => run_erased(cpu, stages, (shape, row_axis), inputs, out, size_of::<T>()),
+    }
+}
+
+/// Whether `stage` can read `count` elements of each of its inputs where they lie. Most of this is known when compiling.
+#[inline(always)]
+fn is_one_pass(stage: &Stage, count: usize, inputs: &[Option<Operand>], size: usize) -> bool {
+    let is_direct = |(&value, &wanted): (&u8, &u8)| match inputs.get(usize::from(value)) {
+        Some(Some(x)) => {
+            x.size == usize::from(wanted) && x.strides == [1] && x.offset <= x.len && count <= x.len - x.offset
+        }
+        Some(None) => size == usize::from(wanted),
+        None => false,
+    };
+    let fits = inputs.len() <= FEW_INPUTS && stage.size == size && stage.operands.len() == stage.operand_sizes.len();
+    fits && stage.operands.iter().zip(stage.operand_sizes).all(is_direct)
+}
+
+/// Runs a region for which [`is_one_pass`] holds, without the planning that would take longer than its work.
+#[inline]
+fn run_short(isa: Isa, stage: &Stage, inputs: &[Option<Operand>], out: &mut [u8]) -> Result<(), Fault> {
+    let result = Rows { first: out.as_mut_ptr(), row_stride: 0, is_repeated: false };
+    let mut values = [result; FEW_INPUTS];
+    for (value, input) in values.iter_mut().zip(inputs) {
+        value.first = input.map_or(result.first, |x| x.data.wrapping_add(x.offset.wrapping_mul(x.size)).cast_mut());
+    }
+    // SAFETY: `is_one_pass` has checked the size and the length of each operand, and `out` is borrowed exclusively.
+    let is_done = unsafe { (stage.run)(isa, &Pass::new(stage, &values, result, [1, out.len() / stage.size])) };
+    if is_done { Ok(()) } else { Err(Fault::DIVISION_BY_ZERO) }
 }
 
 fn run_erased(
     cpu: Cpu,
     stages: &[Stage],
-    shape: &[usize],
+    (shape, row_axis): (&[usize], usize),
     inputs: &[Option<Operand>],
     out: &mut [u8],
     size: usize,
@@ -114,7 +163,7 @@ fn run_erased(
         // SAFETY: `Plan::new` has checked that the operands cover the shape, which is one tile that needs no workspace.
         unsafe { plan.run_tile(cpu.isa, whole, &|_| 0, out, core::ptr::null_mut()) }
     } else {
-        plan.run_tiles(cpu, shape, Shared(out.as_mut_ptr()))
+        plan.run_tiles(cpu, shape, row_axis, Shared(out.as_mut_ptr()))
     };
     if is_done { Ok(()) } else { Err(Fault::DIVISION_BY_ZERO) }
 }
@@ -190,19 +239,28 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether no stage has failed.
-    fn run_tiles(&self, cpu: Cpu, shape: &[usize], out: Shared<u8>) -> bool {
+    fn run_tiles(&self, cpu: Cpu, shape: &[usize], row_axis: usize, out: Shared<u8>) -> bool {
         let ([rows, width], capacity) = (last_two(shape, 1), self.capacity());
         // A transposed operand is gathered best in tiles of many rows.
         let columns = width.min(if self.is_transposed { capacity / rows.min(32) } else { capacity }).max(1);
         let mut dense = [0; MAX_RANK];
         let mut stride = self.size as isize;
-        for (slot, &size) in dense.iter_mut().zip(shape).rev() {
-            (*slot, stride) = (stride, stride * size as isize);
+        let rows_at = shape.len().saturating_sub(2);
+        assert!(row_axis <= rows_at, "the rows lie along no outer axis");
+        for at in (0..shape.len()).rev() {
+            let axis = if at == rows_at {
+                row_axis
+            } else if at == row_axis {
+                rows_at
+            } else {
+                at
+            };
+            (dense[axis], stride) = (stride, stride * shape[axis] as isize);
         }
         let has_failed = AtomicBool::new(false);
         walk::tiles(cpu, shape, [capacity / columns, columns], &|tile: &Tile| {
             let first = out.get().wrapping_offset(tile.offset(&dense));
-            let out = Rows { first, row_stride: (width * self.size) as isize, is_repeated: false };
+            let out = Rows { first, row_stride: dense[rows_at], is_repeated: false };
             let mut workspace = MaybeUninit::<Aligned<[u8; WORKSPACE]>>::uninit();
             // SAFETY: tiles are disjoint parts of the shape, which `run_erased` has checked the output against and
             // `Plan::new` the operands. None has more than `capacity` elements.

@@ -49,6 +49,7 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     /// Rows that follow each other in every operand and in the result become one.
+    #[inline]
     pub fn new(stage: &'a Stage, values: &'a [Rows], result: Rows, [rows, width]: [usize; 2]) -> Self {
         let runs_on =
             |rows: &Rows, size: usize| rows.row_stride == if rows.is_repeated { 0 } else { (width * size) as isize };

@@ -17,7 +17,8 @@ use super::{Cache, Entry, Shelf};
 use crate::progress;
 
 /// The whole runtime has these, with the features that they imply, so that nearly all models share one compiled runtime.
-const USUAL_FEATURES: &[&str] = &["alloc", "exe", "ffi", "half", "mmap", "npy", "profile", "std", "strings", "threads"];
+const USUAL_FEATURES: &[&str] =
+    &["alloc", "exe", "ffi", "half", "mmap", "npy", "profile", "std", "strings", "tables", "threads"];
 /// The same for WebAssembly, which has neither files nor threads.
 const WASM_FEATURES: &[&str] = &["alloc", "ffi", "std", "strings"];
 
@@ -71,10 +72,7 @@ impl Cache {
     /// The libraries of `package`. They are compiled unless its sources, features and compiler were seen before.
     fn compiled(&self, toolchain: &Toolchain, package: &Package) -> Result<Entry> {
         self.entry(Shelf::Runtimes, package.key(toolchain), |destination| {
-            let spinner = progress::spinner("Compiling the runtime, which later builds reuse");
-            if spinner.is_hidden() {
-                eprintln!("note: compiling the runtime, which later builds reuse");
-            }
+            let _spinner = progress::announced("Compiling the runtime, which later builds reuse");
             let (folder, _turn) = self.shared_folder("cargo")?;
             package.write(&folder).map_err(|error| self.unwritable(&error))?;
             for library in build(toolchain, package).context("cannot compile the runtime")? {
@@ -110,6 +108,11 @@ impl Runtime {
 
     pub fn target(&self) -> &str {
         &self.toolchain.target
+    }
+
+    /// Cargo with the settings that the runtime was compiled with.
+    pub fn cargo(&self, subcommand: &str) -> Command {
+        self.toolchain.cargo(subcommand)
     }
 
     /// The command that starts a compiled program. As with cargo, a runner may come first.

@@ -144,10 +144,14 @@ impl<'a> Report<'a> {
                 ("stream", stream.collect()),
                 ("parameters", listed(summary.parameters.iter().cloned())),
                 ("steps", vec![summary.steps.len().to_string()]),
-                ("FLOPs", vec![summary.flops.to_string()]),
+                ("FLOPs", vec![readable(&summary.flops)]),
                 (
                     "weights",
-                    vec![format!("{}, from {}", bytes(summary.weight_bytes), Counted(self.weight_count(), " numbers"))],
+                    vec![format!(
+                        "{}, from {}",
+                        bytes(summary.weight_bytes),
+                        readable(Counted(self.weight_count(), " numbers"))
+                    )],
                 ),
                 ("arena", vec![bytes(summary.arena_bytes)]),
                 ("buffers", growing.into_iter().collect()),
@@ -204,9 +208,22 @@ fn listed(items: impl Iterator<Item = String>) -> Vec<String> {
     lines
 }
 
+/// A count or a formula, with the digits of each long number in groups of three. Digits in a name stay as they are.
+fn readable(count: impl ToString) -> String {
+    let text = count.to_string();
+    let grouped = |piece: &str| {
+        let (word, end) = piece.split_at(piece.find([' ', '*', ',', ')', '(']).unwrap_or(piece.len()));
+        word.parse()
+            .ok()
+            .filter(|&number| number >= 10_000)
+            .map_or(piece.to_owned(), |number| format!("{}{end}", indicatif::HumanCount(number)))
+    };
+    text.split_inclusive([' ', '*', ',', ')', '(']).map(grouped).collect()
+}
+
 fn bytes(count: usize) -> String {
     match count {
         ..1024 => Counted(count, " bytes").to_string(),
-        _ => format!("{count} bytes ({})", indicatif::HumanBytes(count as u64)),
+        _ => format!("{} bytes ({})", readable(count), indicatif::HumanBytes(count as u64)),
     }
 }

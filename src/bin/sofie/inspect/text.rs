@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use sofie_codegen::Summary;
 
-use super::Report;
+use super::{Report, readable};
 
 pub fn write_overview(out: &mut impl Write, report: &Report) -> io::Result<()> {
     for (title, lines) in report.overview() {
@@ -21,7 +21,7 @@ pub fn write_steps(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
         [
             step.kernel.clone(),
             step.precision.clone(),
-            step.flops.to_string(),
+            readable(&step.flops),
             step.outputs.join(", "),
             step.nodes.join(", "),
         ]

@@ -4,6 +4,7 @@
 
 mod c;
 mod interface;
+pub mod module;
 mod name;
 pub mod package;
 mod python;

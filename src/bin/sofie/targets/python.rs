@@ -18,12 +18,15 @@ use crate::cache::output_of;
 use crate::progress;
 
 /// The files of the package that are the same for every model.
-const FILES: [(&str, &str); 4] = [
+pub(super) const FILES: [(&str, &str); 5] = [
     ("Cargo.toml", include_str!("templates/python/manifest.toml")),
     ("Cargo.lock", include_str!("templates/python/manifest.lock")),
     ("arrays.rs", include_str!("templates/python/arrays.rs")),
+    ("tables.py", include_str!("templates/python/tables.py")),
     ("names.rs", include_str!("templates/python/names.rs")),
 ];
+
+pub(super) const ROOT: &str = include_str!("templates/python/root.rs");
 
 /// Text that can stand in TOML's quotes. maturin checks the rest.
 #[derive(Clone)]
@@ -48,7 +51,7 @@ pub fn build(job: &Job, version: Option<&Version>) -> Result<Vec<PathBuf>> {
     let (folder, _turn) = job.cache.shared_folder("python")?;
     let (interface, name) = (&job.interface, job.interface.name);
 
-    job.write_crate(&folder, include_str!("templates/python/root.rs"))?;
+    job.write_crate(&folder, ROOT)?;
     FILES.iter().try_for_each(|(file, content)| write(&folder, file, content).map(drop))?;
     write(&folder, "pyproject.toml", project(job, version))?;
     if folder.join("python").exists() {

@@ -6,7 +6,7 @@ pub use indices::{arg_max, unpool};
 
 use super::window::slide;
 use crate::Fault;
-use crate::element::{Number, holds};
+use crate::element::{Number, holds, product};
 use crate::reference::window::Axis;
 
 /// The largest input in each window.
@@ -48,7 +48,20 @@ fn fold<T: Copy>(
     combine: impl Fn(T, T) -> T,
 ) -> Result<(), Fault> {
     y.fill(start);
-    slide(axes, (x.len(), channels), (y.chunks_exact_mut(channels.max(1)), channels), |position, y| {
-        position.taps(|_, place| y.iter_mut().zip(&x[place * channels..]).for_each(|(y, &x)| *y = combine(*y, x)));
+    // A line of results at a time leaves plain loops for the last axis.
+    let (last, others) = axes.split_last().unwrap_or((&Axis::UNIT, &[]));
+    last.check()?;
+    let (line, width) = (product([last.input, channels]), product([last.output, channels]));
+    slide(others, (x.len(), line), (y.chunks_exact_mut(width.max(1)), width), |position, results| {
+        position.taps(|_, place| {
+            for (output, y) in results.chunks_exact_mut(channels).enumerate() {
+                for tap in last.taps(output) {
+                    let x = &x[place * line + last.at(output, tap) * channels..][..channels];
+                    let ((ys, y_rest), (xs, x_rest)) = (y.as_chunks_mut::<16>(), x.as_chunks::<16>());
+                    ys.iter_mut().zip(xs).for_each(|(y, x)| *y = core::array::from_fn(|i| combine(y[i], x[i])));
+                    y_rest.iter_mut().zip(x_rest).for_each(|(y, &x)| *y = combine(*y, x));
+                }
+            }
+        });
     })
 }

@@ -16,7 +16,7 @@ use crate::{exception, names};
 /// The dtype of each element type by its number in ONNX, looked up when first needed.
 static DTYPES: [PyOnceLock<Py<PyArrayDescr>>; 64] = [const { PyOnceLock::new() }; 64];
 
-fn dtype(py: Python<'_>, element_type: ElementType) -> PyResult<&Bound<'_, PyArrayDescr>> {
+pub fn dtype(py: Python<'_>, element_type: ElementType) -> PyResult<&Bound<'_, PyArrayDescr>> {
     let found = DTYPES[element_type.onnx_code() as usize].get_or_try_init(py, || {
         let (module, name) = names::numpy_name(element_type);
         PyArrayDescr::new(py, py.import(module)?.getattr(name)?).map(Bound::unbind)

@@ -8,8 +8,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use arrays::Input;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::ffi::c_str;
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
+use pyo3::sync::{MutexExt, PyOnceLock};
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use sofie_runtime::{Error, ErrorKind, Extent, Model, Value};
 
@@ -135,6 +136,9 @@ impl Session {
     /// Runs the model on its inputs in order. Several outputs come as a tuple.
     #[pyo3(signature = (*inputs))]
     fn infer<'py>(&self, py: Python<'py>, inputs: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+        if inputs.len() == 1 && let Some(feed) = self.table_feed(&inputs.get_item(0)?)? {
+            return self.call(py, &self.by_name(&feed)?, |model| self.results(py, model));
+        }
         if inputs.len() != self.inputs.len() {
             new_model(1)?.check_input_count(inputs.len()).map_err(|error| PyTypeError::new_err(error.to_string()))?;
         }
@@ -142,7 +146,7 @@ impl Session {
         self.call(py, &inputs.collect::<PyResult<Vec<_>>>()?, |model| self.results(py, model))
     }
 
-    /// ONNX Runtime's call: the named outputs, or all of them, for inputs by name.
+    /// ONNX Runtime's call: the named outputs, or all of them, for inputs by name or a table.
     #[pyo3(signature = (output_names, input_feed, run_options = None))]
     fn run<'py>(
         &self,
@@ -162,7 +166,13 @@ impl Session {
         let chosen = output_names.iter().flatten().map(position).collect::<PyResult<Vec<_>>>()?;
         let feed = match input_feed.cast_into::<PyDict>() {
             Ok(feed) => feed,
-            Err(other) => py.get_type::<PyDict>().call1((other.into_inner(),))?.cast_into()?,
+            Err(other) => {
+                let other = other.into_inner();
+                match self.table_feed(&other)? {
+                    Some(feed) => feed,
+                    None => py.get_type::<PyDict>().call1((other,))?.cast_into()?,
+                }
+            }
         };
         self.call(py, &self.by_name(&feed)?, |model| {
             let outputs = PyList::empty(py);
@@ -246,6 +256,21 @@ impl Session {
 }
 
 impl Session {
+    /// The inputs by name, if `object` is a table of pandas, Polars or Arrow.
+    fn table_feed<'py>(&self, object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        static TABLES: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+        let py = object.py();
+        if object.is_instance_of::<numpy::PyUntypedArray>() || object.is_instance_of::<PyList>() {
+            return Ok(None);
+        }
+        let tables = TABLES.get_or_try_init(py, || {
+            PyModule::from_code(py, c_str!(include_str!("tables.py")), c"tables.py", c"_sofie_tables").map(Bound::unbind)
+        })?;
+        let dtypes = self.inputs.iter().map(|port| arrays::dtype(py, port.element_type())).collect::<PyResult<Vec<_>>>()?;
+        let feed = tables.bind(py).call_method1("to_feed", (object, self.get_inputs(), dtypes))?;
+        Ok(feed.cast_into().ok())
+    }
+
     fn by_name<'py>(&self, feed: &Bound<'py, PyDict>) -> PyResult<Vec<Input<'py>>> {
         let found = self.keys.iter().map(|key| feed.get_item(key)).collect::<PyResult<Vec<_>>>()?;
         if found.iter().flatten().count() < feed.len() {
