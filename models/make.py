@@ -92,6 +92,17 @@ class Decoder(nn.Module):
         return self.head(x), *present
 
 
+class Surrogate(nn.Module):
+    """Stands in for `spectrum`, as a network would for a slow simulation."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(4, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1))
+
+    def forward(self, parameters: Tensor, energies: Tensor) -> Tensor:
+        return self.layers(torch.cat([parameters.expand(energies.shape[0], 3), energies[:, None]], 1))[:, 0]
+
+
 def train(name: str, network: nn.Module, x: np.ndarray, y: np.ndarray, epochs: int) -> tuple[np.ndarray, np.ndarray]:
     """Trains on four fifths of the data, and returns the rest."""
     x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.2, random_state=0, stratify=y)
@@ -147,6 +158,9 @@ def make_iris() -> None:
     flowers = np.array([[5.0, 3.4, 1.5, 0.25], [5.9, 2.8, 4.3, 1.3], [6.6, 3.0, 5.6, 2.05]], np.float32)
     network.append(nn.Softmax(1))
     expected = export("iris", network, {"flowers": flowers}, ["species"], {"flowers": {0: "batch"}})
+
+    rows = [f"{name},{','.join(map(str, flower))}\n" for name, flower in zip("ABC", flowers, strict=True)]
+    (FOLDER / "iris.csv").write_text("plant,sepal length,sepal width,petal length,petal width\n" + "".join(rows))
 
     data_set = FOLDER / "iris_case" / "test_data_set_0"
     data_set.mkdir(parents=True, exist_ok=True)
@@ -205,8 +219,29 @@ def make_denoiser() -> None:
     print(f"denoiser: {20 * np.log10(0.1 / np.std(denoised - clean.numpy())):.0f} dB less noise")
 
 
+def spectrum(parameters: Tensor, energies: Tensor) -> Tensor:
+    """A peak over a falling background. Its position, its width and its height each follow a parameter from -1 to 1."""
+    position, width, height = parameters.unbind(-1)
+    peak = torch.exp(-(((energies - 0.4 * position) / (0.3 + 0.1 * width)) ** 2))
+    return (1 + 0.5 * height) * peak + 0.3 * torch.exp(-energies)
+
+
+def make_surrogate() -> None:
+    network = Surrogate()
+    optimizer = torch.optim.Adam(network.parameters(), 1e-2)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 4000)
+    for _ in range(4000):
+        rows = 2 * torch.rand(256, 4) - 1
+        optimizer.zero_grad()
+        nn.functional.mse_loss(network.layers(rows)[:, 0], spectrum(rows[:, :3], rows[:, 3])).backward()
+        optimizer.step()
+        schedule.step()
+    inputs = {"parameters": np.zeros(3, np.float32), "energies": np.linspace(-1, 1, 9, dtype=np.float32)}
+    export("surrogate", network, inputs, ["rates"], {name: {0: "bins"} for name in ("energies", "rates")})
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for make in (make_digits, make_iris, make_custom, make_encoder, make_decoder, make_denoiser):
+    for make in (make_digits, make_iris, make_custom, make_encoder, make_decoder, make_denoiser, make_surrogate):
         torch.manual_seed(0)
         make()

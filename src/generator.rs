@@ -267,8 +267,12 @@ impl Generator {
     fn options_with_samples(&self) -> Result<Options> {
         let mut options = self.options.clone();
         for path in &self.samples {
-            let arrays = File::open(path).and_then(|file| npy::read_archive(BufReader::new(file)));
-            let arrays = arrays.map_err(|error| io_error("read", path, &error))?.into_iter().collect();
+            let read = |file| match path.extension().is_some_and(|extension| extension == "npy") {
+                true => npy::read(file).map(|array| vec![("arr_0".to_owned(), array)]),
+                false => npy::read_archive(file),
+            };
+            let arrays =
+                File::open(path).map(BufReader::new).and_then(read).map_err(|error| io_error("read", path, &error))?;
             options.samples.push(Samples { file: path.display().to_string(), arrays });
         }
         Ok(options)

@@ -49,8 +49,8 @@ pub fn warn_if_unoptimised(name: &str, flops: &Dim) {
         WARNING.call_once(|| {
             println!(
                 "cargo::warning=the model {name:?} is not optimised, so it may run 100 times slower: use --release, or \
-                 put `opt-level = 1` under [profile.dev] and `sofie-runtime = {{ opt-level = 3, debug-assertions = false }}` \
-                 under [profile.dev.package] in the workspace's Cargo.toml"
+                 in the workspace's Cargo.toml put `opt-level = 1` under [profile.dev], and under [profile.dev.package] \
+                 set both sofie-base and sofie-runtime to `{{ opt-level = 3, debug-assertions = false }}`"
             );
         });
     }

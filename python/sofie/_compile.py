@@ -20,9 +20,12 @@ class CompileError(RuntimeError):
 
 def command() -> Path:
     """The command that was installed with this package."""
-    for file in metadata.files("sofie-onnx") or []:
-        if file.name in ("sofie", "sofie.exe"):
-            return Path(file.locate())
+    name = "sofie.exe" if sys.platform == "win32" else "sofie"
+    recorded = [Path(file.locate()) for file in metadata.files("sofie-onnx") or [] if file.name == name]
+    # `pip install --target` moves the command after it has recorded its place.
+    for path in [Path(__file__).parents[1] / "bin" / name, *recorded]:
+        if path.is_file():
+            return path
     raise CompileError("the command sofie is missing: install the package sofie-onnx again")
 
 

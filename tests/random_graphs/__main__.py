@@ -26,6 +26,7 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the seed of the first graph")
     parser.add_argument("--count", type=int, default=300, help="how many graphs")
     parser.add_argument("--keep", type=Path, help="write each graph to this folder as a case of its own")
+    parser.add_argument("--write-only", action="store_true", help="with --keep, compile nothing")
     parser.epilog = "Other options, such as --no-optimize, go to `sofie verify`."
     arguments, options = parser.parse_known_args()
 
@@ -38,7 +39,7 @@ def main() -> None:
             for group in (batch[at : at + per_model] for at in range(0, len(batch), per_model)):
                 write_case(folder / f"seeds_{group[0]}_to_{group[-1]}", [grow(seed) for seed in group])
             print(f"seeds {batch[0]} to {batch[-1]}", flush=True)
-            sound &= agrees(arguments.sofie, folder, options)
+            sound &= arguments.write_only or agrees(arguments.sofie, folder, options)
     sys.exit(not sound)
 
 

@@ -29,6 +29,21 @@ fn two_models_of_one_name_are_refused() {
     assert!(fs::read_to_string(desk.path("other.rs")).unwrap().contains("images"));
 }
 
+#[test]
+fn a_large_model_without_optimisation_gets_one_warning() {
+    const IS_SCRIPT: &str = "SOFIE_TEST_IS_WARNED_SCRIPT";
+    if let Ok(batch) = env::var(IS_SCRIPT) {
+        let generator = Generator::from_path("models/digits.onnx").unwrap().dim("batch", batch.parse().unwrap());
+        return ["a", "b"].into_iter().for_each(|name| generator.clone().name(name).build().unwrap());
+    }
+    let (desk, mut script) = (Desk::new(), Command::new(env::current_exe().unwrap()));
+    script.args(["gets_one_warning", "--nocapture"]).current_dir(desk.path("")).env("OUT_DIR", desk.path(""));
+    for (batch, level, warnings) in [("100", "0", 1), ("100", "1", 0), ("1", "0", 0)] {
+        let printed = succeeds(script.env(IS_SCRIPT, batch).env("OPT_LEVEL", level));
+        assert_eq!(printed.matches("cargo::warning=").count(), warnings, "{printed}");
+    }
+}
+
 fn build_script() {
     let [iris, same, digits] = ["iris", "digits/../iris", "digits"]
         .map(|folder| Generator::from_path(format!("{folder}/model.onnx")).unwrap());

@@ -38,6 +38,8 @@ fn a_missing_toolchain_says_what_to_install() {
     };
     reports(&mut without_rust("build models/iris.onnx"), 1, &["not found", "install Rust 1.94", "rustup"]);
     succeeds(&mut without_rust("generate models/iris.onnx"));
+    let run = "run models/iris.onnx -i models/iris.npy";
+    assert_eq!(succeeds(&mut desk.sofie(run)), succeeds(&mut without_rust(run)));
 }
 
 #[test]

@@ -25,6 +25,7 @@ mod outside;
 mod ranks;
 mod shared_values;
 mod snapshots;
+mod tables;
 mod tensors;
 #[cfg(target_os = "linux")]
 mod threads;

@@ -128,6 +128,8 @@ impl Cache {
         let lease = File::options().write(true).open(entry.join(LEASE))?;
         lease.try_lock()?;
         let bin = self.work_folder()?;
+        // Windows moves no folder that has an open file, which there does the work of the lock.
+        let _held = (!cfg!(windows)).then_some(lease);
         Ok(fs::rename(entry, bin.path().join("old"))?)
     }
 }

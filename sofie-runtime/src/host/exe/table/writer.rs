@@ -38,9 +38,11 @@ impl<'a> Writer<'a> {
             let tensor = match value {
                 Value::Tensor(tensor) if rows == 1 || tensor.shape().first() == Some(&rows) => tensor,
                 _ => {
-                    return Err(
-                        format!("output {:?} is {port}, which has no row for each of {rows} rows", port.name()).into()
-                    );
+                    return Err(format!(
+                        "output {:?} is {port}, which has no row for each of {rows} rows",
+                        port.name()
+                    )
+                    .into());
                 }
             };
             let width = tensor.shape().iter().product::<usize>() / rows.max(1);
