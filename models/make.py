@@ -181,7 +181,7 @@ def make_custom() -> None:
 def make_encoder() -> None:
     tokens = np.random.default_rng(0).integers(0, 50, (2, 7))
     mask = (np.arange(7) < np.array([[7], [4]])).astype(np.float32)
-    inputs = {"tokens": tokens, "mask": mask}
+    inputs: dict[str, np.ndarray] = {"tokens": tokens, "mask": mask}
     export("encoder", Encoder(), inputs, ["embedding"], {name: {0: "batch", 1: "length"} for name in inputs})
 
 

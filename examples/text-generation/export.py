@@ -3,7 +3,6 @@
 import json
 import shutil
 from pathlib import Path
-from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -21,9 +20,10 @@ TRAINED = dict(safetensors.deserialize(Path(hf_hub_download(REPOSITORY, "model.s
 graph = helper.make_graph([], "smol", [helper.make_tensor_value_info("tokens", TensorProto.INT64, [1, "new"])], [])
 
 
-def node(op: str, *inputs: str, outputs: list[str] | None = None, **attributes: Any) -> str:
+def node(op: str, *inputs: str, outputs: list[str] | None = None, **attributes: float) -> str:
     outputs = outputs or [f"{op}_{len(graph.node)}"]
-    graph.node.append(helper.make_node(op, inputs, outputs, **attributes))
+    graph.node.append(helper.make_node(op, inputs, outputs))
+    graph.node[-1].attribute.extend(helper.make_attribute(key, value) for key, value in attributes.items())
     return outputs[0]
 
 
@@ -80,7 +80,9 @@ def main() -> None:
     node("Gemm", norm(last, "norm"), embedding, outputs=["logits"], transB=1)
 
     FOLDER.mkdir(exist_ok=True)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11), FOLDER / "smol.onnx")
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11), FOLDER / "smol.onnx"
+    )
     shutil.copyfile(hf_hub_download(REPOSITORY, "tokenizer.json"), FOLDER / "tokenizer.json")
 
 

@@ -30,7 +30,7 @@ class Table(Protocol):
     """A table of pandas, Polars or Arrow."""
 
     @property
-    def columns(self) -> Any: ...
+    def columns(self) -> object: ...
 
 
 class InferenceSession:
@@ -39,9 +39,9 @@ class InferenceSession:
     def __init__(
         self,
         path_or_bytes: FileName | bytes,
-        sess_options: Any = None,
+        sess_options: object = None,
         providers: Sequence[Any] | None = None,
-        provider_options: Any = None,
+        provider_options: object = None,
         *,
         threads: int | None = None,
         dim: Mapping[str, int] | None = None,
@@ -71,13 +71,33 @@ class InferenceSession:
         if names and "CPUExecutionProvider" not in names:
             raise ValueError(f"sofie runs on the CPU, but the providers are {names}")
         self._threads = threads or getattr(sess_options, "intra_op_num_threads", 0) or 1
-        pairs = {"dim": dim, "state": state, "shape": {name: ",".join(map(str, sizes)) for name, sizes in (shape or {}).items()}}
-        lists = {"feed": feed, "keep": keep, "only": only, "custom-op": custom_op, "stream": stream or (), "precision": precision}
+        pairs = {
+            "dim": dim,
+            "state": state,
+            "shape": {name: ",".join(map(str, sizes)) for name, sizes in (shape or {}).items()},
+        }
+        lists = {
+            "feed": feed,
+            "keep": keep,
+            "only": only,
+            "custom-op": custom_op,
+            "stream": stream or (),
+            "precision": precision,
+        }
         files = {"calibrate": calibrate, "custom-source": custom_source or ()}
-        flags = {"no-optimize": not optimize, "no-winograd": not winograd, "compact": compact, "threads": self._threads > 1}
-        self._options = [f"--{name}={key}={value}" for name, given in pairs.items() for key, value in (given or {}).items()]
+        flags = {
+            "no-optimize": not optimize,
+            "no-winograd": not winograd,
+            "compact": compact,
+            "threads": self._threads > 1,
+        }
+        self._options = [
+            f"--{name}={key}={value}" for name, given in pairs.items() for key, value in (given or {}).items()
+        ]
         self._options += [f"--{name}={value}" for name, given in lists.items() for value in listed(given)]
-        self._options += [f"--{name}={Path(file).absolute()}" for name, given in files.items() for file in listed(given)]
+        self._options += [
+            f"--{name}={Path(file).absolute()}" for name, given in files.items() for file in listed(given)
+        ]
         self._options += [f"--{name}" for name, is_set in flags.items() if is_set]
         for name, derivatives in (("gradient", gradient), ("vjp", vjp), ("jacobian", jacobian)):
             for output, by in listed(derivatives, is_one=bool(derivatives) and isinstance(derivatives[0], str)):
@@ -93,7 +113,9 @@ class InferenceSession:
             path.write_bytes(self._model)
             return compiled(path, self._options).Session(self._threads)
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any] | Table, run_options: None = None) -> list[Any]:
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any] | Table, run_options: None = None
+    ) -> list[Any]:
         """The named outputs, or all of them, for inputs by name or a table."""
         outputs: list[Any] = self._session.run(output_names, input_feed, run_options)
         return outputs

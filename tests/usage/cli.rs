@@ -63,6 +63,8 @@ fn any_numeric_type_is_converted_and_an_odd_output_name_gets_a_notice() {
         run(&x, "out.npz", &format!("converted from {} to f32", x.element_type()));
         assert_close(&desk.path("out.npz"), &desk.path("out.txt"));
     }
+    std::fs::copy(desk.path("x.npy"), desk.path("x.txt")).unwrap();
+    reports(&mut desk.sofie("run models/iris.onnx -i x.txt"), 0, &["converted from bool to f32"]);
     save(&desk, "flat.npy", &tensor(&[4], &flower.map(f32::from)));
     reports(&mut desk.sofie("run models/iris.onnx -i flat.npy"), 1, &["it has 1 axis instead of 2"]);
 }

@@ -84,7 +84,10 @@ fn a_macro_expands_to_the_tokens() {
     let first = expected[0].1.view().as_slice::<f32>().unwrap()[0];
     for package in Package::in_both_versions("examples/macro") {
         let printed = succeeds(&mut package.cargo("run"));
-        assert_eq!(printed, format!("[1, 16], starting with {first:.3}\n"));
+        assert_eq!(
+            printed,
+            format!("[1, 16], starting with {first:.3}\nembedding is f32[batch, 16], and now [1, 16]\n")
+        );
     }
 }
 

@@ -13,7 +13,7 @@ use clap::{Args, ValueHint};
 use sofie::onnx::values;
 use sofie::{Generator, RModel, ValueType};
 use sofie_base::host::npy;
-use sofie_base::host::{is_table, parse_seconds, parse_size, split_input, wire};
+use sofie_base::host::{is_table, names_table, parse_seconds, parse_size, split_input, wire};
 use sofie_core::lower::map_port_names;
 
 use crate::build;
@@ -120,7 +120,7 @@ impl Run {
         let generator = self.model.standalone_generator()?.find_nan(self.find_nan.is_some());
         self.output.iter().try_for_each(|output| model::check_output(&generator, output))?;
         let mut arguments = self.table.to_arguments();
-        let has_table = !arguments.is_empty() || self.output.as_deref().is_some_and(is_table);
+        let has_table = !arguments.is_empty() || self.output.as_deref().is_some_and(names_table);
         arguments.extend(self.output.into_iter().flat_map(|output| ["--output".into(), output.into()]));
         arguments.extend(self.find_nan.map(|nodes| format!("--warnings={nodes}").into()));
         self.inputs.launch(generator, has_table, arguments.into_iter())

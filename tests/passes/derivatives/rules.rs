@@ -42,7 +42,8 @@ fn scatter(g: &Graph, reduction: &str, indices: [i64; 4]) -> Name {
 pub const RULES: &[Rule] = &[
     ("functions", |g| unary(g, &["Sqrt", "Exp", "Log", "Tanh", "Erf", "Sigmoid", "Sin", "Cos", "Tan", "Abs", "Neg", "Reciprocal"])),
     ("inverses", |g| unary(g, &["Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Atanh"])),
-    ("activations", |g| unary(g, &["Relu", "Elu", "Selu", "Softplus", "Softsign", "Gelu", "Mish", "HardSwish", "LeakyRelu"])),
+    ("activations", |g| unary(g, &["Relu", "Elu", "Selu", "LeakyRelu"])),
+    ("smooth_activations", |g| unary(g, &["Softplus", "Softsign", "Gelu", "Mish", "HardSwish"])),
     ("broadcasts", |g| {
         let (x, y) = (g.input(&[OPEN, 1, 4]), g.input_of(&[2, 1], |x| x + 1.5));
         g.op("Sum", &[g.op("Div", &[x, y]), g.op("Pow", &[y, x]), g.op("Max", &[x, g.op("Sub", &[y, g.scalar(1.6f32)])]), g.op("Mul", &[x, x])])

@@ -12,6 +12,7 @@ records! {
     pub struct QuantizeRows {
         x: Tensor,
         block: Dim,
+        refined: bool,
     }
 
     pub struct QuantizedRows {
@@ -20,6 +21,8 @@ records! {
         /// `[blocks, rows]`, as the scales are.
         zeros: Tensor,
         scales: Tensor,
+        /// Whether a lone row is followed by what it loses by rounding.
+        refined: bool,
     }
 
     pub struct DynamicInt8Gemm {

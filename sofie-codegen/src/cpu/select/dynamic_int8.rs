@@ -34,7 +34,9 @@ impl Selector<'_> {
             pack(k, n, &b.values.floats(&weights.transposed())?, &mut packed).ok()?;
             Some(b.vector(packed))
         });
-        let (a, epilogue) = (self.quantized_rows(b, a, block_len(k).into())?, fused.epilogue.for_matmul(b)?);
+        // On a microcontroller it is the arithmetic that takes the time, and a second row would double that.
+        let refined = !self.options.compact && !a.shape[0].is_at_least(2);
+        let (a, epilogue) = (self.quantized_rows(b, a, block_len(k).into(), refined)?, fused.epilogue.for_matmul(b)?);
         let kernel = DynamicInt8Gemm { a, depth: k.into(), packed: packed.ok_or_else(no_memory)?, epilogue };
         b.add_into(Kernel::from(kernel), vec![output.clone()]);
         Ok(())
@@ -53,24 +55,24 @@ impl Selector<'_> {
         let weights = Operand::with_zero(bytes.clone(), b.filled(I8, &bytes.shape, 0));
         let packed = pack_int8::<i8>(b, &Conv { weights, ..conv.clone() }, &shape).ok_or_else(no_memory)?;
         let images = b.flatten(&conv.x.values.permuted(&order), 1..last + 1)?;
-        let x = self.quantized_rows(b, &images, images.shape[1].max(1))?;
+        let x = self.quantized_rows(b, &images, images.shape[1].max(1), false)?;
         let epilogue = Epilogue { scales: Some(scales), ..epilogue.for_conv(b)? };
         Kernel::from(DynamicInt8Conv { x, stage: ConvStage { packed, shape, epilogue } }).write_in(b, output, &order)
     }
 
-    fn quantized_rows(&mut self, b: &mut Builder, x: &Tensor, block: Dim) -> Result<QuantizedRows> {
-        let key = (x.clone(), block.clone());
+    fn quantized_rows(&mut self, b: &mut Builder, x: &Tensor, block: Dim, refined: bool) -> Result<QuantizedRows> {
+        let key = (x.clone(), block.clone(), refined);
         // What another block has computed is out of reach.
         if let Some(rows) = self.quantized.get(&key).filter(|rows| b.producer(&rows.bytes).is_some()) {
             return Ok(rows.clone());
         }
-        let (rows, len) = (&x.shape[0], &x.shape[1]);
+        let (rows, len) = (if refined { x.shape[0].max(2) } else { x.shape[0].clone() }, &x.shape[1]);
         let each = [if block == len.max(1) { Dim::ONE } else { len.div_ceil(&block) }, rows.clone()];
         let bytes = b.fresh(U8, &[rows.clone(), len.div_ceil(GROUP) * GROUP])?;
         let (zeros, scales) = (b.fresh(I32, &each)?, b.fresh(F32, &each)?);
-        let kernel = QuantizeRows { x: b.dense(x)?, block };
+        let kernel = QuantizeRows { x: b.dense(x)?, block, refined };
         b.add_into(Kernel::from(kernel), vec![bytes.clone(), zeros.clone(), scales.clone()]);
-        let rows = QuantizedRows { bytes, zeros, scales };
+        let rows = QuantizedRows { bytes, zeros, scales, refined };
         self.quantized.insert(key, rows.clone());
         Ok(rows)
     }

@@ -36,7 +36,7 @@ struct Selector<'a> {
     /// The constant matrices that matmuls are going to have in panels.
     matrices: HashSet<Tensor>,
     /// The inputs of layers in int8, so that each is quantised once.
-    quantized: HashMap<(Tensor, Dim), QuantizedRows>,
+    quantized: HashMap<(Tensor, Dim, bool), QuantizedRows>,
     /// The layers of each chain that is compiled for its own sizes.
     tiny_chains: Vec<Vec<ChainLayer>>,
 }

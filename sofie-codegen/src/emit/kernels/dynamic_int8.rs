@@ -8,14 +8,17 @@ use crate::cpu::kernels::{DynamicInt8Conv, DynamicInt8Gemm, PlainInt8MatMul, Qua
 use crate::emit::step::Body;
 
 impl Body<'_, '_> {
-    pub(super) fn quantize_rows(&mut self, QuantizeRows { x, block }: &QuantizeRows) -> TokenStream {
+    pub(super) fn quantize_rows(&mut self, QuantizeRows { x, block, refined }: &QuantizeRows) -> TokenStream {
         let (sizes, x) = (self.sizes([&x.shape[0], &x.shape[1], block]), self.dense(x));
-        quote!(kernels::int8::quantize_rows(cx.cpu, #sizes, #x, y0, y1, y2)?)
+        match refined {
+            true => quote!(kernels::int8::quantize_refined(cx.cpu, #sizes, #x, y0, y1, y2)?),
+            false => quote!(kernels::int8::quantize_rows(cx.cpu, #sizes, #x, y0, y1, y2)?),
+        }
     }
 
-    fn quantized_rows(&mut self, QuantizedRows { bytes, zeros, scales }: &QuantizedRows) -> TokenStream {
+    fn quantized_rows(&mut self, QuantizedRows { bytes, zeros, scales, refined }: &QuantizedRows) -> TokenStream {
         let [bytes, zeros, scales] = [bytes, zeros, scales].map(|x| self.dense(x));
-        quote!(kernels::int8::QuantizedRows { bytes: #bytes, zeros: #zeros, scales: #scales })
+        quote!(kernels::int8::QuantizedRows { bytes: #bytes, zeros: #zeros, scales: #scales, refined: #refined })
     }
 
     pub(super) fn dynamic_int8_gemm(&mut self, gemm: &DynamicInt8Gemm, y: &Tensor) -> TokenStream {

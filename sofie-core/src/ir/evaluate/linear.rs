@@ -115,7 +115,7 @@ fn swapped(x: &[f64], [outer, inner, run]: [usize; 3]) -> Result<Vec<f64>> {
 }
 
 /// Rounds activations and weights as a kernel of that precision does. `blocks` has, for each, the length of its rows,
-/// and that of the parts of a row that share a scale.
+/// and that of the parts of a row that share a scale. A kernel may keep more bits.
 fn round_factors(precision: Precision, factors: [&mut [f64]; 2], blocks: [[usize; 2]; 2]) -> Result<()> {
     if precision == Precision::Full {
         return Ok(());

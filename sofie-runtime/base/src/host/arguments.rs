@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::format;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::prelude::rust_2024::*;
 use std::time::Duration;
@@ -26,10 +28,22 @@ pub fn split_input(argument: &OsStr) -> (Option<&str>, &Path) {
     }
 }
 
-/// Whether the name is that of a table in text.
+/// Whether the name is that of a table.
+pub fn names_table(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| ["csv", "tsv"].iter().any(|own| extension.eq_ignore_ascii_case(own)))
+}
+
+/// Whether the name is that of a table or of other text.
+pub fn names_text(path: &Path) -> bool {
+    names_table(path) || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("txt"))
+}
+
+/// Whether an input is a table. An npy or an npz is none, whatever its name.
 pub fn is_table(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| ["csv", "tsv", "txt"].iter().any(|own| extension.eq_ignore_ascii_case(own)))
+    let mut start = [0; 4];
+    // What is read from a pipe is gone.
+    let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    names_text(path) && !(is_read && matches!(&start, b"\x93NUM" | b"PK\x03\x04" | b"PK\x05\x06"))
 }
 
 /// Where a program that has no embedded weights looks for them.

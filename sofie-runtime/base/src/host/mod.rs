@@ -12,7 +12,7 @@ mod staged;
 pub mod wire;
 
 #[cfg(feature = "tools")]
-pub use arguments::{is_table, parse_seconds, parse_size, split_input, weights_beside};
+pub use arguments::{is_table, names_table, names_text, parse_seconds, parse_size, split_input, weights_beside};
 #[cfg(feature = "files")]
 pub use staged::StagedFile;
 

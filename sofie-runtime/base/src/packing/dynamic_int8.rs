@@ -7,7 +7,7 @@ use super::gemm::{PANEL, even_share};
 use super::int8::{self, GROUP};
 
 /// The most steps of `k` in a block. Each block costs one more pass over the result.
-const MOST_STEPS: usize = 256;
+pub const MOST_STEPS: usize = 256;
 
 /// The steps of `k` in every block but the last. It is a multiple of [`GROUP`].
 #[inline]

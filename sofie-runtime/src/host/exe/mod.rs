@@ -90,7 +90,7 @@ fn serve(new_session: Option<Constructor>, load: Loader, arguments: &Arguments) 
     if let Some(path) = &arguments.output {
         let save = results::save;
         #[cfg(feature = "tables")]
-        let save = if sofie_base::host::is_table(path) { table::save } else { save };
+        let save = if sofie_base::host::names_table(path) { table::save } else { save };
         save(&outputs, path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     match arguments.bench {

@@ -84,7 +84,17 @@ pub fn gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
         kernels::gemm::pack(k, n, d.strided(&[k, n]).get(), &mut packed);
     }
     let (a, epilogue, mut y) = (d.strided(&[m, k]), d.epilogue(n, m.wrapping_mul(n)), d.operand(&[m, n]));
-    if d.one_in(2) {
+    if d.one_in(3) {
+        let pairs = d.operand::<f32>(&[packing::gemm::packed_len(k, n) / 2]);
+        kernels::gemm::gemm(
+            cx,
+            sizes,
+            a.get(),
+            kernels::bf16::packed(bytemuck::cast_slice(&pairs)),
+            epilogue.get(),
+            &mut y,
+        )?;
+    } else if d.one_in(2) {
         kernels::gemm::gemm(cx, sizes, a.get(), &packed, epilogue.get(), &mut y)?;
     } else {
         kernels::gemm::gemm_onto(cx, sizes, a.get(), &packed, (epilogue.get(), None), &mut y)?;
@@ -124,6 +134,19 @@ pub fn int8_gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
         kernels::int8::Requantized::new(&mut y, 0),
     )?;
     bytes(&y)
+}
+
+pub fn dynamic_int8_gemm(d: &mut Arguments, cx: &mut Context) -> Bytes {
+    let (m, [k, n]) = (if d.one_in(3) { 1 } else { d.size() }, d.sizes());
+    let (block, rows) = (packing::dynamic_int8::block_len(k), m.max(2));
+    let (a, mut bytes) = (d.operand(&[m, k]), d.operand(&[rows, k.div_ceil(4), 4]));
+    let (mut zeros, mut scales) = (d.operand(&[rows, k.div_ceil(block)]), d.operand(&[rows, k.div_ceil(block)]));
+    kernels::int8::quantize_refined(cx.cpu, [m, k, block], &a, &mut bytes, &mut zeros, &mut scales)?;
+    let a = kernels::int8::QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales, refined: true };
+    let (packed, mut y) = (d.operand::<f32>(&[packing::dynamic_int8::packed_len(k, n)]), d.operand(&[m, n]));
+    let epilogue = d.epilogue(n, m.wrapping_mul(n));
+    kernels::int8::dynamic_gemm(cx, [m, k, n], a, bytemuck::cast_slice(&packed), epilogue.get(), &mut y)?;
+    self::bytes(&y)
 }
 
 pub fn quantize(d: &mut Arguments, cx: &mut Context) -> Bytes {
@@ -226,7 +249,8 @@ pub fn attention(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let shapes = [[queries, depth], [keys, depth], [keys, width], [queries, keys]];
     let [q, k, v, mask] = shapes.map(|[rows, columns]| d.strided(&[heads, rows, columns]));
     let (mask, mut y) = (d.one_in(2).then(|| mask.get()), d.operand(&[heads, queries, width]));
-    kernels::attention::attention(cx, &how, [q.get(), k.get(), v.get()], mask, &mut y)?;
+    let kernel = d.dice.pick(&[kernels::attention::attention, kernels::attention::attention_bf16]);
+    kernel(cx, &how, [q.get(), k.get(), v.get()], mask, &mut y)?;
     bytes(&y)
 }
 
@@ -271,7 +295,7 @@ methods! {
 }
 
 pub fn int8_conv(d: &mut Arguments, cx: &mut Context) -> Bytes {
-    let likely = d.dice.pick(&[[3, 19, 2], [2, 70, 1], [1, 1, 11]]);
+    let likely = d.dice.pick(&[[3, 19, 2], [2, 70, 1], [4, 20, 1], [1, 1, 11]]);
     let (layer, x, epilogue, mut y) = d.layer::<u8>(likely);
     let packed = d.operand(&[packing::conv::int8::packed_len(&layer)]);
     conv::int8::scaled(cx, &layer, Quantized::new(&x, 1), &packed, &epilogue.bias, epilogue.get(), &mut y)?;

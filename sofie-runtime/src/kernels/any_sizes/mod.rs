@@ -86,7 +86,7 @@ macro_rules! tests {
 }
 
 tests! {
-    copy map softmax_and_norm reduce gemm matmul int8_gemm quantize weight_only_gemm int8_activations translate sort
+    copy map softmax_and_norm reduce gemm matmul int8_gemm dynamic_int8_gemm quantize weight_only_gemm int8_activations translate sort
     tiny_chain chain attention
     recurrent depthwise direct dots indirect planar transposed winograd int8_conv paired separable pool
 }

@@ -1,6 +1,7 @@
 //! Convolution of bytes, exact on every CPU.
 //!
-//! The input is copied once, unsigned and with its padding. A window is then a few *runs* of adjacent bytes, which the
+//! The input is copied once, unsigned and with its padding, unless it is so already.
+//! A window is then a few *runs* of adjacent bytes, which the
 //! GEMM reaches through a table of pointers and reads as whole words. The bytes past a run have no weight.
 
 use core::ops::Range;
@@ -132,8 +133,14 @@ unsafe fn run(
     let parts = conv.filters.div_ceil(share);
     let scratch = cx.scratch::<i32>(room.saturating_mul(cpu.threads()).saturating_add(copy_len(conv)))?;
     let (copy, tables) = scratch.split_at_mut(copy_len(conv));
-    cpu.isa.run(PaddedCopy { conv, input, copy: bytemuck::cast_slice_mut(copy) });
-    let (copy, tables): (&[u8], _) = (bytemuck::cast_slice(copy), Shared(tables.as_mut_ptr()));
+    let is_unpadded = conv.axes.iter().zip(extent(conv)).all(|(axis, span)| axis.pad == 0 && span <= axis.input);
+    let (copy, extent) = if is_unpadded && input.flip == 0 && runs.len.is_multiple_of(GROUP) {
+        (input.bytes, conv.axes.map(|axis| axis.input))
+    } else {
+        cpu.isa.run(PaddedCopy { conv, input, copy: bytemuck::cast_slice_mut(copy) });
+        (bytemuck::cast_slice(copy), extent(conv))
+    };
+    let tables = Shared(tables.as_mut_ptr());
     cpu.parallel(pixels.div_ceil(height) * parts, &move |worker, task| {
         let (first, column) = (task / parts * height, task % parts * share);
         let rows = height.min(pixels - first);
@@ -143,7 +150,7 @@ unsafe fn run(
             let row_sums = core::slice::from_raw_parts_mut(start.add(count * WORDS_PER_POINTER), rows);
             (core::slice::from_raw_parts_mut(start.cast::<*const u8>(), count), row_sums)
         };
-        point(conv, copy, first..first + rows, pointers);
+        point(conv, copy, extent, first..first + rows, pointers);
         for (group, matrix) in
             packed.chunks(packing::int8::packed_len(terms, conv.filters)).take(conv.groups).enumerate()
         {
@@ -177,9 +184,15 @@ unsafe fn run(
     Ok(())
 }
 
-/// Writes where each run of each of `pixels` starts in the copy.
-fn point(conv: &Conv, copy: &[u8], pixels: Range<usize>, pointers: &mut [*const u8]) {
-    let (runs, [slices, lines, places], step) = (WindowLayout::of(conv), extent(conv), conv.channels * conv.groups);
+/// Writes where each run of each of `pixels` starts in the copy, which has so many places along each axis.
+fn point(
+    conv: &Conv,
+    copy: &[u8],
+    [slices, lines, places]: [usize; 3],
+    pixels: Range<usize>,
+    pointers: &mut [*const u8],
+) {
+    let (runs, step) = (WindowLayout::of(conv), conv.channels * conv.groups);
     let place = |image: usize, [z, y, x]: [usize; 3]| (((image * slices + z) * lines + y) * places + x) * step;
     let (mut pixel, count) = (pixels.start, runs.count());
     while pixel < pixels.end {

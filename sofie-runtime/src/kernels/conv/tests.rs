@@ -219,7 +219,7 @@ fn each_image_of_a_dynamic_int8_layer_has_its_own_scale() {
         int8::dynamic(
             cx,
             &conv,
-            QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales },
+            QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales, refined: false },
             &packed,
             &[1.0; 20],
             Epilogue::NONE,

@@ -13,7 +13,7 @@ mod tile;
 
 use sofie_base::packing::int8::Byte;
 
-pub use dynamic::{QuantizedRows, dynamic_gemm, quantize_rows};
+pub use dynamic::{QuantizedRows, dynamic_gemm, quantize_refined, quantize_rows};
 pub use gemm::{Quantized, Scales, requantized, scaled, sums};
 pub use pack::pack;
 pub use quantize::{quantize, quantize_dynamically};

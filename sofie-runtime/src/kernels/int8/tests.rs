@@ -220,7 +220,8 @@ fn floats_are_quantised_block_by_block_and_a_bad_value_spoils_only_its_row() {
             let (mut bytes, mut zeros, mut scales) =
                 (vec![9; m * k.next_multiple_of(4)], vec![0; m * k], vec![0.0; m * k]);
             quantize_rows(cx.cpu, [m, k, block], &a, &mut bytes, &mut zeros, &mut scales).unwrap();
-            let (rows, mut y) = (QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales }, vec![7.0; m * n]);
+            let (rows, mut y) =
+                (QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales, refined: false }, vec![7.0; m * n]);
             dynamic_gemm(cx, sizes, rows, &packed, Epilogue::NONE.bias(&bias), &mut y).unwrap();
             for (at, (y, expected)) in y.iter().zip(&expected).enumerate() {
                 assert!(
@@ -229,6 +230,40 @@ fn floats_are_quantised_block_by_block_and_a_bad_value_spoils_only_its_row() {
                 );
             }
             assert!(dynamic_gemm(cx, sizes, rows, &packed[1..], Epilogue::NONE, &mut y).is_err());
+        });
+    }
+}
+
+#[test]
+fn a_lone_row_keeps_its_small_values_beside_a_huge_one() {
+    use sofie_base::packing::dynamic_int8;
+    use sofie_base::reference::quantize::round_weights;
+
+    let random = &mut Random(5);
+    for sizes @ [_, k, n] in [[1, 500, 200], [1, 37, 21], [1, 801, 999]] {
+        let (mut a, mut columns, bias) = (random.floats(k), random.floats(k * n), random.floats(n));
+        let (block, mut packed) = (dynamic_int8::block_len(k), vec![0; dynamic_int8::packed_len(k, n)]);
+        a[5] = 200.0;
+        dynamic_int8::pack(k, n, &columns, &mut packed).unwrap();
+        for part in columns.chunks_mut(k).flat_map(|column| column.chunks_mut(block)) {
+            round_weights(part, &mut vec![0; block]);
+        }
+        on_every_cpu(|cx| {
+            let mut run = |a: &[f32]| {
+                let (mut bytes, mut zeros, mut scales) = (vec![9; 2 * k.next_multiple_of(4)], [0; 8], [0.0; 8]);
+                quantize_refined(cx.cpu, [1, k, block], a, &mut bytes, &mut zeros, &mut scales).unwrap();
+                let (row, mut y) =
+                    (QuantizedRows { bytes: &bytes, zeros: &zeros, scales: &scales, refined: true }, vec![7.0; n]);
+                dynamic_gemm(cx, sizes, row, &packed, Epilogue::NONE.bias(&bias), &mut y).unwrap();
+                y
+            };
+            for ((y, column), bias) in run(&a).iter().zip(columns.chunks(k)).zip(&bias) {
+                let expected = a.iter().zip(column).map(|(a, b)| a * b).sum::<f32>() + bias;
+                // With 8 bits the error is about 2.
+                assert!((y - expected).abs() < 0.04, "{sizes:?}: {y} {expected}");
+            }
+            assert!(run(&[&a[1..], &[f32::INFINITY]].concat()).iter().all(|y| y.is_nan()));
+            assert_eq!(run(&vec![0.0; k]), bias);
         });
     }
 }

@@ -23,17 +23,14 @@ impl LowPrecisionKernel for Int8BlockLoop<'_> {
         let mut column = 0;
         while column < block.columns {
             let left = block.columns - column;
-            // For a single row each panel is a stream from memory, and more of them keep more lines in flight.
+            // For a row or two each panel is a stream from memory, and more of them keep more lines in flight.
+            let wide = |vectors| Int8Strip { block, row: 0, tiles: 1, column, columns: vectors * lanes, pace: 0 };
             column += if const { N::ROOMY && N::Simd::LANES == PANEL } && block.rows == 1 && left >= 12 * lanes {
-                n.call(Int8Tiles::<1, 12>(&Int8Strip {
-                    block,
-                    row: 0,
-                    tiles: 1,
-                    column,
-                    columns: 12 * lanes,
-                    pace: 0,
-                }));
+                n.call(Int8Tiles::<1, 12>(&wide(12)));
                 12 * lanes
+            } else if const { N::ROOMY && N::Simd::LANES == PANEL } && block.rows == 2 && left >= 8 * lanes {
+                n.call(Int8Tiles::<2, 8>(&wide(8)));
+                8 * lanes
             } else if const { N::Simd::REGISTERS >= 32 } && left > 3 * lanes {
                 strip::<N, 4>(n, block, column)
             } else if left > lanes {

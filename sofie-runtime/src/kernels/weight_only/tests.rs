@@ -100,7 +100,7 @@ proptest! {
 
 #[test]
 fn int8_activations_keep_nan_and_rows_of_zeros() {
-    let (format, packed, _) = matrix(3, 8, 16, 2);
+    let (format, packed, _) = matrix(4, 8, 16, 2);
     let mut a = [0.0; 3 * 16];
     (a[16 + 9], a[32]) = (f32::NAN, f32::INFINITY);
     for isa in Isa::available() {

@@ -12,7 +12,7 @@ use std::prelude::rust_2024::*;
 use std::{eprintln, format};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use sofie_base::host::{StagedFile, is_table};
+use sofie_base::host::{StagedFile, names_text};
 
 use self::columns::Assignment;
 use self::reader::{Row, Table};
@@ -47,7 +47,7 @@ pub fn score(model: &mut dyn Model, path: &Path, arguments: &Arguments) -> Resul
             progress.set_draw_target(indicatif::ProgressDrawTarget::hidden());
             write_to(&mut io::stdout().lock(), None)
         }
-        Some(output) if !is_table(output) => {
+        Some(output) if !names_text(output) => {
             Err("the results of a table are a table: give --output a name that ends in .csv".into())
         }
         Some(output) if fs::canonicalize(output).ok() == Some(fs::canonicalize(path)?) => {
