@@ -75,7 +75,7 @@ impl Backward<'_> {
         let inputs = self.gate_inputs(steps, &steps.before, weights, &steps.projected)?;
         let slope = self.slopes(steps, &[&inputs], |all| squashed(how, 0, all[0]))?.remove(0);
         let (gates, first) = self.scan_back(steps, &last[..1], |b, at, g| {
-            let gates = b.map([&g[0], &slope.indexed(0, at)], |[g, slope]| g * slope)?;
+            let gates = times(b, &g[0], &slope, at)?;
             Ok((vec![b.matmul(&gates, &weights.transposed())?], gates))
         })?;
         self.add_to(weights, |b| b.outer_products(&steps.before, &gates))?;
@@ -101,12 +101,11 @@ impl Backward<'_> {
         let of_source = self.slopes(steps, &[&reset, before], |all| squashed(how, 0, all[0]) * all[1])?;
         // A row has the cotangents of the three gates' inputs, and that of what the candidate recalls.
         let (rows, first) = self.scan_back(steps, &last[..1], |b, at, g| {
-            let times =
-                |b: &mut Builder, g: &Tensor, slope: &Tensor| b.map([g, &slope.indexed(0, at)], |[g, slope]| g * slope);
-            let mut parts: Vec<Tensor> = slopes.iter().map(|slope| times(b, &g[0], slope)).collect::<Result<_>>()?;
+            let mut parts: Vec<Tensor> =
+                slopes.iter().map(|slope| times(b, &g[0], slope, at)).collect::<Result<_>>()?;
             let mut through = b.matmul(&parts[3], &own.transposed())?;
             if !resets_after {
-                (parts[1], through) = (times(b, &through, &of_source[0])?, times(b, &through, &of_source[1])?);
+                (parts[1], through) = (times(b, &through, &of_source[0], at)?, times(b, &through, &of_source[1], at)?);
             }
             let row = b.concat(&parts[..4], 2)?;
             let gated = b.matmul(&row.sliced(2, 0, hidden * 2), &joint.transposed())?;
@@ -145,17 +144,12 @@ impl Backward<'_> {
             squashed(how, 0, all.get(2).map_or(all[0], |&peephole| all[0] + peephole * all[1]))
                 * activate(how.activations[2], all[1])
         })?;
-        let slopes = self.stack(&[&of_cell[0], &of_hidden[0], &of_cell[1], &of_cell[2]].map(Tensor::clone), 2)?;
-        let is_output = self.numbers(before.ty, [0, 1, 0, 0]).unsqueezed(1);
-        let is_output = self.literal(is_output);
         let (gates, first) = self.scan_back(steps, &last, |b, at, g| {
             let cell =
                 b.map([&g[1], &g[0], &of_hidden[1].indexed(0, at)], |[cell, hidden, slope]| cell + hidden * slope)?;
-            let operands = [&g[0].unsqueezed(2), &cell.unsqueezed(2), &is_output, &slopes.indexed(0, at)];
-            let gates =
-                b.map(operands, |[hidden, cell, is_output, slope]| is_output.gt(0).select(hidden, cell) * slope)?;
-            let gates = b.flatten(&gates, 2..4)?;
-            let cell = b.map([&cell, &of_cell[3].indexed(0, at)], |[g, slope]| g * slope)?;
+            let factors = [(&cell, &of_cell[0]), (&g[0], &of_hidden[0]), (&cell, &of_cell[1]), (&cell, &of_cell[2])];
+            let gates: Vec<Tensor> = factors.iter().map(|(g, slope)| times(b, g, slope, at)).collect::<Result<_>>()?;
+            let (gates, cell) = (b.concat(&gates, 2)?, times(b, &cell, &of_cell[3], at)?);
             Ok((vec![b.matmul(&gates, &weights.transposed())?, cell], gates))
         })?;
         self.add_to(weights, |b| b.outer_products(before, &gates))?;
@@ -225,6 +219,11 @@ impl Backward<'_> {
     fn over_all_steps(&mut self, g: &Tensor) -> Result<Tensor> {
         Ok(self.reduce(g, Reduction::Sum, &[1, 2])?.permuted(&[0, 3]))
     }
+}
+
+/// A cotangent times the slope at one step.
+fn times(b: &mut Builder, g: &Tensor, slopes: &Tensor, step: &Dim) -> Result<Tensor> {
+    b.map([g, &slopes.indexed(0, step)], |[g, slope]| g * slope)
 }
 
 /// One of the layer's activations, after its clip.
