@@ -133,6 +133,19 @@ impl Simd for Avx512 {
         unsafe { _mm_mask_storeu_epi8(to.cast(), first_lanes(count), _mm512_cvtepi32_epi8(x)) }
     }
 
+    #[inline(always)]
+    unsafe fn write_four_as_bytes(self, to: *mut u8, [a, b, c, d]: [__m512i; 4], offset: i32) {
+        // SAFETY: the contract of `Simd::write_four_as_bytes` makes 64 bytes writable at `to`.
+        unsafe {
+            let first = _mm512_and_si512(_mm512_packs_epi32(a, b), _mm512_set1_epi16(0xFF));
+            let second = _mm512_and_si512(_mm512_packs_epi32(c, d), _mm512_set1_epi16(0xFF));
+            let bytes = _mm512_add_epi8(_mm512_packus_epi16(first, second), _mm512_set1_epi8(offset as i8));
+            // Packing works within each quarter of a vector.
+            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+            _mm512_storeu_si512(to.cast(), _mm512_permutexvar_epi32(order, bytes));
+        }
+    }
+
     intrinsics! {
         fn int_mul(a: __m512i, b: __m512i) -> __m512i = _mm512_mullo_epi32(a, b);
         fn mul_add_f64(a: __m512, b: __m512, c: __m512) -> __m512 =

@@ -252,6 +252,18 @@ pub trait Simd: Copy + Send + Sync + 'static {
         }
     }
 
+    /// Writes the low byte of `x + offset` for four vectors, whose lanes fit in 16 bits.
+    ///
+    /// # Safety
+    /// `4 × LANES` bytes are writable at `to`.
+    #[inline(always)]
+    unsafe fn write_four_as_bytes(self, to: *mut u8, x: [Self::I32; 4], offset: i32) {
+        for (at, x) in x.into_iter().enumerate() {
+            // SAFETY: this is one of the four runs of `LANES` bytes.
+            unsafe { self.write_bytes(to.add(at * Self::LANES), Self::LANES, self.int_add(x, self.splat_int(offset))) };
+        }
+    }
+
     /// The low 32 bits of each product.
     #[inline(always)]
     fn int_mul(self, a: Self::I32, b: Self::I32) -> Self::I32 {

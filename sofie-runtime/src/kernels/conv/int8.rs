@@ -194,19 +194,26 @@ fn point(
 ) {
     let (runs, step) = (WindowLayout::of(conv), conv.channels * conv.groups);
     let place = |image: usize, [z, y, x]: [usize; 3]| (((image * slices + z) * lines + y) * places + x) * step;
-    let (mut pixel, count) = (pixels.start, runs.count());
-    while pixel < pixels.end {
-        let (image, at) = unravel(pixel, conv.result_shape());
-        let neighbours = (conv.axes[2].output - at[2]).min(pixels.end - pixel);
-        let entries = &mut pointers[(pixel - pixels.start) * count..][..neighbours * count];
-        for run in 0..count {
-            let (_, tap) = unravel(run, runs.counts);
-            let start = place(image, [0, 1, 2].map(|i| at[i] * conv.axes[i].stride + tap[i] * conv.axes[i].dilation));
-            for (neighbour, entry) in entries.chunks_exact_mut(count).enumerate() {
-                entry[run] = copy.as_ptr().wrapping_add(start + neighbour * conv.axes[2].stride * step);
-            }
+    let corner = |image: usize, at: [usize; 3]| place(image, [0, 1, 2].map(|i| at[i] * conv.axes[i].stride));
+    let Some((first, others)) = pointers.split_at_mut_checked(runs.count()).filter(|_| runs.count() > 0) else {
+        return;
+    };
+    let (image, at) = unravel(pixels.start, conv.result_shape());
+    let (origin, mut left) = (corner(image, at), conv.axes[2].output - at[2] - 1);
+    for (run, pointer) in first.iter_mut().enumerate() {
+        let (_, tap) = unravel(run, runs.counts);
+        *pointer = copy.as_ptr().wrapping_add(origin + place(0, [0, 1, 2].map(|i| tap[i] * conv.axes[i].dilation)));
+    }
+    // Every other window is the first one, moved.
+    let mut distance = 0;
+    for (pixel, window) in (pixels.start + 1..).zip(others.chunks_exact_mut(first.len())) {
+        if left > 0 {
+            (distance, left) = (distance + conv.axes[2].stride * step, left - 1);
+        } else {
+            let (image, at) = unravel(pixel, conv.result_shape());
+            (distance, left) = (corner(image, at) - origin, conv.axes[2].output - 1);
         }
-        pixel += neighbours;
+        window.iter_mut().zip(&*first).for_each(|(pointer, start)| *pointer = start.wrapping_add(distance));
     }
 }
 

@@ -55,13 +55,30 @@ fn fold<T: Copy>(
     slide(others, (x.len(), line), (y.chunks_exact_mut(width.max(1)), width), |position, results| {
         position.taps(|_, place| {
             for (output, y) in results.chunks_exact_mut(channels).enumerate() {
-                for tap in last.taps(output) {
-                    let x = &x[place * line + last.at(output, tap) * channels..][..channels];
-                    let ((ys, y_rest), (xs, x_rest)) = (y.as_chunks_mut::<16>(), x.as_chunks::<16>());
-                    ys.iter_mut().zip(xs).for_each(|(y, x)| *y = core::array::from_fn(|i| combine(y[i], x[i])));
-                    y_rest.iter_mut().zip(x_rest).for_each(|(y, &x)| *y = combine(*y, x));
-                }
+                let taps =
+                    last.taps(output).map(|tap| &x[place * line + last.at(output, tap) * channels..][..channels]);
+                let done = if size_of::<T>() == 1 { fold_channels::<T, 64>(taps.clone(), 0, y, &combine) } else { 0 };
+                let done = fold_channels::<T, 16>(taps.clone(), done, y, &combine);
+                fold_channels::<T, 1>(taps, done, y, &combine);
             }
         });
     })
+}
+
+/// Combines `y` with each tap, in runs of `N` channels from `first` on. Gives the first channel that is left.
+#[inline(always)]
+fn fold_channels<'a, T: Copy + 'a, const N: usize>(
+    taps: impl Iterator<Item = &'a [T]> + Clone,
+    mut first: usize,
+    y: &mut [T],
+    combine: &impl Fn(T, T) -> T,
+) -> usize {
+    for y in y[first..].as_chunks_mut::<N>().0 {
+        let mut folded = *y;
+        for x in taps.clone() {
+            folded.iter_mut().zip(&x[first..][..N]).for_each(|(folded, &x)| *folded = combine(*folded, x));
+        }
+        (*y, first) = (folded, first + N);
+    }
+    first
 }
