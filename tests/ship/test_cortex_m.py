@@ -27,6 +27,6 @@ def test_the_firmware_reads_each_digit(user):
     (arena,) = re.findall(
         r"ARENA_BYTES: usize = (\d+)", (user.folder / "examples/cortex-m/digits/src/model.rs").read_text()
     )
-    assert arena in printed
+    assert f"{int(arena):,} bytes" in printed
     print(f"flash: {flash} bytes; static RAM: {data + zeroed} bytes, of which the arena is {arena}")
     assert int(arena) <= data + zeroed <= int(arena) + 64

@@ -58,7 +58,7 @@ class User:
         examples = [squeezed(file.read_text(errors="replace")) for file in files]
         for language, text in blocks:
             if language == "text":
-                assert text in printed
+                assert text.removesuffix("…\n") in printed
             elif language != "sh":
                 assert any(squeezed(text) in example for example in examples), f"no example has\n{text}"
         return printed

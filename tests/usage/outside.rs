@@ -82,12 +82,10 @@ fn a_build_script_runs_again_only_when_the_model_changes() {
 fn a_macro_expands_to_the_tokens() {
     let expected = crate::harness::archive(&repository("models/encoder.expected.npz"));
     let first = expected[0].1.view().as_slice::<f32>().unwrap()[0];
-    for package in Package::in_both_versions("examples/macro") {
+    let by_name = ["embedding is f32[batch, 16], and now [1, 16]\n", ""];
+    for (package, more) in Package::in_both_versions("examples/macro").zip(by_name) {
         let printed = succeeds(&mut package.cargo("run"));
-        assert_eq!(
-            printed,
-            format!("[1, 16], starting with {first:.3}\nembedding is f32[batch, 16], and now [1, 16]\n")
-        );
+        assert_eq!(printed, format!("[1, 16], starting with {first:.3}\n{more}"));
     }
 }
 

@@ -108,6 +108,12 @@ pub const RULES: &[Rule] = &[
         let (x, w) = (g.input(&[OPEN, 2]), g.input(&[2, 2]));
         g.repeated(x, |h| g.op("Tanh", &[g.op("Add", &[g.op("MatMul", &[h, w]), x])]))
     }),
+    ("blocks_that_read_channels_last", |g| {
+        let x = g.op("Conv", &[g.input(&[1, 2, 3, 2]), g.input(&[3, 2, 2, 1])]);
+        let condition = g.op("Greater", &[g.op("ReduceMax", &[x]), g.scalar(-9.0f32)]);
+        let repeated = g.repeated(x, |h| g.op("Sin", &[g.op("Mul", &[h, x])]));
+        g.branch(condition, || g.op("Mul", &[repeated, x]), || g.op("Exp", &[x]))
+    }),
     ("growing_loop", |g| g.repeated(g.input(&[1, 2]), |h| g.op_with("Concat", &[h, g.op("Sin", &[h])], [("axis", 0.into())]))),
     ("branch", |g| {
         let x = g.input(&[OPEN, 2]);

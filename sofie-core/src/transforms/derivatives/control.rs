@@ -10,6 +10,7 @@ use sofie_base::ElementType::I64;
 
 use super::backward::{Backward, Contribution};
 use super::copies::{Copier, renamed};
+use super::views::after_directions;
 use crate::ir::builder::OpenBlock;
 use crate::ir::{Bind, Block, Category, Concat, If, Loop, Node, Tensor, ValueId};
 use crate::{Dim, Result};
@@ -31,13 +32,13 @@ impl Backward<'_> {
             let copy = Copier::new(self, &block.nodes, vec![])?.block(self, block);
             let outer = std::mem::take(&mut self.contributions);
             self.again(&copy, cotangents)?;
-            let results = read.iter().map(|x| self.take_or_zeros(x)).collect::<Result<_>>()?;
+            let results: Vec<Tensor> = read.iter().map(|x| self.take_or_zeros(x)).collect::<Result<_>>()?;
             self.contributions = outer;
-            blocks.push(self.close().finish(results, vec![]));
+            blocks.push(self.close().finish(as_stored(&read, &results), vec![]));
         }
         let variables = self.variables_for(&read)?;
         let (otherwise, then) = (blocks.remove(1), blocks.remove(0));
-        self.add_control(If { condition: branch.condition.clone(), then, otherwise }, variables.clone());
+        self.add_control(If { condition: branch.condition.clone(), then, otherwise }, as_stored(&read, &variables));
         read.iter().zip(variables).try_for_each(|(x, cotangent)| self.add_to(x, |_| Ok(cotangent)))
     }
 
@@ -62,7 +63,7 @@ impl Backward<'_> {
             first.push(self.flatten(&last, 1..last.rank())?);
         }
         let totals = self.variables_for(&read)?;
-        first.extend(read.iter().map(|x| self.zeros_for(x)));
+        first.extend(as_stored(&read, &Vec::from_iter(read.iter().map(|x| self.zeros_for(x)))));
         first_sizes.push((left.clone(), tapes.iterations.clone()));
 
         self.open(OpenBlock::default());
@@ -86,13 +87,15 @@ impl Backward<'_> {
             next_sizes.extend(len.clone().map(|len| (len, current[at].count())));
             next.push(self.flatten(&cotangent, 1..cotangent.rank())?);
         }
-        for (x, total) in read.iter().zip(&totals) {
-            next.push(self.added_onto(total.clone(), x)?);
-        }
+        let sums = read.iter().zip(&totals).map(|(x, total)| self.added_onto(total.clone(), x));
+        next.extend(as_stored(&read, &sums.collect::<Result<Vec<_>>>()?));
         next_sizes.push((left.clone(), &left - 1));
         self.contributions = outer;
         let (begin, step) = (OpenBlock::default().finish(first, first_sizes), self.close().finish(next, next_sizes));
-        self.add_control(Loop { condition: left, start: begin, body: step }, [&flat[..], &totals].concat());
+        self.add_control(
+            Loop { condition: left, start: begin, body: step },
+            [flat.clone(), as_stored(&read, &totals)].concat(),
+        );
 
         read.iter().zip(totals).try_for_each(|(x, cotangent)| self.add_to(x, |_| Ok(cotangent)))?;
         let copy = Copier::new(self, &start.nodes, vec![])?.block(self, start);
@@ -134,7 +137,7 @@ impl Backward<'_> {
         let mut variables = Vec::new();
         for x in tensors {
             let shape = self.with_directions(&x.shape);
-            variables.push(self.fresh_in(x.ty.widened(), &shape, &super::views::after_directions(&x.axis_order()))?);
+            variables.push(self.fresh_in(x.ty.widened(), &shape, &after_directions(&x.axis_order()))?);
         }
         Ok(variables)
     }
@@ -211,6 +214,12 @@ impl Backward<'_> {
         }
         Ok((copier, current))
     }
+}
+
+/// The cotangent of each of `tensors`, with its axes in the order of that one's memory. The variables of a branch or a
+/// loop must be row-major.
+fn as_stored(tensors: &[Tensor], cotangents: &[Tensor]) -> Vec<Tensor> {
+    tensors.iter().zip(cotangents).map(|(x, g)| g.permuted(&after_directions(&x.axis_order()))).collect()
 }
 
 /// For each variable of one axis that the body only appends to, as to a scan output, what it appends. A tape of such a

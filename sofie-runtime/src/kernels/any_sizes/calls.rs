@@ -249,7 +249,7 @@ pub fn attention(d: &mut Arguments, cx: &mut Context) -> Bytes {
     let shapes = [[queries, depth], [keys, depth], [keys, width], [queries, keys]];
     let [q, k, v, mask] = shapes.map(|[rows, columns]| d.strided(&[heads, rows, columns]));
     let (mask, mut y) = (d.one_in(2).then(|| mask.get()), d.operand(&[heads, queries, width]));
-    let kernel = d.dice.pick(&[kernels::attention::attention, kernels::attention::attention_bf16]);
+    let kernel = if d.one_in(2) { kernels::attention::attention } else { kernels::attention::attention_bf16 };
     kernel(cx, &how, [q.get(), k.get(), v.get()], mask, &mut y)?;
     bytes(&y)
 }

@@ -275,16 +275,10 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
             } else {
                 let mut scales = Sums::<N::Simd, 1, V>([[s.zero(); V]]);
                 scales.add::<true>(s, block.scales.add(column), 0, last);
-                // Where no other scale follows, the bias comes with the same instruction.
-                let (mut bias, mut finish) = (Sums::<N::Simd, 1, V>([[s.zero(); V]]), block.finish);
-                if block.row_scales.is_null() && !finish.bias.is_null() {
-                    bias.add::<true>(s, finish.bias.add(column), 0, last);
-                    finish.bias = core::ptr::null();
-                }
                 for v in 0..V {
                     let scale = s.mul(s.splat(block.scale), scales.0[0][v]);
                     for r in 0..R {
-                        floats.0[r][v] = s.mul_add(s.int_to_float(self.0[r][v]), scale, bias.0[0][v]);
+                        floats.0[r][v] = s.mul(s.int_to_float(self.0[r][v]), scale);
                     }
                 }
                 if !block.row_scales.is_null() {
@@ -302,7 +296,7 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
                     }
                     _ => {}
                 }
-                floats.finish(s, &finish, [column, offset], stride, last);
+                floats.finish(s, &block.finish, [column, offset], stride, last);
             }
             let y = match block.y.at(offset) {
                 Target::Sums(y) => y.cast(),
