@@ -27,6 +27,9 @@ pub fn in_f64(generator: &Generator) -> Result<Program> {
             kept.extend(resize.axes.iter().flat_map(|axis| &axis.scale).map(|scale| scale.value));
         }
     });
+    if kept.iter().any(|&id| program.values[id].data.is_none()) {
+        return Err(sofie::Error::internal("the scales of a Resize are not constant"));
+    }
     for id in program.values.ids().filter(|id| !kept.contains(id)) {
         let value = &mut program.values[id];
         if let (F32, Some(data)) = (value.ty, &mut value.data) {

@@ -132,7 +132,9 @@ fn every_case_has_the_derivatives_that_central_differences_give() {
         let is_coarse = ["f16", "f8", "f4", "Random", "Quantize", "Suppression", "LinearAttention"]
             .iter()
             .any(|word| program.to_string().contains(word));
-        if is_coarse || program.evaluate(&Vec::from_iter(inputs.iter().map(widened))).is_err() {
+        // A view of the bits of an `f32` has no form in `f64`.
+        let reads_bits = generator.model().graph.operators.iter().any(|operator| operator.op_type == "BitCast");
+        if is_coarse || reads_bits || program.evaluate(&Vec::from_iter(inputs.iter().map(widened))).is_err() {
             continue;
         }
         let floats = |ports: &[sofie_core::ir::Port]| {
