@@ -12,6 +12,12 @@ pub fn cpus() -> impl Iterator<Item = Cpu> {
     Isa::available().flat_map(|isa| threads.iter().map(move |&threads| Cpu::new(isa, threads)))
 }
 
+/// Makes this thread take the ways of a CPU that lacks AMX, or allows it again.
+pub fn hide_amx(_hidden: bool) {
+    #[cfg(target_arch = "x86_64")]
+    crate::simd::amx::WITHOUT_AMX.set(_hidden);
+}
+
 /// Where the elements of a shape lie in a buffer of `len` elements, which has none to spare at either end.
 #[derive(Debug)]
 pub struct Layout {

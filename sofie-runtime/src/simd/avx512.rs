@@ -13,6 +13,15 @@ impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         sofie_base::element::cpu::has_avx512().then_some(Self(()))
     }
+
+    /// Only AMD's cores have SSE4a.
+    #[inline(always)]
+    pub(super) fn is_of_amd(self) -> bool {
+        #[cfg(feature = "std")]
+        return std::is_x86_feature_detected!("sse4a");
+        #[cfg(not(feature = "std"))]
+        cfg!(target_feature = "sse4a")
+    }
 }
 
 #[inline(always)]
@@ -114,11 +123,9 @@ impl Simd for Avx512 {
         unsafe { _mm512_castpd_ps(_mm512_set1_pd(from.cast::<f64>().read_unaligned())) }
     }
 
-    /// True of AMD's cores, which alone have SSE4a.
-    #[cfg(feature = "std")]
     #[inline(always)]
     fn has_loads_to_spare(self) -> bool {
-        std::is_x86_feature_detected!("sse4a")
+        self.is_of_amd()
     }
 
     #[inline(always)]

@@ -106,12 +106,12 @@ impl Isa {
         self.run(Loops(loops))
     }
 
-    /// Whether this CPU multiplies `bf16`.
+    /// Whether this CPU's vectors multiply `bf16`, and faster than `f32`. AMD's do, and Intel's are slower at it.
     #[inline]
-    pub(crate) fn has_bf16(self) -> bool {
+    pub(crate) fn gains_by_bf16(self) -> bool {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512(s) => is_compiled("avx512") && s.has_bf16(),
+            Isa::Avx512(s) => is_compiled("avx512") && s.has_bf16() && (cfg!(test) || s.is_of_amd()),
             #[cfg(test)]
             Isa::Wide => true,
             _ => false,
@@ -121,12 +121,12 @@ impl Isa {
     /// [`Isa::run`] with the instructions for `bf16`.
     ///
     /// # Safety
-    /// [`Isa::has_bf16`] holds.
+    /// [`Isa::gains_by_bf16`] holds.
     #[inline(always)]
     pub(crate) unsafe fn run_bf16<K: Kernel>(self, _kernel: K) -> K::Output {
         match self {
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: `Isa::has_bf16` has asked this very value.
+            // SAFETY: `Isa::gains_by_bf16` has asked this very value.
             Isa::Avx512(s) if const { is_compiled("avx512") } => unsafe { s.call_bf16(_kernel) },
             #[cfg(test)]
             Isa::Wide => super::portable::Portable::<16, 32>.call(_kernel),

@@ -5,6 +5,8 @@
 //! without the instruction set and runs tens of times slower. For the same reason it avoids closures.
 
 #[cfg(target_arch = "x86_64")]
+pub(crate) mod amx;
+#[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;

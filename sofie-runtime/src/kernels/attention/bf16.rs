@@ -6,6 +6,7 @@ use sofie_base::packing::attention::MOST_UNROUNDED;
 use sofie_base::reference::attention::Attention;
 use sofie_base::{Fault, Strided};
 
+use super::tiles::OnVectors;
 use super::{Head, Matrix, RoundingRunner, attend, many};
 use crate::kernels::bf16::narrow_run;
 use crate::simd::{Context, Isa, Kernel, Simd};
@@ -19,7 +20,10 @@ pub fn attention_bf16(
     mask: Option<Strided<f32>>,
     y: &mut [f32],
 ) -> Result<(), Fault> {
-    let gains = cx.cpu.isa.has_bf16() && how.queries > MOST_UNROUNDED;
+    let has_kernel = cx.cpu.isa.gains_by_bf16();
+    #[cfg(target_arch = "x86_64")]
+    let has_kernel = has_kernel || super::amx::granted(cx.cpu.isa, how).is_some();
+    let gains = has_kernel && how.queries > MOST_UNROUNDED;
     attend(cx, how, operands, mask, gains.then_some(rounding as RoundingRunner), y)
 }
 
@@ -36,10 +40,15 @@ unsafe fn rounding(isa: Isa, mut head: Head, queries: Range<usize>, [room, copie
                 *matrix = matrix.compact(isa, [keys, columns], room);
             }
         }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(amx) = super::amx::granted(isa, head.how) {
+            let pairs = copies.add(sofie_base::packing::cache::whole_lines(keys * (depth + width)));
+            return super::amx::run(amx, head, queries, [room, pairs]);
+        }
         isa.run_bf16(Round { head: &head, rooms });
         head.k = Matrix { first: rooms[0], strides: [depth.div_ceil(2) as isize, 1] };
         head.v = Matrix { first: rooms[1], strides: [width as isize, 1] };
-        many::run::<true>(isa, &head, queries, room);
+        many::run(OnVectors::<true>, isa, &head, queries, room);
     }
 }
 

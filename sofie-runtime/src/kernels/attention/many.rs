@@ -7,10 +7,8 @@
 
 use core::ops::Range;
 
-use sofie_base::packing::attention::KEYS;
-
 use super::bf16::zip_rows;
-use super::tiles::{Blend, Score, each_tile};
+use super::tiles::{Blend, Products, Score};
 use super::{Head, Matrix};
 use crate::kernels::copy::Plane;
 use crate::kernels::math;
@@ -18,14 +16,15 @@ use crate::simd::{Isa, Kernel, Simd};
 
 /// # Safety
 /// The head has these queries, and no other thread touches their results or the floats at `room`,
-/// which are as many as [`attention_scratch`](sofie_base::packing::attention::attention_scratch) says. With `BF16`, the
-/// CPU multiplies that, and the head's keys and values are pairs.
-pub(super) unsafe fn run<const BF16: bool>(isa: Isa, head: &Head, queries: Range<usize>, room: *mut f32) {
-    isa.run(GroupLoop::<BF16>(Group { isa, head, queries, room }));
+/// which are as many as [`attention_scratch`](sofie_base::packing::attention::attention_scratch) says. The CPU has
+/// what `products` needs, and the head's keys and values are in the form that it takes.
+pub(super) unsafe fn run<P: Products>(products: P, isa: Isa, head: &Head, queries: Range<usize>, room: *mut f32) {
+    isa.run(GroupLoop(Group { products, isa, head, queries, room }));
 }
 
 /// Queries that fill a few vectors. Only [`run`] makes one.
-struct Group<'a> {
+struct Group<'a, P> {
+    products: P,
     isa: Isa,
     head: &'a Head<'a>,
     queries: Range<usize>,
@@ -33,42 +32,42 @@ struct Group<'a> {
 }
 
 /// Cuts queries into groups, and chooses the shape of their tiles.
-struct GroupLoop<'a, const BF16: bool>(Group<'a>);
+struct GroupLoop<'a, P>(Group<'a, P>);
 
-impl<const BF16: bool> Kernel for GroupLoop<'_, BF16> {
+impl<P: Products> Kernel for GroupLoop<'_, P> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
         // Eight rows by 3 of 32 registers, or six by 2 of 16, leave room for a row of queries and an element of a key.
-        let most = if S::REGISTERS >= 32 { 3 } else { 2 } * S::LANES;
+        let most = if S::REGISTERS >= 32 { P::MOST_VECTORS } else { 2 } * S::LANES;
         let Range { mut start, end } = self.0.queries;
         while start < end {
             let group = Group { queries: start..end.min(start + most), ..self.0 };
             start = group.queries.end;
             match group.queries.len().div_ceil(S::LANES) {
-                1 => Tiled::<8, 1, BF16>(&group).call(s),
-                _ if const { S::REGISTERS < 32 } => Tiled::<6, 2, BF16>(&group).call(s),
-                2 => Tiled::<8, 2, BF16>(&group).call(s),
-                _ => Tiled::<8, 3, BF16>(&group).call(s),
+                1 => Tiled::<8, 1, P>(&group).call(s),
+                _ if const { S::REGISTERS < 32 } => Tiled::<6, 2, P>(&group).call(s),
+                3 if const { P::MOST_VECTORS > 2 } => Tiled::<8, 3, P>(&group).call(s),
+                _ => Tiled::<8, 2, P>(&group).call(s),
             }
         }
     }
 }
 
 /// A group of `V` vectors, computed in tiles of `R` rows. All its matrices in the room have rows of `V` vectors.
-struct Tiled<'a, const R: usize, const V: usize, const BF16: bool>(&'a Group<'a>);
+struct Tiled<'a, const R: usize, const V: usize, P>(&'a Group<'a, P>);
 
-impl<const R: usize, const V: usize, const BF16: bool> Kernel for Tiled<'_, R, V, BF16> {
+impl<const R: usize, const V: usize, P: Products> Kernel for Tiled<'_, R, V, P> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let Group { isa, head, ref queries, room } = *self.0;
+        let Group { products, isa, head, ref queries, room } = *self.0;
         let (how, row) = (head.how, V * S::LANES);
         // SAFETY: the room holds these three matrices, and the head's operands cover every key and query.
         unsafe {
-            let (q, scores, results) = (room, room.add(how.depth * row), room.add((how.depth + KEYS) * row));
+            let (q, scores, results) = (room, room.add(how.depth * row), room.add((how.depth + P::KEYS) * row));
             self.gather(s, &head.q, 0..how.depth, q);
             let depth = Self::as_factor(s, q, 0..how.depth);
             let (mut peaks, mut totals) = ([s.splat(f32::MIN); V], [s.zero(); V]);
@@ -79,10 +78,10 @@ impl<const R: usize, const V: usize, const BF16: bool> Kernel for Tiled<'_, R, V
             // The keys that are in the band of every query of the group.
             let common =
                 how.band.keys_of(queries.end - 1, how.keys).start..how.band.keys_of(queries.start, how.keys).end;
-            let first = if BF16 && !visible.is_empty() { visible.start - visible.start % 2 } else { visible.start };
+            let first = if visible.is_empty() { visible.start } else { visible.start / P::TERMS * P::TERMS };
             let (mut start, mut has_results, mut sees_others) = (first, false, None);
             while start < visible.end {
-                let (keys, mut shrink) = (start..visible.end.min(start + KEYS), peaks);
+                let (keys, mut shrink) = (start..visible.end.min(start + P::KEYS), peaks);
                 start = keys.end;
                 if head.can_skip(s, queries.clone(), keys.clone(), &mut sees_others) {
                     continue;
@@ -92,7 +91,7 @@ impl<const R: usize, const V: usize, const BF16: bool> Kernel for Tiled<'_, R, V
                 }
                 let banded = (keys.start < common.start || keys.end > common.end).then_some(queries.start);
                 let mut score = Score::<S, V> { head, q, first: keys.start, banded, scores, peaks };
-                each_tile::<S, R, V, BF16>(s, &head.k, keys.clone(), depth.clone(), &mut score);
+                products.each_tile::<S, R, V>(s, &head.k, keys.clone(), depth.clone(), &mut score);
                 peaks = score.peaks;
                 let sums = weigh(s, scores, keys.len(), &peaks);
                 for v in 0..V {
@@ -102,7 +101,7 @@ impl<const R: usize, const V: usize, const BF16: bool> Kernel for Tiled<'_, R, V
                 let mut blend = Blend::<S, V> { weights: scores, results, shrink: has_results.then_some(shrink) };
                 has_results = true;
                 let keys = Self::as_factor(s, scores, keys);
-                each_tile::<S, R, V, BF16>(s, &head.v.transposed(), 0..how.width, keys, &mut blend);
+                products.each_tile::<S, R, V>(s, &head.v.transposed(), 0..how.width, keys, &mut blend);
             }
             for v in 0..V {
                 let factor = s.div(s.splat(1.0), totals[v]);
@@ -121,10 +120,10 @@ impl<const R: usize, const V: usize, const BF16: bool> Kernel for Tiled<'_, R, V
     }
 }
 
-impl<const R: usize, const V: usize, const BF16: bool> Tiled<'_, R, V, BF16> {
+impl<const R: usize, const V: usize, P: Products> Tiled<'_, R, V, P> {
     #[inline(always)]
     fn call<S: Simd>(self, s: S) {
-        if const { !BF16 } {
+        if const { P::TERMS == 1 } {
             s.call(self);
         } else if const { S::MAY_HAVE_BF16 } {
             // SAFETY: by the contract of `run`, the CPU multiplies `bf16`.
@@ -135,16 +134,22 @@ impl<const R: usize, const V: usize, const BF16: bool> Tiled<'_, R, V, BF16> {
     /// Makes a matrix in the room the right operand of a matmul over `terms`, and gives the columns of the left one.
     ///
     /// # Safety
-    /// The matrix has a row for each term. With `BF16` the first term is even.
+    /// The matrix has a row for each term, and room for the pairs of whole steps. The first term starts a step.
     #[inline(always)]
     unsafe fn as_factor<S: Simd>(s: S, first: *mut f32, terms: Range<usize>) -> Range<usize> {
-        if const { !BF16 } {
+        if const { P::TERMS == 1 } {
             return terms;
         }
         let (matrix, size) = (Matrix { first, strides: [(V * S::LANES) as isize, 1] }, [terms.len(), V * S::LANES]);
+        let (pairs, padded) = (terms.len().div_ceil(2), terms.len().next_multiple_of(P::TERMS) / 2);
         // SAFETY: the pairs take the place of the floats.
-        unsafe { zip_rows(s, &matrix, size, first) };
-        terms.start / 2..terms.end.div_ceil(2)
+        unsafe {
+            zip_rows(s, &matrix, size, first);
+            if padded > pairs {
+                first.add(pairs * size[1]).write_bytes(0, (padded - pairs) * size[1]);
+            }
+        }
+        terms.start / 2..terms.start / 2 + padded
     }
 
     /// Writes the transpose of some columns of the queries' rows in `matrix`. Spare lanes become zero.

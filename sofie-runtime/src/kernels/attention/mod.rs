@@ -6,6 +6,8 @@
 //! Keys outside the band are skipped, and so are the blocks of keys that the mask hides, such as padding. That halves
 //! the work of causal attention. A NaN in a hidden key or value therefore need not reach the result.
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 mod bf16;
 mod many;
 mod one;
@@ -103,7 +105,7 @@ fn attend(
                 head.k = head.k.compact(cpu.isa, [keys, depth], copies);
                 head.v = head.v.compact(cpu.isa, [keys, width], copies.add(keys * depth));
             }
-            many::run::<false>(cpu.isa, &head, own, room);
+            many::run(tiles::OnVectors::<false>, cpu.isa, &head, own, room);
         }
     });
     Ok(())

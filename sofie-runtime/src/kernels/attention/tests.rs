@@ -95,6 +95,14 @@ fn large_enough_for_threads() {
     check(&mut random, &[4], [1, 400, 32, 32]);
 }
 
+#[test]
+fn large_enough_for_amx() {
+    let mut random = Random(3);
+    for sizes in [[33, 16, 16, 16], [40, 33, 17, 21], [50, 131, 32, 33], [70, 290, 35, 16], [35, 47, 66, 50]] {
+        (0..4).for_each(|_| check(&mut random, &[], sizes));
+    }
+}
+
 /// The mean of the values 1 and 3 under `mask`, for `queries` queries that score both alike.
 fn two_keys(queries: usize, band: Band, mask: [f32; 2], values: &[f32]) -> Result<Vec<f32>, Fault> {
     let (depth, width, scale) = (1, 1, 1.0);

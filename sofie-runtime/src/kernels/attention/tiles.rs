@@ -4,6 +4,8 @@
 
 use core::ops::Range;
 
+use sofie_base::packing::attention::KEYS;
+
 use super::{Head, Matrix};
 use crate::kernels::gemm::tile::opaque;
 use crate::kernels::math::lane_numbers;
@@ -23,38 +25,72 @@ pub(super) trait TileConsumer<S: Simd, const V: usize> {
     unsafe fn take<const R: usize>(&mut self, s: S, rows: Range<usize>, tile: &[[S::F32; V]; R]);
 }
 
-/// Multiplies these rows and columns of `a` by the right operand of `consumer`, in tiles of at most `R` rows. With
-/// `BF16`, each element of both is a pair.
-///
-/// # Safety
-/// `a` has them, the right operand has a row for each column, and `consumer` can take each row and `R - 1` more.
-#[inline(always)]
-pub(super) unsafe fn each_tile<S: Simd, const R: usize, const V: usize, const BF16: bool>(
-    s: S,
-    a: &Matrix,
-    Range { start: mut row, end }: Range<usize>,
-    columns: Range<usize>,
-    consumer: &mut impl TileConsumer<S, V>,
-) {
-    while row < end {
-        let left = end - row;
-        let is_few = left <= FEW || R < left && left <= 2 * FEW;
-        let rows = row..end.min(row + if is_few { FEW } else { R });
-        row = rows.end;
-        // SAFETY: `rows` is not empty and lies in the range that `a` has, and a tile overhangs it by fewer than `R`
-        // rows.
-        unsafe {
-            if is_few {
-                consumer.take(s, rows.clone(), &tile::<S, FEW, V, BF16>(s, a, rows, columns.clone(), consumer.right()));
-            } else {
-                consumer.take(s, rows.clone(), &tile::<S, R, V, BF16>(s, a, rows, columns.clone(), consumer.right()));
+/// A way to compute the two matmuls.
+pub(super) trait Products: Copy {
+    /// The terms of a step. With more than one, both operands are pairs of `bf16`, padded with zeros to whole steps.
+    const TERMS: usize;
+    /// The keys in a block.
+    const KEYS: usize = KEYS;
+    /// The most vectors of queries in a group.
+    const MOST_VECTORS: usize = 3;
+
+    /// Multiplies these rows and columns of `a` by the right operand of `consumer`, in tiles of at most `R` rows.
+    ///
+    /// # Safety
+    /// `a` has them, the right operand has a row for each column, and `consumer` can take each row and `R - 1` more.
+    unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
+        self,
+        s: S,
+        a: &Matrix,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        consumer: &mut impl TileConsumer<S, V>,
+    );
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct OnVectors<const BF16: bool>;
+
+impl<const BF16: bool> Products for OnVectors<BF16> {
+    const TERMS: usize = if BF16 { 2 } else { 1 };
+
+    #[inline(always)]
+    unsafe fn each_tile<S: Simd, const R: usize, const V: usize>(
+        self,
+        s: S,
+        a: &Matrix,
+        Range { start: mut row, end }: Range<usize>,
+        columns: Range<usize>,
+        consumer: &mut impl TileConsumer<S, V>,
+    ) {
+        while row < end {
+            let left = end - row;
+            let is_few = left <= FEW || R < left && left <= 2 * FEW;
+            let rows = row..end.min(row + if is_few { FEW } else { R });
+            row = rows.end;
+            // SAFETY: `rows` is not empty and lies in the range that `a` has, and a tile overhangs it by fewer than `R`
+            // rows.
+            unsafe {
+                if is_few {
+                    consumer.take(
+                        s,
+                        rows.clone(),
+                        &tile::<S, FEW, V, BF16>(s, a, rows, columns.clone(), consumer.right()),
+                    );
+                } else {
+                    consumer.take(
+                        s,
+                        rows.clone(),
+                        &tile::<S, R, V, BF16>(s, a, rows, columns.clone(), consumer.right()),
+                    );
+                }
             }
         }
     }
 }
 
 /// # Safety
-/// As for [`each_tile`]. There is at least one row.
+/// As for [`Products::each_tile`]. There is at least one row.
 #[inline(always)]
 unsafe fn tile<S: Simd, const R: usize, const V: usize, const BF16: bool>(
     s: S,

@@ -4,6 +4,8 @@
 
 #![allow(clippy::needless_range_loop)]
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -39,8 +41,14 @@ fn as_words(b: Panels) -> Panels {
 /// # Safety
 /// As for [`GemmBlock::run`].
 unsafe fn fastest(block: &GemmBlock, isa: Isa) {
+    let has_terms = block.taps * block.depth > 0;
+    #[cfg(target_arch = "x86_64")]
+    if has_terms && let Some(amx) = crate::simd::amx::Amx::of(isa) {
+        // SAFETY: it has the contract of this function.
+        return unsafe { amx::run(amx, block) };
+    }
     // SAFETY: both have the contract of this function, and the instructions that `rounding` needs are checked.
-    unsafe { if isa.has_bf16() && block.taps * block.depth > 0 { rounding(block, isa) } else { widening(block, isa) } }
+    unsafe { if has_terms && isa.gains_by_bf16() { rounding(block, isa) } else { widening(block, isa) } }
 }
 
 /// # Safety
@@ -89,7 +97,7 @@ unsafe fn rounding(block: &GemmBlock, isa: Isa) {
     }
 }
 
-/// Rounds a range of the terms of some rows of A, and writes each row without gaps. Only [`rounding`] makes one.
+/// Rounds a range of the terms of some rows of A, and writes each row without gaps. Its maker checks the ranges.
 struct Round<'a> {
     block: &'a GemmBlock,
     row: usize,

@@ -10,7 +10,7 @@ use sofie_base::packing::bf16::{narrow, rounded};
 
 use crate::kernels::gemm::tests::{HalfPlusOne, integers, naive, packed, seeded};
 use crate::kernels::gemm::{Epilogue, Packed, gemm, gemm_onto};
-use crate::kernels::layouts::cpus;
+use crate::kernels::layouts::{Random, cpus, hide_amx};
 use crate::simd::{Context, Cpu};
 
 pub(crate) fn narrowed(panels: &[f32]) -> Vec<i32> {
@@ -43,7 +43,9 @@ proptest! {
         let sums = naive([m, k, n], &a, &b);
         let expected = numbers(&Vec::from_iter((0..m * n).map(|i| (sums[i] + bias[i % n] + residual[i]) / 2.0 + 1.0)));
         let (words, epilogue) = (narrowed(&packed(k, n, &b)), Epilogue::NONE.bias(&bias).residual(&residual).then::<HalfPlusOne>());
-        for cpu in cpus() {
+        let on_vectors = cpus().filter(|cpu| cpu.isa.name() == "avx512").map(|cpu| (cpu, true));
+        for (cpu, without_amx) in on_vectors.chain(cpus().map(|cpu| (cpu, false))) {
+            hide_amx(without_amx);
             let y = multiplied(cpu, [m, k, n], &a, super::packed(&words), epilogue).unwrap();
             prop_assert_eq!(&numbers(&y), &expected, "{:?}", cpu);
             if k <= sofie_base::packing::gemm::DEPTH {
@@ -57,11 +59,24 @@ proptest! {
 }
 
 #[test]
+fn a_row_gives_the_same_bits_alone_in_a_batch_and_on_any_threads() {
+    let ([m, k, n], mut random) = ([37, 1100, 20], Random(5));
+    let (a, words) = (random.floats(m * k), narrowed(&packed(k, n, &random.floats(k * n))));
+    for cpu in cpus() {
+        let all = multiplied(cpu, [m, k, n], &a, super::packed(&words), Epilogue::NONE).unwrap();
+        for (row, expected) in a.chunks(k).zip(all.chunks(n)) {
+            let alone = multiplied(Cpu::new(cpu.isa, 1), [1, k, n], row, super::packed(&words), Epilogue::NONE);
+            assert_eq!(alone.unwrap(), expected, "{cpu:?}");
+        }
+    }
+}
+
+#[test]
 fn the_left_operand_is_rounded_only_where_that_is_allowed_and_faster() {
     let (x, words) = (1.0 + 3.0 / 512.0, narrowed(&packed(2, 16, &[1.0; 32])));
     for cpu in cpus() {
         let first = |b| multiplied(cpu, [1, 2, 16], &[x, 0.0], b, Epilogue::NONE).unwrap()[0];
-        assert_eq!(first(super::packed(&words)), if cpu.isa.has_bf16() { 1.0 + 1.0 / 128.0 } else { x });
+        assert_eq!(first(super::packed(&words)), if cpu.isa.gains_by_bf16() { 1.0 + 1.0 / 128.0 } else { x });
         assert_eq!(first(super::weights_only(&words)), x);
         for sizes in [[1, 1, 16], [1, 2, 8], [1, 2, 17]] {
             assert_eq!(multiplied(cpu, sizes, &[x, 0.0], super::packed(&words), Epilogue::NONE), None);

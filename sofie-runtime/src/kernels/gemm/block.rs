@@ -111,7 +111,7 @@ pub(crate) struct GemmBlock {
 impl GemmBlock {
     /// Prefetches some cache lines of the result and of the residual, from element `offset` on.
     #[inline(always)]
-    pub(super) fn prefetch_row(&self, offset: usize, lines: usize) {
+    pub(crate) fn prefetch_row(&self, offset: usize, lines: usize) {
         (0..lines).for_each(|line| tile::prefetch(self.y.wrapping_add(offset + line * PANEL)));
         if !self.finish.residual.is_null() && self.finish.residual != self.y {
             (0..lines).for_each(|line| tile::prefetch(self.finish.residual.wrapping_add(offset + line * PANEL)));

@@ -127,7 +127,7 @@ impl Gemm<'_> {
             return unsafe { Dots { gemm: self, column_stride: 0, rows, columns }.run(isa) };
         }
         // A single tile of rows uses each weight once, so nothing is gained by keeping a strip in the cache.
-        let depth = if rows.len() <= TILE_ROWS || onto { k.max(1) } else { even_share(k, DEPTH, 16) };
+        let depth = if rows.len() <= TILE_ROWS || onto { k.max(1) } else { even_share(k, DEPTH, 2 * PANEL) };
         let height = even_share(rows.len(), (ROWS_BUDGET / depth).clamp(TILE_ROWS, HEIGHT), TILE_ROWS);
         for row in rows.clone().step_by(height) {
             let offset = row * self.y_stride + columns.start;

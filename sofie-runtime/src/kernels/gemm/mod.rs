@@ -1,5 +1,7 @@
 //! GEMM whose right operand is packed in panels, and the micro-kernel that other kernels share.
 
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod amx;
 mod batched;
 pub(crate) mod block;
 pub(crate) mod blocking;

@@ -118,11 +118,25 @@ impl Int8Block {
     /// very same elements of the residual, and no other thread touches them meanwhile.
     #[inline(never)]
     pub unsafe fn run(&self, isa: Isa) {
-        low_precision::run_dots(isa, self.b.small, tile::Int8BlockLoop(self));
+        // SAFETY: both have the same contract.
+        unsafe { self.multiply(isa) };
         if let Some(activation) = self.finish.activation {
             let Target::Floats(y) = self.y else { panic!("only floats can be activated") };
             // SAFETY: these are the results that have just been written.
             unsafe { activation.apply_to_rows(isa, y, [self.rows, self.columns], self.y_stride) };
         }
+    }
+
+    /// [`Int8Block::run`] without the activation.
+    #[inline(always)]
+    unsafe fn multiply(&self, isa: Isa) {
+        #[cfg(target_arch = "x86_64")]
+        if super::amx::suits(self)
+            && let Some(amx) = crate::simd::amx::Amx::of(isa)
+        {
+            // SAFETY: the block suits, and is as `Int8Block::run` demands.
+            return unsafe { super::amx::run(amx, self) };
+        }
+        low_precision::run_dots(isa, self.b.small, tile::Int8BlockLoop(self));
     }
 }

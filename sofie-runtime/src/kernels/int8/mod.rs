@@ -1,5 +1,7 @@
 //! Matmuls of 8-bit integers, exact on every CPU, and the quantisation of their left operand.
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 pub(crate) mod block;
 mod dynamic;
 mod gemm;

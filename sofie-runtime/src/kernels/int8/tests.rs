@@ -11,14 +11,18 @@ use sofie_base::packing::int8::{pack, packed_len};
 use super::*;
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::tests::seeded;
-use crate::kernels::layouts::{Random, cpus};
+use crate::kernels::layouts::{Random, cpus, hide_amx};
 use crate::simd::low_precision::WITHOUT_VNNI;
 use crate::simd::{Context, Cpu};
 
 fn on_every_cpu(mut check: impl FnMut(&mut Context)) {
-    for (cpu, without_vnni) in cpus().flat_map(|cpu| [(cpu, true), (cpu, false)]) {
-        WITHOUT_VNNI.set(without_vnni);
-        check(&mut Context::new(cpu, &mut Buffer::default()));
+    for cpu in cpus() {
+        let ways = if cpu.isa.name() == "avx512" { 3 } else { 2 };
+        for way in 0..ways {
+            WITHOUT_VNNI.set(way == 0);
+            hide_amx(way + 1 < ways);
+            check(&mut Context::new(cpu, &mut Buffer::default()));
+        }
     }
 }
 

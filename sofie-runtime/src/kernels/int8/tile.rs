@@ -132,7 +132,7 @@ impl<const R: usize, const V: usize> LowPrecisionKernel for Int8Tiles<'_, R, V> 
 }
 
 /// The accumulators of a tile.
-struct Totals<N: LowPrecision, const R: usize, const V: usize>([[Words<N>; V]; R]);
+pub(super) struct Totals<N: LowPrecision, const R: usize, const V: usize>(pub [[Words<N>; V]; R]);
 
 /// # Safety
 /// A vector of words is readable at `from`.
@@ -187,7 +187,7 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
 
     /// Starts from the corrections for the zero points, and for the `shifts` that [`Totals::of_zeros`] gives.
     #[inline(always)]
-    unsafe fn start(&mut self, n: N, block: &Int8Block, [row, column]: [usize; 2], shifts: [Words<N>; V]) {
+    pub unsafe fn start(&mut self, n: N, block: &Int8Block, [row, column]: [usize; 2], shifts: [Words<N>; V]) {
         let (s, b) = (n.simd(), &block.b);
         // SAFETY: the totals and the zero points are padded to whole panels.
         unsafe {
@@ -260,7 +260,7 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
 
     /// Converts and stores the tile that starts in `row` and `column`.
     #[inline(always)]
-    unsafe fn write(&self, n: N, block: &Int8Block, [row, column]: [usize; 2], last: usize) {
+    pub unsafe fn write(&self, n: N, block: &Int8Block, [row, column]: [usize; 2], last: usize) {
         let (s, lanes, stride) = (n.simd(), N::Simd::LANES, block.y_stride);
         let offset = row * stride + column;
         let mut floats = Sums::<N::Simd, R, V>([[s.zero(); V]; R]);

@@ -11,6 +11,9 @@ mod x86;
 use super::isa::is_compiled;
 use super::{Isa, Kernel, MOST_LANES, Simd};
 
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86::Widened;
+
 #[cfg(test)]
 std::thread_local! {
     /// Lets a test take the ways of a CPU that lacks VNNI, or Arm's dot products.

@@ -18,7 +18,7 @@ struct Pairs<S>(S);
 
 /// `vpmaddwd` on the even and on the odd bytes, which is exact.
 #[derive(Clone, Copy)]
-pub(super) struct Widened<S>(pub S);
+pub(crate) struct Widened<S>(pub S);
 
 macro_rules! has {
     ($feature:tt) => {{
