@@ -16,7 +16,7 @@ def test_the_answer_is_that_of_onnx_runtime(user):
 
     folder = manifest.parent / "model"
     session = onnxruntime.InferenceSession(folder / "smol.onnx")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     tokens = tokenizer.encode(f"<|im_start|>user\n{QUESTION}<|im_end|>\n<|im_start|>assistant\n").ids
     no_past = {port.name: np.zeros((1, 3, 0, 64), np.float32) for port in session.get_inputs()[1:]}
     answer = []
