@@ -26,6 +26,7 @@ Examples:
 Environment:
   SOFIE_BUILD_DIR    where the compiled runtime is kept [default: sofie in your cache folder]
   SOFIE_ISA          makes a compiled model use this instruction set, such as avx2 or portable
+  SOFIE_NO_AMX       keeps a compiled model from using AMX for bf16 and int8
 
 The exit status is 0 on success, 1 for a refused model or input, and 2 for wrong usage.";
 

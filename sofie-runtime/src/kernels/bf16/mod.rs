@@ -1,6 +1,6 @@
 //! The blocks of a GEMM whose weights are in [`bf16`](sofie_base::packing::bf16). Sums are in `f32`.
 //!
-//! A CPU that multiplies `bf16` rounds the left operand too. Any other widens the weights in its registers.
+//! A CPU that gains by multiplying `bf16` rounds the left operand too. Any other widens the weights in its registers.
 
 #![allow(clippy::needless_range_loop)]
 
@@ -13,9 +13,9 @@ use core::mem::MaybeUninit;
 
 use sofie_base::packing::gemm::{DEPTH, PANEL, TILE_ROWS, even_share};
 
-use super::gemm::Packed;
 use super::gemm::block::{Finish, GemmBlock, LeftOperand, Panels};
 use super::gemm::tile::{Multiplier, Sums, opaque, starts};
+use super::gemm::{Packed, Runners};
 use crate::simd::{Aligned, Isa, Kernel, Simd};
 
 /// Words of the left operand that are rounded at a time. They lie on the stack.
@@ -24,13 +24,13 @@ const ROUNDED_WORDS: usize = 8 * TILE_ROWS * DEPTH / 2;
 /// Weights whose left operand may be rounded to `bf16`.
 #[inline]
 pub fn packed(words: &[i32]) -> Packed<'_> {
-    Packed { words: bytemuck::cast_slice(words), bf16: Some(fastest) }
+    Packed { words: bytemuck::cast_slice(words), bf16: Some(Runners { any: fastest, few_rows: widening }) }
 }
 
 /// Weights whose left operand stays as it is.
 #[inline]
 pub fn weights_only(words: &[i32]) -> Packed<'_> {
-    Packed { words: bytemuck::cast_slice(words), bf16: Some(widening) }
+    Packed { words: bytemuck::cast_slice(words), bf16: Some(Runners { any: widening, few_rows: widening }) }
 }
 
 /// The same panels, with each word taken for one element.

@@ -59,13 +59,13 @@ proptest! {
 }
 
 #[test]
-fn a_row_gives_the_same_bits_alone_in_a_batch_and_on_any_threads() {
-    let ([m, k, n], mut random) = ([37, 1100, 20], Random(5));
+fn rows_give_the_same_bits_in_a_larger_batch_and_on_any_threads() {
+    let ([m, k, n], mut random) = ([39, 1100, 20], Random(5));
     let (a, words) = (random.floats(m * k), narrowed(&packed(k, n, &random.floats(k * n))));
     for cpu in cpus() {
         let all = multiplied(cpu, [m, k, n], &a, super::packed(&words), Epilogue::NONE).unwrap();
-        for (row, expected) in a.chunks(k).zip(all.chunks(n)) {
-            let alone = multiplied(Cpu::new(cpu.isa, 1), [1, k, n], row, super::packed(&words), Epilogue::NONE);
+        for (rows, expected) in a.chunks(3 * k).zip(all.chunks(3 * n)) {
+            let alone = multiplied(Cpu::new(cpu.isa, 1), [3, k, n], rows, super::packed(&words), Epilogue::NONE);
             assert_eq!(alone.unwrap(), expected, "{cpu:?}");
         }
     }
@@ -75,9 +75,9 @@ fn a_row_gives_the_same_bits_alone_in_a_batch_and_on_any_threads() {
 fn the_left_operand_is_rounded_only_where_that_is_allowed_and_faster() {
     let (x, words) = (1.0 + 3.0 / 512.0, narrowed(&packed(2, 16, &[1.0; 32])));
     for cpu in cpus() {
-        let first = |b| multiplied(cpu, [1, 2, 16], &[x, 0.0], b, Epilogue::NONE).unwrap()[0];
-        assert_eq!(first(super::packed(&words)), if cpu.isa.gains_by_bf16() { 1.0 + 1.0 / 128.0 } else { x });
-        assert_eq!(first(super::weights_only(&words)), x);
+        let first = |rows, b| multiplied(cpu, [rows, 2, 16], &[x, 0.0].repeat(rows), b, Epilogue::NONE).unwrap()[0];
+        assert_eq!(first(3, super::packed(&words)), if cpu.isa.gains_by_bf16() { 1.0 + 1.0 / 128.0 } else { x });
+        assert_eq!([first(2, super::packed(&words)), first(3, super::weights_only(&words))], [x; 2]);
         for sizes in [[1, 1, 16], [1, 2, 8], [1, 2, 17]] {
             assert_eq!(multiplied(cpu, sizes, &[x, 0.0], super::packed(&words), Epilogue::NONE), None);
         }

@@ -70,7 +70,7 @@ fn checked(
         unsafe { copy_rows(cpu.isa, [m, k], first, [stride, a.strides[1]], copy.as_mut_ptr()) };
         (first, stride) = (copy.as_ptr(), k as isize);
     }
-    let b = packed.matrix(0, [k, n]);
+    let b = packed.for_rows(m).matrix(0, [k, n]);
     let gemm = Gemm { sizes: [m, k, n], first, stride, b, epilogue, y: y.as_mut_ptr(), y_stride: n };
     // SAFETY: every operand was checked above, and `y` is borrowed exclusively.
     share_out(cpu, [m, k, n], &|_, rows, columns| unsafe { gemm.blocks(cpu.isa, rows, columns, onto) });

@@ -20,6 +20,7 @@ pub use epilogue::Epilogue;
 pub use other_types::{matmul_f64, matmul_i32};
 pub use pack::{gather_columns, pack};
 pub use packed::Packed;
+pub(crate) use packed::Runners;
 
 use sofie_base::Fault;
 
