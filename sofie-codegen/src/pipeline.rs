@@ -58,8 +58,8 @@ impl Stage {
 
 /// A backward pass has constants to fold and work in common with the forward pass, so it is simplified too.
 fn derivatives(program: &mut Program, options: &Options) -> Result<()> {
-    for derivative in &options.derivatives {
-        transforms::differentiate(program, derivative)?;
+    for (done, derivative) in options.derivatives.iter().enumerate() {
+        transforms::differentiate(program, derivative, done + 1 == options.derivatives.len())?;
         passes::PASSES.iter().filter(|_| options.optimize).try_for_each(|pass| (pass.run)(program))?;
     }
     Ok(())

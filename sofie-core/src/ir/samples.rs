@@ -95,6 +95,8 @@ impl Draft {
             node(CheckRange { x: x(I64, &[3]), most: 2.into(), message: "{} is above {}" }, &[y(I64, &[3])]),
             node(Lookup { x: f(&[3]), keys: f(&[1]), values: x(I32, &[2]) }, &[y(I32, &[3])]),
             node(MaxPoolIndices { x: f(&[1, 2, 5]), windows: windows(), column_major: false }, &[y(I64, &[1, 2, 4])]),
+            node(SpreadToMaxima { x: f(&[1, 5, 2]), amounts: f(&[3, 1, 4, 2]), windows: windows() }, &[y(F32, &[3, 1, 5, 2])]),
+            node(RecurrentGradient { inputs: f(&[5, 3, 8]), earlier: f(&[3, 2]), weights: f(&[8, 2]), seeds: f(&[5, 3, 2]), last_hidden: f(&[3, 2]), last_cell: f(&[3, 2]), recurrence: Recurrence::new(Cell::Lstm { input_forget: false }) }, &[y(F32, &[5, 3, 8]), y(F32, &[3, 2]), y(F32, &[3, 2]), y(F32, &[5, 3, 2])]),
             node(MaxUnpool { x: f(&[1, 2, 4]), indices: x(I64, &[1, 2, 4]), windows: windows(), covered: dims(&[5]) }, &[y(F32, &[1, 2, 5])]),
             node(Col2Im { x: f(&[1, 6, 4]), windows: windows(), positions: dims(&[4]) }, &[y(F32, &[1, 3, 5])]),
             node(DeformedTaps { image: f(&[1, 5, 3]), offsets: f(&[1, 4, 2]), mask: Some(f(&[1, 4, 2])), windows: windows(), offset_groups: 1 }, &[y(F32, &[1, 4, 6])]),

@@ -28,5 +28,5 @@ fn gradient(op: &mut Lowering) -> Result<Vec<Tensor>> {
     let (result, block) = (op.recomputed(y, inputs), op.close());
     let nodes = block.finish(vec![], vec![]).nodes;
     nodes.iter().for_each(|node| op.push(node.clone()));
-    gradients(op, &nodes, result?.tensor()?, &variables)
+    gradients(op, &nodes, result?.tensor()?, &variables, false)
 }

@@ -100,7 +100,9 @@ pub fn check(generator: &Generator, inputs: &[AnyTensor], output: &str, input: &
     let slopes = Vec::from_iter(above.iter().zip(&below).map(|(above, below)| (above - below) / (2.0 * STEP)));
     let allowed = TOLERANCE * largest(slopes.iter().copied()) + 1e-7 * (1.0 + largest(y.iter().copied()));
     let bends = || (0..y.len()).map(|at| (above[at] + below[at] - 2.0 * y[at]) / STEP);
-    if below.len() != y.len()
+    // A jump that is symmetric, as that of `Sign`, shows no bend.
+    if largest(slopes.iter().copied()) * STEP > 0.1
+        || below.len() != y.len()
         || above.len() != y.len()
         || !y.iter().all(|y| y.is_finite())
         || !bends().all(|bend| bend.abs() <= allowed)

@@ -55,6 +55,22 @@ fn compiled_derivatives_are_those_of_the_evaluator() {
     cases.verify(&["--gradient", "y", "t1", "--jacobian", "d(y)/d(t1)", "t1", "--rtol=2e-3", "--atol=2e-3"]);
 }
 
+/// The evaluator's side has a Jacobian too, and so goes back through the layer by the general rules.
+#[test]
+fn usual_recurrent_layers_go_back_in_one_loop() {
+    let mut cases = Cases::new();
+    for (name, build) in RULES.iter().filter(|(name, _)| name.starts_with("usual_")) {
+        let g = Graph::new();
+        let generator = with_sine(&g, build(&g));
+        let derived = generator.clone().gradient("y", "t1");
+        assert!(derived.program_after("selected").unwrap().to_string().contains("RecurrentGradient"), "{name}");
+        let general = derived.jacobian("y", "t1").program_after("derivatives").unwrap();
+        assert!(!general.to_string().contains("RecurrentGradient"), "{name}");
+        cases.add(name, generator.model()).feed(&g.inputs()).expect(&general.evaluate(&g.inputs()).unwrap()[..2]);
+    }
+    cases.verify(&["--gradient", "y", "t1", "--every-isa", "--rtol=1e-3", "--atol=1e-3"]);
+}
+
 /// The gradient of what `build` makes of these numbers.
 fn gradient_at(x: &[f32], build: impl FnOnce(&Graph, Name) -> Name) -> Vec<f32> {
     let g = Graph::new();
@@ -89,6 +105,17 @@ fn an_unused_branch_leaks_no_nan_and_an_independent_output_gives_zeros() {
         g.op("Where", &[g.op("Greater", &[x, g.scalar(0f32)]), unsafe_branch, x])
     };
     assert_eq!(gradient_at(&[-1.0, 0.0, 4.0], guarded), [1.0, 1.0, 3.0]);
+    let guarded_row = |op: &'static str| {
+        move |g: &Graph, x| {
+            let row = g.op(
+                op,
+                &[g.op("Add", &[x, g.scalar(f32::NEG_INFINITY)]), g.weights(&[2])][..1 + usize::from(op != "Softmax")],
+            );
+            g.op("Where", &[g.op("IsNaN", &[row]), x, row])
+        }
+    };
+    assert_eq!(gradient_at(&[1.0, 2.0], guarded_row("Softmax")), [1.0, 1.0]);
+    assert_eq!(gradient_at(&[1.0, 2.0], guarded_row("LayerNormalization")), [1.0, 1.0]);
     assert_eq!(gradient_at(&[1.0, 2.0], |g, _| g.op("Exp", &[g.weights(&[3])])), [0.0, 0.0]);
 }
 

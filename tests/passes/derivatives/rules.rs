@@ -15,6 +15,17 @@ fn unary(g: &Graph, operators: &[&str]) -> Name {
     g.op("Sum", &Vec::from_iter(operators.iter().map(|op| g.op(op, &[x]))))
 }
 
+/// A layer as frameworks export it. Its hidden state is longer than any vector, and no multiple of one.
+fn usual_recurrent<const N: usize>(g: &Graph, op: &str, gates: usize, attributes: [(&str, Attribute); N]) -> Name {
+    let (x, w, r) =
+        (g.input(&[OPEN, 2, 2]), g.weights(&[2, gates * 19, 2]), g.weights_of(&[2, gates * 19, 19], |x| x / 4.0));
+    let mut inputs = vec![x, w, r, g.weights(&[2, gates * 38]), Name::NONE, g.input(&[2, 2, 19])];
+    inputs.extend((gates == 4).then(|| g.input(&[2, 2, 19])));
+    let mut attributes = attributes.to_vec();
+    attributes.extend([("hidden_size", 19.into()), ("direction", "bidirectional".into())]);
+    g.op("Sum", &g.op_giving(op, &inputs, &attributes, if gates == 4 { 3 } else { 2 }))
+}
+
 fn recurrent<const N: usize>(g: &Graph, op: &str, gates: usize, attributes: [(&str, Attribute); N]) -> Name {
     let (x, w, r) = (g.input(&[OPEN, 3, 2]), g.input(&[2, gates * 4, 2]), g.input(&[2, gates * 4, 4]));
     let mut inputs = vec![x, w, r, g.input(&[2, gates * 8]), g.constant(&[3], &[3i32, 2, 0]), g.input(&[2, 3, 4])];
@@ -81,7 +92,7 @@ pub const RULES: &[Rule] = &[
         let attributes = [("strides", ints(&[3])), ("pads", ints(&[1, 0])), ("output_padding", ints(&[2])), ("group", 2.into())];
         g.op_with("ConvTranspose", &[g.input(&[2, 4, OPEN]), g.input(&[4, 3, 4])], attributes)
     }),
-    ("max_pool", |g| g.op_with("MaxPool", &[g.input(&[1, 2, 5, 4])], [("kernel_shape", ints(&[3, 2])), ("pads", ints(&[1, 0, 1, 1]))])),
+    ("max_pool", |g| g.op_with("MaxPool", &[g.input(&[1, 25, 3, 2])], [("kernel_shape", ints(&[3, 2])), ("pads", ints(&[1, 0, 1, 1]))])),
     ("tiled_pools", |g| {
         let (x, window) = (g.input(&[OPEN, 2, 4, 6]), [("kernel_shape", ints(&[2, 3])), ("strides", ints(&[2, 3]))]);
         g.op("Mul", &["MaxPool", "AveragePool"].map(|op| g.op_with(op, &[x], window.clone())))
@@ -103,6 +114,9 @@ pub const RULES: &[Rule] = &[
     ("gru", |g| recurrent(g, "GRU", 3, [])),
     ("gru_reset_after", |g| recurrent(g, "GRU", 3, [("linear_before_reset", 1.into())])),
     ("lstm", |g| recurrent(g, "LSTM", 4, [("clip", 1.5f32.into())])),
+    ("usual_rnn", |g| usual_recurrent(g, "RNN", 1, [])),
+    ("usual_gru", |g| usual_recurrent(g, "GRU", 3, [("linear_before_reset", 1.into())])),
+    ("usual_lstm", |g| usual_recurrent(g, "LSTM", 4, [])),
     ("determinant", |g| g.op("Det", &[g.op("Sin", &[g.input_of(&[2, 3, 3], |x| x * 9.0)])])),
     ("loop", |g| {
         let (x, w) = (g.input(&[OPEN, 2]), g.input(&[2, 2]));

@@ -17,7 +17,7 @@ use std::collections::{HashMap, HashSet};
 use sofie_base::ElementType::F32;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
-use sofie_core::ir::{Node, Precision, Primitive, Program, Tensor};
+use sofie_core::ir::{Node, Precision, Primitive, Program, Special, Tensor};
 use sofie_core::{Dim, Error, Result};
 
 use super::chains::FusedChain;
@@ -109,7 +109,10 @@ impl Selector<'_> {
             Primitive::Attention(attention) => sequence::attention(b, *attention, &outputs[0]),
             Primitive::Recurrent(layer) => self.recurrent(b, *layer, outputs),
             Primitive::Trees(trees) => trees::forest(b, &trees, outputs),
-            Primitive::Special(special) => special::special(b, *special, self.options, outputs),
+            Primitive::Special(special) => match *special {
+                Special::RecurrentGradient(op) => self.recurrent_gradient(b, &op, outputs),
+                other => special::special(b, other, self.options, outputs),
+            },
             // The schedule takes these as they are.
             Primitive::Map(_)
             | Primitive::Concat(_)

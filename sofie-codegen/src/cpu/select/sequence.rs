@@ -5,7 +5,7 @@ use sofie_base::packing::gemm::packed_len;
 use sofie_core::Result;
 use sofie_core::ir::builder::Builder;
 use sofie_core::ir::fields::Operation;
-use sofie_core::ir::{Attention, Cell, Recurrent, Tensor, inverse};
+use sofie_core::ir::{Attention, Cell, Recurrent, RecurrentGradient, Special, Tensor, inverse};
 
 use super::{Selector, with_dense_operands};
 use crate::cpu::kernels::{Kernel, PackPanels, RecurrentCells, TiledAttention};
@@ -52,6 +52,16 @@ impl Selector<'_> {
             b.assign(output, &y);
         }
         Ok(())
+    }
+
+    pub(super) fn recurrent_gradient(
+        &mut self,
+        b: &mut Builder,
+        op: &RecurrentGradient,
+        outputs: &[Tensor],
+    ) -> Result<()> {
+        let weights = self.in_panels(b, &op.weights)?;
+        with_dense_operands(b, Special::from(RecurrentGradient { weights, ..op.clone() }), outputs)
     }
 
     /// Weights of fixed sizes in panels. Those that are not constant are packed in each run.

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use sofie_base::ElementType::F32;
-use sofie_core::ir::{Activation, Attention, Band, Cell, Precision, Recurrence, Tensor};
+use sofie_core::ir::{Activation, Attention, Band, Cell, Precision, Recurrence, RecurrentGradient, Tensor};
 
 use crate::cpu::kernels::{RecurrentCells, TiledAttention};
 use crate::emit::step::Body;
@@ -60,15 +60,35 @@ impl Body<'_, '_> {
         let function = if y.ty == F32 { quote!(recurrent) } else { quote!(recurrent_f64) };
         quote!(kernels::recurrent::#function(cx, &#recurrence, &#operands, [y0, y1, y2])?)
     }
+
+    pub(super) fn recurrent_gradient(&mut self, op: &RecurrentGradient) -> TokenStream {
+        let (cell, sizes) = (cell(op.recurrence.cell), self.sizes(&op.seeds.shape));
+        let [inputs, earlier, weights, seeds, last_hidden, last_cell] =
+            [&op.inputs, &op.earlier, &op.weights, &op.seeds, &op.last_hidden, &op.last_cell].map(|x| self.dense(x));
+        let operands = quote!(reference::recurrent::GradientOperands {
+            cell: #cell,
+            sizes: #sizes,
+            inputs: #inputs,
+            earlier: #earlier,
+            weights: #weights,
+            seeds: #seeds,
+            last: [#last_hidden, #last_cell],
+        });
+        quote!(kernels::recurrent::gradient(cx.cpu, &#operands, [y0, y1, y2, y3])?)
+    }
 }
 
-fn recurrence(recurrence: &Recurrence) -> TokenStream {
-    let cell = match recurrence.cell {
+fn cell(cell: Cell) -> TokenStream {
+    let variant = match cell {
         Cell::Rnn => quote!(Rnn),
         Cell::Gru { linear_before_reset } => quote!(Gru { linear_before_reset: #linear_before_reset }),
         Cell::Lstm { input_forget } => quote!(Lstm { input_forget: #input_forget }),
     };
-    let cell = quote!(reference::recurrent::Cell::#cell);
+    quote!(reference::recurrent::Cell::#variant)
+}
+
+fn recurrence(recurrence: &Recurrence) -> TokenStream {
+    let cell = cell(recurrence.cell);
     if *recurrence == Recurrence::new(recurrence.cell) {
         return quote!(reference::recurrent::Recurrence::new(#cell));
     }

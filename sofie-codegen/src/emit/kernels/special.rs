@@ -73,6 +73,14 @@ impl Body<'_, '_> {
                 let (column_major, x) = (op.column_major, self.dense(&op.x));
                 quote!(reference::pool::arg_max(&#axes, #column_major, #x, y0)?)
             }
+            Special::SpreadToMaxima(op) => {
+                let last = op.x.rank() - 1;
+                let axes = self.windows(&op.windows, &op.x.shape[1..last], &op.amounts.shape[2..=last]);
+                let (channels, [x, amounts]) =
+                    (self.size(&op.x.shape[last]), [&op.x, &op.amounts].map(|x| self.dense(x)));
+                quote!(reference::pool::spread_to_maxima(&#axes, #channels, #x, #amounts, y0)?)
+            }
+            Special::RecurrentGradient(op) => self.recurrent_gradient(op),
             Special::MaxUnpool(op) => {
                 let (axes, sizes) =
                     (self.windows(&op.windows, &op.covered, &op.x.shape[2..]), self.sizes(&y.shape[2..]));

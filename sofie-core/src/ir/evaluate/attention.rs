@@ -5,7 +5,7 @@ use sofie_base::reference::{attention, cache, linear_attention, recurrent};
 use super::Evaluator;
 use crate::Result;
 use crate::fallible::{joined, zeros};
-use crate::ir::{Attention, Band, Cell, Fixed, LinearAttention, Recurrent, Tensor, WriteCache};
+use crate::ir::{Attention, Band, Cell, Fixed, LinearAttention, Recurrent, RecurrentGradient, Tensor, WriteCache};
 
 impl Evaluator<'_> {
     pub(super) fn attention(&mut self, layer: &Attention, y: &Tensor) -> Result<()> {
@@ -62,6 +62,22 @@ impl Evaluator<'_> {
         let mut results = [self.zeros(&outputs[0])?, self.zeros(&outputs[1])?, self.zeros(&outputs[2])?];
         let mut scratch = zeros(recurrent::recurrent_scratch(batch, hidden))?;
         recurrent::recurrent(&layer.recurrence, &operands, results.each_mut().map(Vec::as_mut_slice), &mut scratch)?;
+        outputs.iter().zip(results).try_for_each(|(y, numbers)| self.write_numbers(y, numbers))
+    }
+
+    pub(super) fn recurrent_gradient(&mut self, op: &RecurrentGradient, outputs: &[Tensor]) -> Result<()> {
+        let operands = recurrent::GradientOperands {
+            cell: op.recurrence.cell,
+            sizes: self.last_sizes(&op.seeds)?,
+            inputs: &self.numbers(&op.inputs)?,
+            earlier: &self.numbers(&op.earlier)?,
+            weights: &self.numbers(&op.weights)?,
+            seeds: &self.numbers(&op.seeds)?,
+            last: [&self.numbers(&op.last_hidden)?, &self.numbers(&op.last_cell)?],
+        };
+        let zeros = |at: usize| self.zeros(&outputs[at]);
+        let mut results = [zeros(0)?, zeros(1)?, zeros(2)?, zeros(3)?];
+        recurrent::gradient(&operands, results.each_mut().map(Vec::as_mut_slice))?;
         outputs.iter().zip(results).try_for_each(|(y, numbers)| self.write_numbers(y, numbers))
     }
 

@@ -42,6 +42,8 @@ impl Evaluator<'_> {
             Special::Lookup(op) => self.lookup(op, y),
             Special::MaxPoolIndices(op) if op.x.ty.is_float() => self.max_pool_indices::<f64>(op, y),
             Special::MaxPoolIndices(op) => self.max_pool_indices::<i128>(op, y),
+            Special::SpreadToMaxima(op) => self.spread_to_maxima(op, y),
+            Special::RecurrentGradient(op) => self.recurrent_gradient(op, outputs),
             Special::MaxUnpool(op) => self.max_unpool(op, y),
             Special::Col2Im(op) if y.ty.is_float() => self.col2im::<f64>(op, y),
             Special::Col2Im(op) => self.col2im::<i128>(op, y),

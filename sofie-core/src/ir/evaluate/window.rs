@@ -8,7 +8,7 @@ use sofie_base::reference::window::Axis;
 use super::Evaluator;
 use super::numbers::Wide;
 use crate::fallible::joined;
-use crate::ir::{Col2Im, DeformedTaps, MaxPoolIndices, MaxUnpool, Pool, Pooling, Tensor, Window};
+use crate::ir::{Col2Im, DeformedTaps, MaxPoolIndices, MaxUnpool, Pool, Pooling, SpreadToMaxima, Tensor, Window};
 use crate::{Dim, Result};
 
 /// `[batch, channels, spatial…]` as the references take it.
@@ -53,6 +53,24 @@ impl Evaluator<'_> {
         let (axes, mut indices) = (self.axes(&op.windows, &op.x.shape[2..], &y.shape[2..])?, self.zeros(y)?);
         pool::arg_max(&axes, op.column_major, &self.numbers::<T>(&op.x)?, &mut indices)?;
         self.write(y, indices)
+    }
+
+    pub(super) fn spread_to_maxima(
+        &mut self,
+        SpreadToMaxima { x, amounts, windows }: &SpreadToMaxima,
+        y: &Tensor,
+    ) -> Result<()> {
+        let last = x.rank() - 1;
+        let (axes, mut sums) =
+            (self.axes(windows, &x.shape[1..last], &amounts.shape[2..=last])?, self.zeros::<f64>(y)?);
+        pool::spread_to_maxima(
+            &axes,
+            self.size(&x.shape[last])?,
+            &self.numbers(x)?,
+            &self.numbers(amounts)?,
+            &mut sums,
+        )?;
+        self.write_numbers(y, sums)
     }
 
     pub(super) fn max_unpool(

@@ -60,6 +60,10 @@ fn long_tail(special: &Special, y: &Tensor) -> f64 {
     let results = volume(&y.shape);
     match special {
         Special::MaxPoolIndices(op) => results * volume(op.windows.iter().map(|window| &window.kernel)),
+        Special::SpreadToMaxima(op) => {
+            volume(op.amounts.shape.iter().chain(op.windows.iter().map(|window| &window.kernel)))
+        }
+        Special::RecurrentGradient(op) => results * last_size(&op.seeds),
         Special::DeformedTaps(op) => results * op.windows.iter().map(|_| 2.0).product::<f64>(),
         Special::RoiAlign(op) if op.samples > 0 => results * 4.0 * op.samples as f64 * op.samples as f64,
         Special::RoiAlign(op) => results * 16.0 * (size(&op.image, 1) + 6.0) * (size(&op.image, 2) + 6.0),

@@ -27,6 +27,8 @@ special! {
     MaxPoolIndices, MaxUnpool, Col2Im, DeformedTaps, RoiAlign, MaxRoiPool, NonMaxSuppression,
     // Language models.
     WriteCache, LinearAttention, QuantizeDynamically,
+    // Derivatives.
+    SpreadToMaxima, RecurrentGradient,
     // Classical models.
     OneHot, BestScore, Probit, SquaredDistances, PairwiseWins, PairwiseCoupling, CountNgrams,
     // Strings.
@@ -81,6 +83,30 @@ records! {
         keys: Tensor,
         /// A constant with one more element than there are keys. The last is for all that equals no key.
         values: Tensor,
+    }
+}
+
+// Derivatives.
+records! {
+    /// The cotangent of the input of a max pool: each amount is added at the first maximum of its window.
+    pub struct SpreadToMaxima {
+        /// `[batch, spatial…, channels]`. The output has one more axis before these, for the directions.
+        x: Tensor,
+        /// `[directions, batch, positions…, channels]`
+        amounts: Tensor,
+        windows: Vec<Window>,
+    }
+
+    /// Backpropagation through a recurrent layer, with the fields of `GradientOperands` in the reference. The outputs are
+    /// the cotangents of the gates' inputs and of both initial states, and memory to work in.
+    pub struct RecurrentGradient {
+        inputs: Tensor,
+        earlier: Tensor,
+        weights: Tensor,
+        seeds: Tensor,
+        last_hidden: Tensor,
+        last_cell: Tensor,
+        recurrence: Recurrence,
     }
 }
 

@@ -123,3 +123,20 @@ pub(super) fn recurrent(layer: &Recurrent, all: &[Tensor]) -> Result<()> {
     is("the last hidden state", last_hidden, ty, &state)?;
     is("the last cell state", last_cell, ty, &[if is_lstm { batch } else { Dim::ZERO }, hidden])
 }
+
+pub(super) fn recurrent_gradient(op: &RecurrentGradient, all: &[Tensor]) -> Result<()> {
+    let (cell, ty, [gates, first_hidden, first_cell, work]) = (op.recurrence.cell, op.seeds.ty, outputs(all)?);
+    let [steps, batch, hidden] = sizes("seeds", &op.seeds)?;
+    let (width, state) = (&hidden * cell.gates(), [batch.clone(), hidden.clone()]);
+    let parts = if cell == Cell::Rnn { 1 } else { 4 };
+    ensure!(op.recurrence == Recurrence::new(cell), "it takes only a forward layer with the default activations");
+    typed("seeds", &op.seeds, REAL)?;
+    is("inputs", &op.inputs, ty, &[steps.clone(), batch.clone(), &hidden * parts])?;
+    is("earlier", &op.earlier, ty, if matches!(cell, Cell::Gru { .. }) { &op.seeds.shape } else { &state })?;
+    is("weights", &op.weights, ty, &[width.clone(), hidden])?;
+    for x in [&op.last_hidden, &op.last_cell, first_hidden, first_cell] {
+        is("a state", x, ty, &state)?;
+    }
+    is("the memory to work in", work, ty, &join(&[steps.max(3)], &state))?;
+    is("the output of all steps", gates, ty, &[steps, batch, width])
+}

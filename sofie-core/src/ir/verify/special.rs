@@ -38,6 +38,17 @@ pub(super) fn check(special: &Special, all: &[Tensor]) -> Result<()> {
             elementwise(&op.x, &[op.keys.ty], op.values.ty)
         }
         Special::MaxPoolIndices(op) => layers::pool(&op.x, &op.windows, I64, all),
+        Special::SpreadToMaxima(op) => {
+            typed("x", &op.x, REAL)?;
+            layers::image("x", &op.x, &op.windows)?;
+            let (last, directions) = (op.x.rank() - 1, size_along("amounts", &op.amounts, 0)?);
+            let positions =
+                (2..=last).map(|axis| size_along("amounts", &op.amounts, axis)).collect::<Result<Vec<_>>>()?;
+            let stack = [directions, op.x.shape[0].clone()];
+            is("amounts", &op.amounts, op.x.ty, &[&stack, &positions[..], &op.x.shape[last..]].concat())?;
+            output(all, op.x.ty, &join(&stack[..1], &op.x.shape))
+        }
+        Special::RecurrentGradient(op) => layers::recurrent_gradient(op, all),
         Special::MaxUnpool(op) => {
             layers::image("x", &op.x, &op.windows)?;
             layers::image("the output", y()?, &op.windows)?;

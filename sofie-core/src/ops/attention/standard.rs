@@ -31,10 +31,18 @@ pub(super) fn attention(op: &mut Lowering) -> Result<Vec<Tensor>> {
         }
         None => op.cast(y, q.ty),
     };
+    // Where the weights are an output, they exist anyway, and their NaN then stay out of the values' derivative.
+    let stage = op.get_or("qk_matmul_output_mode", 0usize)?;
+    let weights = match &fully_masked {
+        Some(fully_masked) if stage == 3 && op.wants(3) => {
+            let fully_masked = heads.grouped(&op.broadcast_to(fully_masked, &heads.shape)?);
+            op.map([&fully_masked, &weights], |[fully_masked, x]| fully_masked.select(x.like(0), x))?
+        }
+        _ => weights,
+    };
     let y = heads.weighted_values(op, &weights).and_then(|y| finished(op, &y))?;
     let mut outputs = vec![if is_packed { heads::join(op, &y)? } else { y }, k, v];
 
-    let stage = op.get_or("qk_matmul_output_mode", 0usize)?;
     let Some(shown) = [raw, capped, biased, weights].into_iter().nth(stage) else {
         bail!("qk_matmul_output_mode is {stage}, but must be from 0 to 3")
     };

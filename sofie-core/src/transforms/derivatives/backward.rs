@@ -15,6 +15,8 @@ pub(super) struct Backward<'b> {
     builder: &'b mut Builder,
     /// The size of the first axis of every cotangent.
     pub directions: Dim,
+    /// Whether nothing will differentiate this pass, so that it may use primitives without a derivative.
+    pub is_last: bool,
     /// The values that depend on the variables, each as it is written.
     pub active: HashMap<ValueId, Tensor>,
     /// What the readers of each value have added to its cotangent so far.
@@ -36,9 +38,9 @@ impl DerefMut for Backward<'_> {
 }
 
 impl<'b> Backward<'b> {
-    pub fn new(builder: &'b mut Builder, directions: Dim, variables: &[Tensor]) -> Self {
+    pub fn new(builder: &'b mut Builder, directions: Dim, variables: &[Tensor], is_last: bool) -> Self {
         let active = variables.iter().map(|x| (x.value, x.clone())).collect();
-        Self { builder, directions, active, contributions: HashMap::new() }
+        Self { builder, directions, is_last, active, contributions: HashMap::new() }
     }
 
     pub fn is_active(&self, x: &Tensor) -> bool {

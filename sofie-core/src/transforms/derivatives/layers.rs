@@ -4,7 +4,7 @@ use sofie_base::ElementType::{self, I64};
 
 use super::backward::Backward;
 use crate::ir::builder::Builder;
-use crate::ir::{Attention, Conv, ConvGeometry, MatMul, Operand, Reduction, Tensor, Window};
+use crate::ir::{Attention, Band, Conv, ConvGeometry, MatMul, Operand, Reduction, Tensor, Window};
 use crate::{Dim, Result};
 
 impl Backward<'_> {
@@ -88,7 +88,11 @@ impl Backward<'_> {
                 scores = b.map([&scores, &sees], |[x, sees]| sees.select(x, f64::NEG_INFINITY))?;
             }
             if !nan_to_zero {
-                let weights = b.softmax(&scores, last, false)?;
+                let mut weights = b.softmax(&scores, last, false)?;
+                // A query that sees no key gives NaN, which the model may discard afterwards.
+                if mask.is_some() || *band != Band::default() {
+                    weights = b.map([&weights], |[x]| x.equals(x).select(x, 0))?;
+                }
                 return b.matmul(&weights, values);
             }
             let peaks = b.reduce(&scores, Reduction::Max, &[last])?;

@@ -52,7 +52,7 @@ fn varying(expr: &Expr, input: usize) -> Vec<bool> {
 }
 
 /// `g × slope`, which is 0 wherever `g` is. So a branch that a selection leaves unused may be NaN or infinite.
-fn scaled<'a>(g: Elem<'a>, slope: Elem<'a>) -> Elem<'a> {
+pub(super) fn scaled<'a>(g: Elem<'a>, slope: Elem<'a>) -> Elem<'a> {
     if slope.is_constant() { g * slope } else { g.equals(0).select(g.like(0), g * slope) }
 }
 

@@ -47,11 +47,13 @@ impl Derivative {
     }
 }
 
-pub fn differentiate(program: &mut Program, derivative: &Derivative) -> Result<()> {
-    add_output(program, derivative).map_err(|error| error.within(format!("cannot make {:?}", derivative.name())))
+/// `is_last` promises that no other derivative follows.
+pub fn differentiate(program: &mut Program, derivative: &Derivative, is_last: bool) -> Result<()> {
+    add_output(program, derivative, is_last)
+        .map_err(|error| error.within(format!("cannot make {:?}", derivative.name())))
 }
 
-fn add_output(program: &mut Program, derivative: &Derivative) -> Result<()> {
+fn add_output(program: &mut Program, derivative: &Derivative, is_last: bool) -> Result<()> {
     let (name, (inputs, outputs)) = (derivative.name(), (program.split_inputs().0, program.split_outputs().0));
     ensure!(outputs.iter().all(|port| port.name != name), "the model already has an output of that name");
     if program.constant_inputs.contains(&derivative.input) {
@@ -71,7 +73,7 @@ fn add_output(program: &mut Program, derivative: &Derivative) -> Result<()> {
         b.origins = vec![format!("output {name:?}").into()];
         let mut new_seed = None;
         let result = match derivative.kind {
-            DerivativeKind::Gradient => gradients(b, &body.nodes, &y, std::slice::from_ref(&x))?.remove(0),
+            DerivativeKind::Gradient => gradients(b, &body.nodes, &y, std::slice::from_ref(&x), is_last)?.remove(0),
             DerivativeKind::Jacobian => jacobian(b, &body.nodes, &y, &x)?,
             DerivativeKind::Vjp => {
                 let seed = match given_seed {
@@ -82,7 +84,7 @@ fn add_output(program: &mut Program, derivative: &Derivative) -> Result<()> {
                 ensure!(seed.ty == y.ty, "the model has an input {seed_name:?} of another type than {y}");
                 let seed = b.expect_shape(&seed, &y.shape, &format!("input {seed_name:?}"))?;
                 let seed = b.widen(&seed)?.unsqueezed(0);
-                pull_back(b, &body.nodes, [&y, &seed], std::slice::from_ref(&x))?[0].indexed(0, 0)
+                pull_back(b, &body.nodes, [&y, &seed], std::slice::from_ref(&x), is_last)?[0].indexed(0, 0)
             }
         };
         let result = b.cast(&result, x.ty)?;
@@ -119,16 +121,28 @@ fn new_input(b: &mut Builder, y: &Tensor, known_sizes: &[Dim]) -> Result<Tensor>
 }
 
 /// The gradient of the sum of `y` by each of `variables`. Those are whole values, from which `nodes` make `y`.
-pub(crate) fn gradients(b: &mut Builder, nodes: &[Node], y: &Tensor, variables: &[Tensor]) -> Result<Vec<Tensor>> {
+pub(crate) fn gradients(
+    b: &mut Builder,
+    nodes: &[Node],
+    y: &Tensor,
+    variables: &[Tensor],
+    is_last: bool,
+) -> Result<Vec<Tensor>> {
     ensure!(y.ty.is_float(), "{y} has no derivative");
     let ones = b.filled(y.ty.widened(), &y.shape, 1).unsqueezed(0);
-    let cotangents = pull_back(b, nodes, [y, &ones], variables)?;
+    let cotangents = pull_back(b, nodes, [y, &ones], variables, is_last)?;
     cotangents.iter().zip(variables).map(|(cotangent, x)| b.cast(&cotangent.indexed(0, 0), x.ty)).collect()
 }
 
 /// The cotangent of each of `variables`, given that of `y`.
-fn pull_back(b: &mut Builder, nodes: &[Node], [y, seed]: [&Tensor; 2], variables: &[Tensor]) -> Result<Vec<Tensor>> {
-    let mut backward = Backward::new(b, seed.shape[0].clone(), variables);
+fn pull_back(
+    b: &mut Builder,
+    nodes: &[Node],
+    [y, seed]: [&Tensor; 2],
+    variables: &[Tensor],
+    is_last: bool,
+) -> Result<Vec<Tensor>> {
+    let mut backward = Backward::new(b, seed.shape[0].clone(), variables, is_last);
     backward.through(nodes, &[(y.clone(), seed.clone())])?;
     variables.iter().map(|x| backward.take_or_zeros(x)).collect()
 }
@@ -137,17 +151,17 @@ fn pull_back(b: &mut Builder, nodes: &[Node], [y, seed]: [&Tensor; 2], variables
 fn jacobian(b: &mut Builder, nodes: &[Node], y: &Tensor, x: &Tensor) -> Result<Tensor> {
     if y.count().estimate() <= x.count().estimate() {
         let seed = unit_vectors(b, y)?;
-        return Ok(pull_back(b, nodes, [y, &seed], std::slice::from_ref(x))?[0].unflattened(0, &y.shape));
+        return Ok(pull_back(b, nodes, [y, &seed], std::slice::from_ref(x), false)?[0].unflattened(0, &y.shape));
     }
     // No result depends on the numbers in this seed.
     let zeros = b.filled(y.ty.widened(), &y.shape, 0).unsqueezed(0);
     let weights = b.opaque_copy(&zeros)?;
     b.open(OpenBlock::default());
-    let (product, block) = (pull_back(b, nodes, [y, &weights], std::slice::from_ref(x)), b.close());
+    let (product, block) = (pull_back(b, nodes, [y, &weights], std::slice::from_ref(x), false), b.close());
     let (product, linear) = (product?.remove(0), block.finish(vec![], vec![]).nodes);
     linear.iter().for_each(|node| b.push(node.clone()));
     let seed = unit_vectors(b, x)?.unsqueezed(1);
-    let columns = pull_back(b, &linear, [&product, &seed], &[weights])?[0].indexed(1, 0);
+    let columns = pull_back(b, &linear, [&product, &seed], &[weights], false)?[0].indexed(1, 0);
     Ok(columns.moved(0, y.rank()).unflattened(y.rank(), &x.shape))
 }
 

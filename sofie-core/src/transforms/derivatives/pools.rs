@@ -4,11 +4,8 @@ use sofie_base::ElementType::I64;
 
 use super::backward::Backward;
 use super::views::after_directions;
-use crate::ir::{ConvGeometry, MaxPoolIndices, Pool, Pooling, Tensor, inverse};
+use crate::ir::{ConvGeometry, MaxPoolIndices, Pool, Pooling, SpreadToMaxima, Tensor, inverse};
 use crate::{Dim, Result};
-
-/// The most taps of a window that one formula compares.
-const MOST_COMPARED: i64 = 9;
 
 impl Backward<'_> {
     pub(super) fn pool_rule(&mut self, pool: &Pool, y: &Tensor, g: &Tensor) -> Result<()> {
@@ -17,21 +14,14 @@ impl Backward<'_> {
             let is_patch = window.kernel.is(window.stride as i64) && window.dilation == 1;
             is_patch && window.pads.iter().all(|pad| pad.is(0)) && *size == positions * window.stride
         });
-        let taps: Dim = windows.iter().map(|window| &window.kernel).product();
         self.add_to(x, |b| match pooling {
-            _ if is_tiled && (*pooling != Pooling::Max || taps.is_at_most(MOST_COMPARED)) => b.tiled(pool, y, g),
             Pooling::Max => {
-                let indices = b.add(
-                    MaxPoolIndices { x: x.clone(), windows: windows.clone(), column_major: false },
-                    I64,
-                    &y.shape,
-                )?;
-                let g = b.map([g, &indices], |[g, index]| index.ge(0).select(g, 0))?;
-                let (zeros, shape) = (b.zeros_for(x), b.with_directions(&x.shape));
-                let zeros = b.flatten(&zeros, 1..zeros.rank())?;
-                let sums = b.added_along(&zeros, 1, &indices, &g)?;
-                b.reshape(&sums, &shape)
+                let (x, last) = (b.cast(x, g.ty)?, x.rank() - 1);
+                let (x, amounts) = (x.moved(1, last), g.moved(2, last + 1));
+                let shape = b.with_directions(&x.shape);
+                Ok(b.add(SpreadToMaxima { x, amounts, windows: windows.clone() }, g.ty, &shape)?.moved(last + 1, 2))
             }
+            _ if is_tiled => b.tiled(pool, y, g),
             _ => {
                 let (plane, result) = (x.sliced(0, 0, 1).sliced(1, 0, 1), y.sliced(0, 0, 1).sliced(1, 0, 1));
                 let ones = b.filled(g.ty, &plane.shape, 1);
@@ -55,45 +45,36 @@ impl Backward<'_> {
         })
     }
 
-    /// The cotangent of the input of a pool whose windows tile it, by maps alone. They work on channels-last images, in
-    /// which each spatial axis is split into the window's position and its tap.
+    /// The cotangent of the input of a sum or a mean whose windows tile it, as a broadcast. That is of channels-last images,
+    /// in which each spatial axis is split into the window's position and its tap.
     fn tiled(&mut self, Pool { x, windows, pooling }: &Pool, y: &Tensor, g: &Tensor) -> Result<Tensor> {
         let order: Vec<usize> = [0].into_iter().chain(2..x.rank()).chain([1]).collect();
-        let (mut tiles, mut peaks, mut g) =
-            (x.permuted(&order), y.permuted(&order), g.permuted(&after_directions(&order)));
+        let (mut tiles, mut g) = (x.permuted(&order), g.permuted(&after_directions(&order)));
         for (at, window) in windows.iter().enumerate() {
             tiles = tiles.unflattened(2 * at + 1, &[y.shape[at + 2].clone(), window.kernel.clone()]);
-            (peaks, g) = (peaks.unsqueezed(2 * at + 2), g.unsqueezed(2 * at + 3));
+            g = g.unsqueezed(2 * at + 3);
         }
         let count = windows.iter().map(|window| window.stride).product::<usize>();
-        let spread = match pooling {
-            Pooling::Sum => g,
-            Pooling::Mean | Pooling::PaddedMean => self.map([&g], |[g]| g / count as f64)?,
-            Pooling::Max => {
-                let mut taps = vec![tiles.clone()];
-                for (at, window) in windows.iter().enumerate() {
-                    taps = taps
-                        .iter()
-                        .flat_map(|tile| (0..window.stride).map(move |tap| tile.sliced(2 * at + 2, tap, 1)))
-                        .collect();
-                }
-                taps[count - 1] = peaks;
-                let first = self.map_all(&taps, |all| {
-                    let (peak, earlier) = (all[count - 1], all[..count - 1].iter().enumerate().rev());
-                    earlier.fold(peak.like(count as i64 - 1), |later, (at, tap)| {
-                        tap.equals(peak).select(peak.like(at as i64), later)
-                    })
-                })?;
-                let is_tap = |axis: usize| axis > 0 && axis.is_multiple_of(2);
-                let shape = Vec::from_iter(
-                    (0..tiles.rank()).map(|axis| if is_tap(axis) { tiles.shape[axis].clone() } else { Dim::ONE }),
-                );
-                let numbers = self.numbers(g.ty, 0..count as i64).unflattened(0, &shape);
-                let numbers = self.literal(numbers);
-                self.map([&g, &first, &numbers], |[g, first, tap]| first.equals(tap).select(g, 0))?
-            }
-        };
+        let spread = if *pooling == Pooling::Sum { g } else { self.map([&g], |[g]| g / count as f64)? };
         let [split, joined] = [&tiles, &x.permuted(&order)].map(|x| self.with_directions(&x.shape));
         Ok(self.reshape(&spread.broadcast(&split), &joined)?.permuted(&after_directions(&inverse(&order))))
+    }
+
+    /// Each amount gets the cotangent of the place that it has gone to.
+    pub(super) fn spread_rule(
+        &mut self,
+        SpreadToMaxima { x, amounts, windows }: &SpreadToMaxima,
+        g: &Tensor,
+    ) -> Result<()> {
+        self.add_to(amounts, |b| {
+            let last = x.rank() - 1;
+            let (x, g) = (x.moved(last, 1), g.moved(last + 2, 3));
+            let search = MaxPoolIndices { x, windows: windows.clone(), column_major: false };
+            let indices = b.add(search, I64, &amounts.moved(last + 1, 2).shape[1..])?;
+            let flat = b.flatten(&g, 2..g.rank())?;
+            let found = b.gather(&flat, 2, &indices)?;
+            // A window of nothing but padding has the index -1.
+            Ok(b.map([&found, &indices], |[g, index]| index.ge(0).select(g, 0))?.moved(3, last + 2))
+        })
     }
 }

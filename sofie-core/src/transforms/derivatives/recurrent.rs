@@ -1,14 +1,15 @@
 //! Backpropagation through time.
 //!
 //! The layer gives its hidden states, so the gates of all steps and their slopes are found at once, by large matmuls and
-//! maps. That leaves a few products and one matmul for each step of the loop.
+//! maps. That leaves a few products and one matmul for each step of the loop. Those steps are so small
+//! that the usual cells have one primitive for the whole loop.
 
-use sofie_base::ElementType::I32;
+use sofie_base::ElementType::{F32, I32};
 
 use super::backward::Backward;
 use crate::ir::builder::{Builder, OpenBlock};
 use crate::ir::expr::Elem;
-use crate::ir::{Cell, Loop, Recurrence, Recurrent, Reduction, Tensor};
+use crate::ir::{Cell, Loop, Recurrence, Recurrent, RecurrentGradient, Reduction, Tensor};
 use crate::ops::activate;
 use crate::{Dim, Result};
 
@@ -59,6 +60,9 @@ impl Backward<'_> {
         }
         let steps = Steps { layer, projected: in_order(&layer.projected, 0), before, takes, seeds };
         let (gates, initial) = match layer.recurrence.cell {
+            _ if self.is_usual(layer) => {
+                self.in_one_loop(&steps, layer.initial_cell.as_ref().unwrap_or(&zeros), last)?
+            }
             Cell::Rnn => self.rnn(&steps, last)?,
             Cell::Gru { linear_before_reset } => self.gru(&steps, linear_before_reset, last)?,
             Cell::Lstm { .. } => self.lstm(&steps, layer.initial_cell.as_ref().unwrap_or(&zeros), last)?,
@@ -68,6 +72,56 @@ impl Backward<'_> {
             state.iter().try_for_each(|state| self.add_to(state, |_| Ok(g.clone())))?;
         }
         Ok(())
+    }
+
+    /// Whether [`RecurrentGradient`] gives all that is wanted of this layer.
+    fn is_usual(&self, layer: &Recurrent) -> bool {
+        let Recurrent { weights, candidate_bias, recurrence: how, .. } = layer;
+        let is_plain = matches!(
+            how.cell,
+            Cell::Rnn | Cell::Gru { linear_before_reset: true } | Cell::Lstm { input_forget: false }
+        ) && Recurrence { reverse: false, ..*how } == Recurrence::new(how.cell)
+            && layer.peepholes.is_none()
+            && layer.lengths.is_none();
+        let has_set_weights =
+            weights.fixed_shape().is_some() && candidate_bias.iter().chain([weights]).all(|x| !self.is_active(x));
+        is_plain && has_set_weights && weights.ty == F32 && self.is_last && self.directions.is(1)
+    }
+
+    fn in_one_loop(&mut self, steps: &Steps, initial_cell: &Tensor, last: Vec<Tensor>) -> Result<Found> {
+        let Steps { layer: Recurrent { weights, candidate_bias, recurrence, .. }, before, projected, seeds, .. } =
+            steps;
+        let (hidden, state) = (&before.shape[2], &before.shape[1..]);
+        let (inputs, earlier) = if let Cell::Gru { .. } = recurrence.cell {
+            let gates = self.gate_inputs(
+                steps,
+                before,
+                &weights.sliced(1, 0, hidden * 2),
+                &projected.sliced(2, 0, hidden * 2),
+            )?;
+            let bias = candidate_bias.clone().unwrap_or_else(|| self.scalar(F32, 0));
+            let recalled = self.gate_inputs(steps, before, &weights.sliced(1, hidden * 2, hidden), &bias)?;
+            (self.concat(&[gates, projected.sliced(2, hidden * 2, hidden), recalled], 2)?, before)
+        } else {
+            (self.gate_inputs(steps, before, weights, projected)?, initial_cell)
+        };
+        let has_cell = matches!(recurrence.cell, Cell::Lstm { .. });
+        let gradient = RecurrentGradient {
+            inputs,
+            earlier: earlier.clone(),
+            weights: weights.transposed(),
+            seeds: seeds.indexed(0, 0),
+            last_hidden: last[0].indexed(0, 0),
+            last_cell: if has_cell { last[1].indexed(0, 0) } else { self.filled(F32, state, 0) },
+            recurrence: Recurrence::new(recurrence.cell),
+        };
+        let work = [&[before.shape[0].max(3)], state].concat();
+        let outputs: Vec<Tensor> = [&projected.shape[..], state, state, &work]
+            .iter()
+            .map(|shape| self.fresh(F32, shape))
+            .collect::<Result<_>>()?;
+        self.add_into(gradient, outputs.clone());
+        Ok((outputs[0].unsqueezed(0), vec![outputs[1].unsqueezed(0), outputs[2].unsqueezed(0)]))
     }
 
     fn rnn(&mut self, steps: &Steps, last: Vec<Tensor>) -> Result<Found> {

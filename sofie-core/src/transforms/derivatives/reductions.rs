@@ -1,6 +1,7 @@
 //! The derivatives of the primitives that combine the elements along an axis.
 
 use super::backward::Backward;
+use super::maps::scaled;
 use crate::ir::{Cumulative, Dft, Norm, Reduce, Reduction, Softmax, Tensor};
 use crate::{Dim, Result};
 
@@ -69,9 +70,9 @@ impl Backward<'_> {
 
     pub(super) fn softmax_rule(&mut self, Softmax { x, log }: &Softmax, y: &Tensor, g: &Tensor) -> Result<()> {
         self.add_to(x, |b| {
-            let terms = if *log { g.clone() } else { b.map([g, y], |[g, y]| g * y)? };
+            let terms = if *log { g.clone() } else { b.map([g, y], |[g, y]| scaled(g, y))? };
             let total = b.reduce(&terms, Reduction::Sum, &[x.rank()])?;
-            b.map([g, y, &total], |[g, y, total]| if *log { g - y.exp() * total } else { (g - total) * y })
+            b.map([g, y, &total], |[g, y, total]| if *log { g - scaled(total, y.exp()) } else { scaled(g - total, y) })
         })
     }
 
@@ -96,10 +97,10 @@ impl Backward<'_> {
         }
         self.add_to(x, |b| {
             let shift = if *centred { b.mean(&g, &[last])? } else { b.scalar(x.ty, 0) };
-            let products = b.map([&g, &normal], |[g, normal]| g * normal)?;
+            let products = b.map([&g, &normal], |[g, normal]| scaled(g, normal))?;
             let overlap = b.mean(&products, &[last])?;
             b.map([&g, &shift, &normal, &overlap, &factor], |[g, shift, normal, overlap, factor]| {
-                (g - shift - normal * overlap) * factor
+                scaled(g - shift - scaled(overlap, normal), factor)
             })
         })
     }

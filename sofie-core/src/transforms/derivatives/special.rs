@@ -39,6 +39,7 @@ impl Backward<'_> {
             Special::WriteCache(op) => self.as_moved(&[&op.cache, &op.new], y, g, |numbers| {
                 WriteCache { cache: numbers[0].clone(), new: numbers[1].clone(), ..(**op).clone() }.into()
             }),
+            Special::SpreadToMaxima(op) => self.spread_rule(op, g),
             Special::Custom(_) => Err(no_derivative("a custom operator")),
             other => Err(no_derivative(other.name())),
         }

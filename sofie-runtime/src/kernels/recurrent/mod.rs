@@ -5,7 +5,9 @@ mod tests;
 
 use sofie_base::Fault;
 use sofie_base::packing::gemm::packed_len;
-use sofie_base::reference::recurrent::{Activation, Arithmetic, CellLoop, Operands, Recurrence, recurrent_scratch};
+use sofie_base::reference::recurrent::{
+    Activation, Arithmetic, CellLoop, GradientLoop, GradientOperands, Operands, Recurrence, recurrent_scratch,
+};
 
 use super::gemm::Epilogue;
 use super::gemm::block::Panels;
@@ -38,6 +40,29 @@ pub fn recurrent_f64(
 ) -> Result<(), Fault> {
     let scratch = cx.scratch(recurrent_scratch(operands.sizes[1], operands.sizes[2]))?;
     sofie_base::reference::recurrent::recurrent(how, operands, results, scratch)
+}
+
+/// Writes the results of [`GradientLoop::all_steps`]. The weights are packed by `gemm::pack`.
+pub fn gradient(cpu: Cpu, operands: &GradientOperands<f32>, results: [&mut [f32]; 4]) -> Result<(), Fault> {
+    operands.check(&results, packed_len)?;
+    cpu.isa.run(Backpropagation { cpu, operands: *operands, results });
+    Ok(())
+}
+
+struct Backpropagation<'a, 'b> {
+    cpu: Cpu,
+    operands: GradientOperands<'a, f32>,
+    results: [&'b mut [f32]; 4],
+}
+
+impl Kernel for Backpropagation<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        GradientLoop { arithmetic: Vectors::<S, true> { s, cpu: self.cpu }, operands: &self.operands }
+            .all_steps(self.results);
+    }
 }
 
 struct RecurrentLoop<'a, 'b> {

@@ -1,7 +1,9 @@
 //! Pooling of any element type and rank. Unless a function says otherwise, tensors lie channels-last.
 
+mod gradient;
 mod indices;
 
+pub use gradient::spread_to_maxima;
 pub use indices::{arg_max, unpool};
 
 use super::window::slide;

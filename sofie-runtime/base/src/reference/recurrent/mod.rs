@@ -3,10 +3,12 @@
 //! The cells are written once, over `Arithmetic`: here for single numbers, and in the kernels for vectors.
 
 mod cells;
+mod gradient;
 mod plain;
 
 pub use cells::{Arithmetic, CellLoop};
-pub use plain::recurrent;
+pub use gradient::{GradientLoop, GradientOperands};
+pub use plain::{gradient, recurrent};
 
 use crate::Fault;
 

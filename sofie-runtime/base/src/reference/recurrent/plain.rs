@@ -1,6 +1,6 @@
 //! The cells on single numbers in double precision.
 
-use super::{Activation, Arithmetic, CellLoop, Operands, Recurrence};
+use super::{Activation, Arithmetic, CellLoop, GradientLoop, GradientOperands, Operands, Recurrence};
 use crate::Fault;
 use crate::element::{Number, Real};
 
@@ -15,6 +15,13 @@ pub fn recurrent(
 ) -> Result<(), Fault> {
     operands.check(how.cell, &results, usize::saturating_mul)?;
     CellLoop { arithmetic: Plain, how, operands }.all_steps(results, scratch);
+    Ok(())
+}
+
+/// Writes the results of [`GradientLoop::all_steps`]. The weights are row-major.
+pub fn gradient(operands: &GradientOperands<f64>, results: [&mut [f64]; 4]) -> Result<(), Fault> {
+    operands.check(&results, usize::saturating_mul)?;
+    GradientLoop { arithmetic: Plain, operands }.all_steps(results);
     Ok(())
 }
 
