@@ -1,11 +1,12 @@
 //! The blocks of a GEMM whose weights are in [`bf16`](sofie_base::packing::bf16). Sums are in `f32`.
 //!
-//! A CPU that gains by multiplying `bf16` rounds the left operand too. Any other widens the weights in its registers.
+//! A CPU that gains by multiplying `bf16` rounds the left operand too. Any other widens the weights.
 
 #![allow(clippy::needless_range_loop)]
 
 #[cfg(target_arch = "x86_64")]
 mod amx;
+mod staged;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -54,6 +55,10 @@ unsafe fn fastest(block: &GemmBlock, isa: Isa) {
 /// # Safety
 /// As for [`GemmBlock::run`].
 unsafe fn widening(block: &GemmBlock, isa: Isa) {
+    if block.taps * block.depth > 0 && staged::suits(isa, block.rows) {
+        // SAFETY: the block has terms.
+        return unsafe { block.run_by(isa, staged::multiply) };
+    }
     // SAFETY: each row of words meets two elements of A, of which there is an even number.
     unsafe { GemmBlock { depth: block.depth / 2, b: as_words(block.b), ..*block }.run_as::<Widening>(isa) }
 }

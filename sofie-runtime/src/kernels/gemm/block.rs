@@ -25,6 +25,25 @@ pub(crate) enum LeftOperand<T = f32> {
     Shifted { first: *const T, stride: usize, shifts: *const u32, apart: usize },
 }
 
+impl<T> LeftOperand<T> {
+    /// The same rows from `tap` on, without the first `skipped` elements of each tap.
+    #[inline]
+    pub fn at(self, tap: usize, skipped: usize) -> Self {
+        match self {
+            Self::Strided { first, stride } => Self::Strided { first: first.wrapping_add(skipped), stride },
+            Self::Table { pointers, stride, offset } => {
+                Self::Table { pointers: pointers.wrapping_add(tap), stride, offset: offset + skipped }
+            }
+            Self::Shifted { first, stride, shifts, apart } => Self::Shifted {
+                first: first.wrapping_add(skipped),
+                stride,
+                shifts: shifts.wrapping_add(tap * apart),
+                apart,
+            },
+        }
+    }
+}
+
 /// Where B is: element `[i, j]` is at `first + j / 16 * panel + i * step + j % 16`. Row `i` is `tap * depth + d`.
 ///
 /// Whole vectors are read, so each row must be readable up to the next multiple of 16 columns.
@@ -133,7 +152,18 @@ impl GemmBlock {
     /// As for [`GemmBlock::run`], and the CPU has what `M` needs.
     #[inline(never)]
     pub(crate) unsafe fn run_as<M: Multiplier>(&self, isa: Isa) {
-        let Some(activation) = self.finish.activation else { return isa.run(BlockLoop::<M>::new(self)) };
+        // SAFETY: the tiles do all that the block asks for, but for its activation.
+        unsafe { self.run_by(isa, |block, isa| isa.run(BlockLoop::<M>::new(block))) }
+    }
+
+    /// Runs the block with a function that leaves out the activation.
+    ///
+    /// # Safety
+    /// As for [`GemmBlock::run`] and for `multiply`.
+    #[inline(always)]
+    pub(crate) unsafe fn run_by(&self, isa: Isa, multiply: BlockRunner) {
+        // SAFETY: it has the contract of this function.
+        let Some(activation) = self.finish.activation else { return unsafe { multiply(self, isa) } };
         // Each strip of a tall block is activated before the next pushes it out of the cache.
         let width = if self.rows > TILE_ROWS { STRIP } else { self.columns.max(1) };
         for column in (0..self.columns).step_by(width) {
@@ -145,9 +175,11 @@ impl GemmBlock {
                 next: if column + width < self.columns { self.b.at(0, column + width).first } else { self.next },
                 ..*self
             };
-            isa.run(BlockLoop::<M>::new(&strip));
             // SAFETY: the strip lies inside the block, whose results are this thread's.
-            unsafe { activation.apply_to_rows(isa, strip.y, [strip.rows, strip.columns], strip.y_stride) };
+            unsafe {
+                multiply(&strip, isa);
+                activation.apply_to_rows(isa, strip.y, [strip.rows, strip.columns], strip.y_stride);
+            }
         }
     }
 }

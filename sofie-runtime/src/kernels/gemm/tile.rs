@@ -105,7 +105,7 @@ impl Multiplier for Floats {
 }
 
 /// Cuts a block into strips of columns, and each strip into runs of equal tiles.
-pub(super) struct BlockLoop<'a, M>(&'a GemmBlock, PhantomData<M>);
+pub(crate) struct BlockLoop<'a, M>(&'a GemmBlock, PhantomData<M>);
 
 impl<'a, M> BlockLoop<'a, M> {
     #[inline(always)]
