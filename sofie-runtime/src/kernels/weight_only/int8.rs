@@ -9,7 +9,7 @@ use sofie_base::packing::weight_only::{Format, Kind, quantized_row_len};
 
 use crate::kernels::gemm::block::Finish;
 use crate::kernels::gemm::blocking::share_out;
-use crate::kernels::gemm::tile::Sums;
+use crate::kernels::gemm::tile::{Sums, prefetch};
 use crate::kernels::gemm::{Epilogue, misfit};
 use crate::kernels::walk::Shared;
 use crate::simd::low_precision::{self, LowPrecision, LowPrecisionKernel};
@@ -154,17 +154,34 @@ impl Part<'_> {
         for v in 0..V {
             starts[v] = (column + v * lanes) / PANEL * gemm.panel + (column + v * lanes) % PANEL;
         }
+        // A lone row waits for memory, unless it asks for the same line of the next strip.
+        let panels = (V * lanes).div_ceil(PANEL);
+        let fetch_next_strip = |line: *const f32| {
+            for panel in 0..if R == 1 { panels } else { 0 } {
+                prefetch(line.wrapping_add(starts[0] + (panels + panel) * gemm.panel));
+            }
+        };
         while self.rows.end - row >= R {
             let mut totals = Sums::<N::Simd, R, V>([[s.zero(); V]; R]);
             let (mut a, mut b) = (gemm.rows[row * gemm.stride..].as_ptr(), gemm.packed.as_ptr().cast::<f32>());
             // SAFETY: `int8_gemm` has checked the weights for all lines of whole panels, and has quantised each row into
             // `stride` words. The tile lies inside the part.
             unsafe {
-                for first in (0..gemm.lines).step_by(gemm.block.max(1)) {
-                    let (row_header, weight_header) = (a.cast::<f32>(), b);
-                    (a, b) = (a.add(HEADER), b.add(header * PANEL));
-                    let mut sums = [[s.splat_int(0); V]; R];
-                    for _ in 0..gemm.block.min(gemm.lines - first) {
+                let (mut row_header, mut weight_header) = (a.cast::<f32>(), b);
+                let (mut line, mut block_end) = (0, 0);
+                // Each round sums a block, or as many of its lines as a sum can take.
+                while line < gemm.lines {
+                    let starts_block = line == block_end;
+                    if starts_block {
+                        (row_header, weight_header, block_end) =
+                            (a.cast(), b, gemm.lines.min(line + gemm.block.max(1)));
+                        (a, b) = (a.add(HEADER), b.add(header * PANEL));
+                        fetch_next_strip(weight_header);
+                    }
+                    let (mut sums, lines) = ([[s.splat_int(0); V]; R], (block_end - line).min(N::MOST_NIBBLE_DOTS / 2));
+                    line += lines;
+                    for _ in 0..lines {
+                        fetch_next_strip(b);
                         for half in 0..2 {
                             let mut weights = [n.unsigned(0); V];
                             for v in 0..V {
@@ -174,7 +191,7 @@ impl Part<'_> {
                             for r in 0..R {
                                 let x = n.signed(s.splat_int(i32::from_le(*a.add(r * gemm.stride + half))));
                                 for v in 0..V {
-                                    sums[r][v] = n.dot(sums[r][v], weights[v], x);
+                                    sums[r][v] = n.dot_nibbles(sums[r][v], weights[v], x);
                                 }
                             }
                         }
@@ -183,14 +200,18 @@ impl Part<'_> {
                     for v in 0..V {
                         let scales = s.read(weight_header.add(starts[v]));
                         let offsets = match header {
+                            _ if !starts_block => s.zero(),
                             1 => s.mul(scales, s.splat(-8.0)),
                             _ => s.read(weight_header.add(starts[v] + PANEL)),
                         };
                         for r in 0..R {
                             let [scale, sum] = row_header.add(r * gemm.stride).cast::<[f32; 2]>().read();
                             let shifted = s.mul_add(offsets, s.splat(sum), totals.0[r][v]);
-                            totals.0[r][v] =
-                                s.mul_add(s.int_to_float(sums[r][v]), s.mul(scales, s.splat(scale)), shifted);
+                            totals.0[r][v] = s.mul_add(
+                                s.int_to_float(n.nibble_total(sums[r][v])),
+                                s.mul(scales, s.splat(scale)),
+                                shifted,
+                            );
                         }
                     }
                 }

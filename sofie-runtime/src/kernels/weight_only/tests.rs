@@ -99,6 +99,20 @@ proptest! {
 }
 
 #[test]
+fn the_largest_nibbles_and_activations_overflow_no_sum() {
+    let (format, k) = (Format::nibbles(128), 256);
+    let mut packed = vec![0; format.packed_len(k, 1)];
+    format.pack_column(0, &vec![15u8; k], [&vec![1.0; k], &vec![8.0; k]], &mut packed);
+    for (isa, x) in Isa::available().flat_map(|isa| [(isa, 127.0), (isa, -127.0)]) {
+        crate::simd::low_precision::WITHOUT_VNNI.set(true);
+        let (mut buffer, mut y) = (Buffer::default(), [0.0]);
+        let cx = &mut Context::new(Cpu::new(isa, 1), &mut buffer);
+        int8_gemm(cx, [1, k, 1], &vec![x; k], (format, &packed), Epilogue::NONE, &mut y).unwrap();
+        assert_eq!(y, [256.0 * 7.0 * x], "{isa:?}");
+    }
+}
+
+#[test]
 fn int8_activations_keep_nan_and_rows_of_zeros() {
     let (format, packed, _) = matrix(4, 8, 16, 2);
     let mut a = [0.0; 3 * 16];

@@ -40,6 +40,8 @@ pub(crate) trait LowPrecision: Copy {
     const SHIFTS: bool = false;
     /// Whether [`LowPrecision::dot_lane`] is one instruction.
     const DOTS_BY_LANE: bool = false;
+    /// How many results of [`LowPrecision::dot_nibbles`] one sum can take.
+    const MOST_NIBBLE_DOTS: usize = usize::MAX;
 
     fn simd(self) -> Self::Simd;
     /// Runs `kernel` in a function of its own that is compiled for these instructions.
@@ -63,6 +65,18 @@ pub(crate) trait LowPrecision: Copy {
     #[inline(always)]
     fn small_unsigned(self, words: Words<Self>) -> Self::Factor {
         self.signed(words)
+    }
+
+    /// [`LowPrecision::dot`] for unsigned bytes below 16. Sums start at 0, and end in [`LowPrecision::nibble_total`].
+    #[inline(always)]
+    fn dot_nibbles(self, sums: Words<Self>, nibbles: Self::Factor, signed: Self::Factor) -> Words<Self> {
+        self.dot(sums, nibbles, signed)
+    }
+
+    /// The integers that sums of [`LowPrecision::dot_nibbles`] stand for.
+    #[inline(always)]
+    fn nibble_total(self, sums: Words<Self>) -> Words<Self> {
+        sums
     }
 
     /// Widens the bits of `f16` values.

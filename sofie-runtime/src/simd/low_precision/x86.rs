@@ -16,6 +16,9 @@ struct Vnni<S>(S);
 #[derive(Clone, Copy)]
 struct Pairs<S>(S);
 
+/// Each adds two products of a nibble and a signed byte.
+const NIBBLE_DOTS_IN_16_BITS: usize = i16::MAX as usize / (2 * 15 * 128);
+
 /// `vpmaddwd` on the even and on the odd bytes, which is exact.
 #[derive(Clone, Copy)]
 pub(crate) struct Widened<S>(pub S);
@@ -114,12 +117,15 @@ impl LowPrecision for Pairs<Avx512> {
     width!(Avx512, "avx512f,avx512bw,avx512dq,avx512vl");
     type Factor = __m512i;
     const ROOMY: bool = false;
+    const MOST_NIBBLE_DOTS: usize = NIBBLE_DOTS_IN_16_BITS;
 
     intrinsics! {
         fn unsigned(word: i32) -> __m512i = _mm512_set1_epi32(word);
         fn signed(words: __m512i) -> __m512i = words;
         fn dot(sums: __m512i, a: __m512i, b: __m512i) -> __m512i =
             _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1)));
+        fn dot_nibbles(sums: __m512i, a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi16(sums, _mm512_maddubs_epi16(a, b));
+        fn nibble_total(sums: __m512i) -> __m512i = _mm512_madd_epi16(sums, _mm512_set1_epi16(1));
     }
 }
 
@@ -127,12 +133,15 @@ impl LowPrecision for Pairs<Avx2> {
     width!(Avx2, "avx2,fma,f16c");
     type Factor = __m256i;
     const ROOMY: bool = false;
+    const MOST_NIBBLE_DOTS: usize = NIBBLE_DOTS_IN_16_BITS;
 
     intrinsics! {
         fn unsigned(word: i32) -> __m256i = _mm256_set1_epi32(word);
         fn signed(words: __m256i) -> __m256i = words;
         fn dot(sums: __m256i, a: __m256i, b: __m256i) -> __m256i =
             _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)));
+        fn dot_nibbles(sums: __m256i, a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi16(sums, _mm256_maddubs_epi16(a, b));
+        fn nibble_total(sums: __m256i) -> __m256i = _mm256_madd_epi16(sums, _mm256_set1_epi16(1));
     }
 }
 
