@@ -31,9 +31,12 @@ fn translate_bytes(cpu: Cpu, x: &[u8], table: &[u8; 256], y: &mut [u8]) {
 #[allow(unused_variables)]
 fn in_vectors(isa: Isa, x: &[u8], table: &[u8; 256], y: &mut [u8]) -> usize {
     #[cfg(target_arch = "x86_64")]
-    if let Isa::Avx512(_) = isa {
+    match isa {
         // SAFETY: the instruction set includes the feature.
-        return unsafe { with_avx512(x, table, y) };
+        Isa::Avx512(_) => return unsafe { with_avx512(x, table, y) },
+        // SAFETY: the instruction set includes the feature.
+        Isa::Avx2(_) => return unsafe { with_avx2(x, table, y) },
+        _ => {}
     }
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
     if isa == Isa::Neon {
@@ -64,6 +67,33 @@ fn with_avx512(x: &[u8], table: &[u8; 256], y: &mut [u8]) -> usize {
         unsafe { _mm512_storeu_si512(y.as_mut_ptr().cast(), _mm512_mask_blend_epi8(0xAAAA_AAAA_AAAA_AAAA, even, odd)) };
     }
     y.len() / 64 * 64
+}
+
+/// A shuffle looks up 16 entries, and gives 0 for a negative index. So in each half of the table an index meets all the
+/// rows up to its own, which hold their differences from the row before.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn with_avx2(x: &[u8], table: &[u8; 256], y: &mut [u8]) -> usize {
+    use core::arch::x86_64::*;
+    // SAFETY: each load moves one row of 16 entries.
+    let row =
+        |at: usize| _mm256_broadcastsi128_si256(unsafe { _mm_loadu_si128(table[16 * at..][..16].as_ptr().cast()) });
+    let differences: [__m256i; 16] =
+        core::array::from_fn(|at| if at % 8 == 0 { row(at) } else { _mm256_xor_si256(row(at), row(at - 1)) });
+    for (y, x) in y.as_chunks_mut::<32>().0.iter_mut().zip(x.as_chunks::<32>().0) {
+        // SAFETY: the load moves one chunk of a vector's length.
+        let bytes = unsafe { _mm256_loadu_si256(x.as_ptr().cast()) };
+        let mut indices = _mm256_and_si256(bytes, _mm256_set1_epi8(127));
+        let (mut low, mut high) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+        for at in 0..8 {
+            low = _mm256_xor_si256(low, _mm256_shuffle_epi8(differences[at], indices));
+            high = _mm256_xor_si256(high, _mm256_shuffle_epi8(differences[8 + at], indices));
+            indices = _mm256_sub_epi8(indices, _mm256_set1_epi8(16));
+        }
+        // SAFETY: the store moves one chunk of a vector's length.
+        unsafe { _mm256_storeu_si256(y.as_mut_ptr().cast(), _mm256_blendv_epi8(low, high, bytes)) };
+    }
+    y.len() / 32 * 32
 }
 
 /// Each quarter of the table fills four registers. A lookup past its quarter leaves the lane as it is.

@@ -94,6 +94,12 @@ impl<const R: usize, const V: usize> LowPrecisionKernel for Int8Tiles<'_, R, V> 
         let strip = block.b.first.wrapping_add(run.column / PANEL * panel + run.column % PANEL);
         let panels = (V * lanes).div_ceil(PANEL);
         let mut ahead = strip.wrapping_add(panels * panel);
+        // Two steps with factors of several vectors do not fit in 16 registers.
+        let unroll = if const { N::Simd::REGISTERS < 32 && size_of::<N::Factor>() > size_of::<Words<N>>() } {
+            1
+        } else {
+            UNROLL
+        };
         // SAFETY: the strip has a row of panels for each word of each tap.
         let shifts = unsafe { Totals::<N, 1, V>::of_zeros(n, strip, block.taps * block.depth, panel) };
         for tile in 0..run.tiles {
@@ -110,12 +116,12 @@ impl<const R: usize, const V: usize> LowPrecisionKernel for Int8Tiles<'_, R, V> 
                         sums.steps_by_lane(n, &a, i, b, panel);
                         (i, b) = (i + BY_LANE * GROUP, b.wrapping_add(BY_LANE * PANEL));
                     }
-                    while const { R > 2 && !N::DOTS_BY_LANE } && i + UNROLL * GROUP <= bytes {
+                    while const { R > 2 && !N::DOTS_BY_LANE } && i + unroll * GROUP <= bytes {
                         for p in 0..panels {
                             prefetch(ahead.wrapping_add(p * panel));
                         }
-                        ahead = ahead.wrapping_byte_add(run.pace);
-                        for _ in 0..UNROLL {
+                        ahead = ahead.wrapping_byte_add(run.pace * unroll / UNROLL);
+                        for _ in 0..unroll {
                             sums.step(n, &a, i, b, panel);
                             (i, b) = (i + GROUP, b.wrapping_add(PANEL));
                         }

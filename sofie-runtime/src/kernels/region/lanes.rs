@@ -104,6 +104,11 @@ unsafe fn run<E: Lanes<N>, const N: usize>(isa: Isa, pass: &Pass) -> bool {
     true
 }
 
+/// Has the compiler move the code of this branch out of the loop's way.
+#[cold]
+#[inline]
+fn rarely() {}
+
 /// The one loop that holds the formula. Only [`run`] makes one.
 struct VectorLoop<'a, E, const N: usize> {
     pass: &'a Pass<'a>,
@@ -143,12 +148,14 @@ impl<E: Lanes<N>, const N: usize> Kernel for VectorLoop<'_, E, N> {
                             x[i] = E::OPERANDS[i].read(s, from[i], column & masks[i], S::LANES);
                         }
                     } else {
+                        rarely();
                         for i in 0..N {
                             x[i] = E::OPERANDS[i].read(s, from[i], column & masks[i], left);
                         }
                     }
                     let y = E::apply(s, x);
                     if left < S::LANES {
+                        rarely();
                         E::RESULT.write(s, to, column, left, y);
                         break;
                     }
