@@ -70,6 +70,7 @@ fn an_error_names_its_line_and_column_and_leaves_the_old_output() {
         ("a;b;c;d\n1,5;2;3;4\n1.5;2;3;4\n".to_owned(), "", &["line 3, column 1", "decimal mark"]),
         ("1,x,3,4\n1,2,3,4\n".to_owned(), "", &["line 1, column 2", "--header"]),
         ("a,b,c,d\n1,2,3,1e300\n".to_owned(), "", &["line 2, column 4", "does not fit"]),
+        (format!("a,b,c,d\n{many}1\n"), "", &["line 10002 has 1 cell, "]),
         ("a,b,c\n1,2,3\n".to_owned(), "", &["takes 4 columns", "--columns"]),
         ("a,b,c,d\n1,2,3,4\n".to_owned(), "--id e", &["no column \"e\""]),
         (String::new(), "", &["empty"]),

@@ -3,6 +3,7 @@
 use std::prelude::rust_2024::*;
 use std::{format, vec};
 
+use super::counted;
 use super::reader::{Row, Table};
 use crate::exe::Result;
 use crate::exe::arguments::Arguments;
@@ -64,8 +65,8 @@ fn listed(table: &Table, columns: &[usize]) -> String {
     const MOST_NAMES: usize = 20;
     let names = Vec::from_iter(columns.iter().take(MOST_NAMES).map(|&column| table.name(column)));
     match (&table.header, columns.len().saturating_sub(MOST_NAMES)) {
-        (None, _) => format!("the table has {} columns, and no header", columns.len()),
-        (_, 0) => format!("the table has the {} columns {names:?}", columns.len()),
+        (None, _) => format!("the table has {}, and no header", counted(columns.len(), "column")),
+        (_, 0) => format!("the table has the {} {names:?}", counted(columns.len(), "column")),
         (_, more) => format!("the table has the columns {names:?} and {more} more"),
     }
 }
@@ -131,7 +132,11 @@ impl Assignment {
                 } else {
                     format!("--columns has {}", columns.len())
                 };
-                Err(format!("the model takes {needed} columns, but {found}\n  help: pick them with --columns, or set one aside with --id").into())
+                Err(format!(
+                    "the model takes {}, but {found}\n  help: pick them with --columns, or set one aside with --id",
+                    counted(needed, "column")
+                )
+                .into())
             }
             _ => Ok(columns),
         }

@@ -105,3 +105,8 @@ pub fn save(outputs: &[(&Port, Value<'_>)], path: &Path) -> Result<()> {
     writer.finish()?;
     Ok(staged.commit()?)
 }
+
+/// A number with its noun, as in "1 cell" and "2 cells".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

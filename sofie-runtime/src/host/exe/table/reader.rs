@@ -8,6 +8,7 @@ use std::{eprintln, format, str};
 use csv::{ByteRecord, ReaderBuilder};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::counted;
 use super::numbers::{self, Decimal, is_missing, is_number};
 use crate::Port;
 use crate::exe::Result;
@@ -181,10 +182,10 @@ impl Table {
         let row = if self.sample.is_empty() { self.read()? } else { self.sample.pop_front() };
         match row {
             Some(row) if row.filled() > self.width || row.cells.len() < self.named_width() => Err(format!(
-                "line {} has {} cells, but the table has {} columns",
+                "line {} has {}, but the table has {}",
                 row.line,
-                row.cells.len(),
-                self.width
+                counted(row.cells.len(), "cell"),
+                counted(self.width, "column")
             )
             .into()),
             row => Ok(row),
