@@ -27,6 +27,7 @@ impl Simd for Avx2 {
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
     const FUSES: bool = true;
+    const INTERLEAVES: bool = true;
 
     #[inline(always)]
     fn call<K: Kernel>(self, kernel: K) -> K::Output {
@@ -104,6 +105,18 @@ impl Simd for Avx2 {
         }
     }
 
+    #[inline(always)]
+    unsafe fn write_two_as_bytes(self, to: *mut u8, x: [__m256i; 2]) {
+        // SAFETY: the contract of `Simd::write_two_as_bytes` makes 16 bytes writable at `to`.
+        unsafe {
+            let low_bytes = _mm256_set1_epi32(0x0C08_0400);
+            let (a, b) = (_mm256_shuffle_epi8(x[0], low_bytes), _mm256_shuffle_epi8(x[1], low_bytes));
+            let both = _mm256_blend_epi32::<0xAA>(a, b);
+            let bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256::<1>(both));
+            _mm_storeu_si128(to.cast(), bytes);
+        }
+    }
+
     intrinsics! {
         fn int_mul(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
         fn mul_add_f64(a: __m256, b: __m256, c: __m256) -> __m256 =
@@ -121,6 +134,9 @@ impl Simd for Avx2 {
         fn mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
         fn min(a: __m256, b: __m256) -> __m256 = _mm256_min_ps(a, b);
         fn max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
+        // A lane of ones is a NaN, and more ports do an `or` than a blend.
+        fn larger(a: __m256, b: __m256) -> __m256 =
+            _mm256_or_ps(_mm256_max_ps(a, b), _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
         fn sqrt(x: __m256) -> __m256 = _mm256_sqrt_ps(x);
         fn floor(x: __m256) -> __m256 = _mm256_floor_ps(x);
         fn ceil(x: __m256) -> __m256 = _mm256_ceil_ps(x);

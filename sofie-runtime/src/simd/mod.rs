@@ -12,6 +12,7 @@ mod avx2;
 mod avx512;
 mod context;
 mod cpu;
+mod interleaved;
 mod isa;
 #[cfg(feature = "alloc")]
 mod journal;
@@ -28,6 +29,7 @@ pub(crate) mod words;
 
 pub use context::Context;
 pub use cpu::Cpu;
+pub(crate) use interleaved::Interleave;
 pub use isa::Isa;
 #[cfg(feature = "alloc")]
 pub(crate) use journal::Journal;
@@ -62,6 +64,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const FUSES: bool = false;
     /// Whether a multiply-add can take a factor from one lane of a register, so that [`Simd::splat_lane`] is free.
     const MULTIPLIES_BY_LANE: bool = false;
+    /// Whether a long formula is faster on two vectors at a time. Two must not exceed [`MOST_LANES`].
+    const INTERLEAVES: bool = false;
 
     /// Whether some CPUs of this instruction set multiply `bf16`. Tests take the widest portable vectors for one.
     const MAY_HAVE_BF16: bool = cfg!(test) && Self::LANES == MOST_LANES;
@@ -150,6 +154,12 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// `if a > b { a } else { b }`: a NaN in `b` survives.
     fn max(self, a: Self::F32, b: Self::F32) -> Self::F32;
     fn sqrt(self, x: Self::F32) -> Self::F32;
+
+    /// The larger of each pair of lanes, or NaN if either is.
+    #[inline(always)]
+    fn larger(self, a: Self::F32, b: Self::F32) -> Self::F32 {
+        self.select(self.eq(a, a), self.max(a, b), a)
+    }
 
     /// `x` within bounds that are not NaN, or NaN if it is.
     #[inline(always)]
@@ -251,6 +261,19 @@ pub trait Simd: Copy + Send + Sync + 'static {
         for (at, &lane) in lanes[..count].iter().enumerate() {
             // SAFETY: `at` is below `count`.
             unsafe { to.add(at).write(lane as u8) };
+        }
+    }
+
+    /// Writes the low byte of each lane of two vectors.
+    ///
+    /// # Safety
+    /// `2 × LANES` bytes are writable at `to`.
+    #[inline(always)]
+    unsafe fn write_two_as_bytes(self, to: *mut u8, x: [Self::I32; 2]) {
+        // SAFETY: these are the two runs of `LANES` bytes.
+        unsafe {
+            self.write_bytes(to, Self::LANES, x[0]);
+            self.write_bytes(to.add(Self::LANES), Self::LANES, x[1]);
         }
     }
 

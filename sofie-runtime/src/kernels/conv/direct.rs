@@ -9,7 +9,7 @@ use sofie_base::packing::conv::boxes::Piece;
 use sofie_base::packing::conv::direct::{boxes, len_with, packed_len, suits};
 use sofie_base::packing::gemm::PANEL;
 
-use super::memory::{Operands, larger, spread, wanted_tasks};
+use super::memory::{Operands, spread, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::{GemmBlock, LeftOperand};
 use crate::kernels::gemm::tile::{Sums, opaque};
@@ -181,8 +181,8 @@ impl<const R: usize, const V: usize, const POOLED: bool> Kernel for FilterStrip<
                         for v in 0..V {
                             let mut sum = sums.0[r][v];
                             if POOLED {
-                                let upper = larger(s, sums.0[2 * r][v], sums.0[2 * r + 1][v]);
-                                sum = larger(s, upper, larger(s, sums.0[half + 2 * r][v], sums.0[half + 2 * r + 1][v]));
+                                let upper = s.larger(sums.0[2 * r][v], sums.0[2 * r + 1][v]);
+                                sum = s.larger(upper, s.larger(sums.0[half + 2 * r][v], sums.0[half + 2 * r + 1][v]));
                             }
                             if inside {
                                 // SAFETY: the pixel is in this task's box.

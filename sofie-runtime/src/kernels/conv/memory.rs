@@ -133,12 +133,6 @@ pub(crate) fn vector_at<S: Simd>(channel: usize, channels: usize) -> (usize, usi
     }
 }
 
-/// The larger of each pair of lanes, or NaN if either is.
-#[inline(always)]
-pub(crate) fn larger<S: Simd>(s: S, a: S::F32, b: S::F32) -> S::F32 {
-    s.select(s.eq(a, a), s.max(a, b), a)
-}
-
 /// Calls `work(scratch, task)` for each task, with `len` floats of scratch that no other thread has.
 pub(crate) fn spread(
     cx: &mut Context,

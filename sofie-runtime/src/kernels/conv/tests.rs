@@ -292,6 +292,15 @@ impl<const CHANNELS: usize, const FILTERS: usize, const WIDTH: usize, const POOL
     const CHANNELS_FIRST: bool = CHANNELS > 1;
 }
 
+/// The first layer of an image model.
+struct Stem<const FILTERS: usize, const WIDTH: usize>;
+
+impl<const FILTERS: usize, const WIDTH: usize> paired::Layer for Stem<FILTERS, WIDTH> {
+    const CONV: Conv =
+        Conv::new(2, [Axis::new(9, 5, 3, 1).stride(2), Axis::new(2 * WIDTH, WIDTH, 3, 1).stride(2)], 3, FILTERS);
+    const CHANNELS_FIRST: bool = true;
+}
+
 fn check_paired<L: paired::Layer>(dice: &mut Dice) {
     let (conv, bias) = (L::CONV, dice.integers(L::CONV.filters));
     let (mut input, weights) = (dice.integers(conv.input_len()), dice.integers(conv.terms() * conv.filters));
@@ -321,6 +330,9 @@ fn paired_matches_the_naive_sum() {
     check_paired::<FewFilters<3, 2, 30, false>>(dice);
     check_paired::<FewFilters<1, 3, 14, false>>(dice);
     check_paired::<FewFilters<1, 4, 7, false>>(dice);
+    check_paired::<Stem<16, 20>>(dice);
+    check_paired::<Stem<48, 1>>(dice);
+    check_paired::<FewFilters<3, 32, 7, false>>(dice);
 }
 
 #[test]

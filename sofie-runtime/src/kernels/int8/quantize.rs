@@ -4,7 +4,7 @@ use sofie_base::packing::int8::Byte;
 
 use super::reach;
 use crate::kernels::walk::Shared;
-use crate::simd::{Cpu, Kernel, Simd};
+use crate::simd::{Cpu, Interleave, Kernel, Simd};
 
 /// Elements in a task.
 const SHARE: usize = 16 * 1024;
@@ -39,7 +39,7 @@ fn to_bytes(cpu: Cpu, x: &[f32], parameters: Parameters, y: &mut [u8]) {
         let x = &x[task * SHARE..len.min((task + 1) * SHARE)];
         // SAFETY: each task has its own part of `y`.
         let y = unsafe { core::slice::from_raw_parts_mut(y.get().add(task * SHARE), x.len()) };
-        cpu.isa.run(Quantize { x, parameters, y });
+        cpu.isa.run(Interleave(Quantize { x, parameters, y }));
     });
 }
 

@@ -317,6 +317,16 @@ impl<N: LowPrecision, const R: usize, const V: usize> Totals<N, R, V> {
                     }
                     return;
                 }
+                Target::Bytes { first, zero, .. } if V == 2 && last == lanes => {
+                    for r in 0..R {
+                        let mut words = [s.splat_int(zero); 2];
+                        for v in 0..V {
+                            words[v] = s.int_add(s.round_to_int(floats.0[r][v]), words[v]);
+                        }
+                        s.write_two_as_bytes(first.add(r * stride), words);
+                    }
+                    return;
+                }
                 Target::Bytes { first, zero, .. } => {
                     for r in 0..R {
                         for v in 0..V {

@@ -10,7 +10,7 @@ use sofie_base::Fault;
 use sofie_base::element::{holds, product, unravel};
 use sofie_base::reference::window::Axis;
 
-use super::conv::memory::{Operands, larger, read, wanted_tasks, write};
+use super::conv::memory::{Operands, read, wanted_tasks, write};
 use super::gemm::block::Finish;
 use crate::simd::{Context, Kernel, Simd};
 
@@ -115,7 +115,7 @@ fn counted(axis: &Axis, [low, high]: [isize; 2], output: usize) -> f32 {
 
 #[inline(always)]
 fn combine<S: Simd, const AVERAGE: bool>(s: S, total: S::F32, x: S::F32) -> S::F32 {
-    if AVERAGE { s.add(total, x) } else { larger(s, x, total) }
+    if AVERAGE { s.add(total, x) } else { s.larger(x, total) }
 }
 
 impl<const AVERAGE: bool> Segments<'_, AVERAGE> {

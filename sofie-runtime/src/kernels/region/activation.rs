@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use super::Lanes;
-use crate::simd::{Isa, Kernel, Simd};
+use crate::simd::{Interleave, Isa, Kernel, Simd};
 
 /// The compiled formula.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ struct Floats {
 
 impl Activation {
     pub const fn new<E: Lanes<1>>() -> Self {
-        Self(|isa, floats| isa.run(InPlace::<E>(floats, PhantomData)))
+        Self(|isa, floats| isa.run(Interleave(InPlace::<E>(floats, PhantomData))))
     }
 
     /// Replaces each of `values` by its result.

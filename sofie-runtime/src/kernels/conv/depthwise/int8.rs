@@ -12,7 +12,7 @@ use crate::kernels::gemm::Epilogue;
 use crate::kernels::gemm::block::Finish;
 use crate::kernels::int8::Quantized;
 use crate::kernels::int8::block::Target;
-use crate::simd::{Context, Kernel, Simd};
+use crate::simd::{Context, Interleave, Kernel, Simd};
 
 /// What becomes of the sums.
 pub struct Results<'a> {
@@ -53,7 +53,7 @@ pub unsafe fn run(
         // SAFETY: `floats` and `sums` hold the band's input and output.
         unsafe { super::part(cpu.isa, &band, &operands, 0..super::runs(&band)) };
         let offset = (image * height.output + y) * width.output * channels;
-        cpu.isa.run(Narrow { sums, channels, results, offset });
+        cpu.isa.run(Interleave(Narrow { sums, channels, results, offset }));
         if let Some(activation) = results.epilogue.activation {
             let Target::Floats(first) = results.output.at(offset) else { panic!("only floats can be activated") };
             // SAFETY: these are the results that this task has just written.

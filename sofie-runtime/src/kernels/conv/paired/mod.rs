@@ -21,7 +21,7 @@ use self::band::{stage, staging_of};
 use self::tile::{Tile, tiling};
 use super::memory::{Operands, spread, wanted_tasks};
 use crate::kernels::gemm::Epilogue;
-use crate::simd::{Context, Kernel, Simd};
+use crate::simd::{Context, Interleave, Kernel, MOST_LANES, Simd};
 
 /// A layer as a type.
 pub trait Layer {
@@ -50,7 +50,13 @@ pub fn run<L: Layer>(
     let share = pairs.div_ceil(wanted_tasks(cpu));
     spread(cx, cpu, staging_of::<L>().floats(), pairs.div_ceil(share), &|scratch, task| {
         let pairs = task * share..pairs.min((task + 1) * share);
-        cpu.isa.run(Pairs::<L> { operands, pairs, scratch, layer: PhantomData });
+        let pairs = Pairs::<L> { operands, pairs, scratch, layer: PhantomData };
+        // Two vectors of filters share each input that is loaded. Pooling's squares would leave too few sums for that.
+        if const { L::CONV.filters.is_multiple_of(MOST_LANES) && !L::CONV.pooled } {
+            cpu.isa.run(Interleave(pairs));
+        } else {
+            cpu.isa.run(pairs);
+        }
     })
 }
 

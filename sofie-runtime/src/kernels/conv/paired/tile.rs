@@ -7,7 +7,7 @@ use sofie_base::packing::gemm::{PANEL, panel_width};
 
 use super::Layer;
 use super::band::staging_of;
-use crate::kernels::conv::memory::{Operands, larger};
+use crate::kernels::conv::memory::Operands;
 use crate::kernels::gemm::tile::opaque;
 use crate::simd::{MOST_LANES, Simd};
 
@@ -55,13 +55,13 @@ fn for_each_pixel<L: Layer, S: Simd>(s: S, filters: S::F32) -> S::F32 {
 fn result<L: Layer, S: Simd>(s: S, [upper, lower]: &[[S::F32; TILE]; 2], x: usize) -> [S::F32; 2] {
     let shared = const { is_shared::<L, S>() };
     if L::CONV.pooled {
-        let mut columns = [larger(s, upper[2 * x], lower[2 * x]), larger(s, upper[2 * x + 1], lower[2 * x + 1])];
+        let mut columns = [s.larger(upper[2 * x], lower[2 * x]), s.larger(upper[2 * x + 1], lower[2 * x + 1])];
         if shared {
             let left = &const { order(0, [2, S::LANES], L::CONV.filters) };
             let right = &const { order(1, [2, S::LANES], L::CONV.filters) };
             columns = [s.shuffle(columns, left), s.shuffle(columns, right)];
         }
-        [larger(s, columns[0], columns[1]); 2]
+        [s.larger(columns[0], columns[1]); 2]
     } else if shared {
         let by_pixel = &const { order(0, [2, 1], L::CONV.filters) };
         [s.shuffle([upper[x]; 2], by_pixel), s.shuffle([lower[x]; 2], by_pixel)]

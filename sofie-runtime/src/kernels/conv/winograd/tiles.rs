@@ -7,7 +7,7 @@ use sofie_base::packing::conv::winograd::Scheme;
 use sofie_base::reference::window::Axis;
 
 use super::{Batch, points};
-use crate::kernels::conv::memory::{larger, read, vector_at, write};
+use crate::kernels::conv::memory::{read, vector_at, write};
 use crate::simd::{Isa, Kernel, Simd};
 
 /// The two transforms of one size of tile.
@@ -197,10 +197,9 @@ impl<const H: usize, const W: usize, const Y: usize, const X: usize, const POOLE
                         if POOLED {
                             let next = points::output::<S, H, Y>(s, half[2 * j + 1]);
                             for i in 0..Y / 2 {
-                                column[i] = larger(
-                                    s,
-                                    larger(s, column[2 * i], next[2 * i]),
-                                    larger(s, column[2 * i + 1], next[2 * i + 1]),
+                                column[i] = s.larger(
+                                    s.larger(column[2 * i], next[2 * i]),
+                                    s.larger(column[2 * i + 1], next[2 * i + 1]),
                                 );
                             }
                         }
