@@ -184,24 +184,37 @@ mod avx {
 
     use super::{Plane, Pod};
 
-    /// Copies squares of 8. Those at the far edges overlap their neighbours, so that none is partial.
+    /// Copies pieces of 4 rows and 8 columns. Those at the far edges overlap their neighbours, so that none is partial.
+    ///
+    /// Lines that are a large power of two apart evict each other from the cache. So the inner loop runs along the lines
+    /// of the side where that is worse, and is done with each before it needs many others.
     ///
     /// # Safety
     /// That of [`super::copy`]. Words are 4 bytes, and the plane has at least 8 rows and 8 columns.
     #[target_feature(enable = "avx")]
     pub(super) unsafe fn copy<W: Pod>(plane: &Plane<W>) {
-        /// Source columns whose cache lines stay in use while the rows go by.
+        /// Lines of the other side, which stay in use while the outer loop goes by.
         const BAND: usize = 64;
         let plane = *plane;
         let ([rows, columns], from_step, to_step) = (plane.size, plane.from_strides[1], plane.to_strides[0]);
-        for band in (0..columns).step_by(BAND) {
-            for row in (0..rows).step_by(8) {
-                for column in (band..columns.min(band + BAND)).step_by(8) {
-                    let square = plane.part([row.min(rows - 8), column.min(columns - 8)], [8, 8]);
-                    let (from, to) = (square.from.cast::<f32>(), square.to.cast::<f32>());
-                    for half in [0, 4] {
-                        // SAFETY: the square lies inside the plane.
-                        unsafe { four_rows(from.offset(half), from_step, to.offset(half * to_step), to_step) }
+        let copy_piece = |row: usize, column: usize| {
+            let piece = plane.part([row.min(rows - 4), column.min(columns - 8)], [4, 8]);
+            // SAFETY: the piece lies inside the plane.
+            unsafe { four_rows(piece.from.cast(), from_step, piece.to.cast(), to_step) }
+        };
+        if to_step.trailing_zeros() >= from_step.trailing_zeros() {
+            for band in (0..columns).step_by(BAND) {
+                for row in (0..rows).step_by(4) {
+                    for column in (band..columns.min(band + BAND)).step_by(8) {
+                        copy_piece(row, column);
+                    }
+                }
+            }
+        } else {
+            for band in (0..rows).step_by(BAND) {
+                for column in (0..columns).step_by(8) {
+                    for row in (band..rows.min(band + BAND)).step_by(4) {
+                        copy_piece(row, column);
                     }
                 }
             }
@@ -212,7 +225,7 @@ mod avx {
     #[inline]
     #[target_feature(enable = "avx")]
     unsafe fn four_rows(from: *const f32, from_step: isize, to: *mut f32, to_step: isize) {
-        // SAFETY: `copy` passes half a square of the plane: 8 columns of 4 words at `from`, and 4 rows of 8 at `to`.
+        // SAFETY: `copy` passes a piece of the plane: 8 columns of 4 words at `from`, and 4 rows of 8 at `to`.
         unsafe {
             let pair = |i: isize| _mm256_loadu2_m128(from.offset((i + 4) * from_step), from.offset(i * from_step));
             let (a, b, c, d) = (pair(0), pair(1), pair(2), pair(3));

@@ -94,7 +94,8 @@ impl Stack<'_> {
         let [m, k, n] = self.sizes;
         let (a_strides, b_strides) = (last_two(self.a.strides, 0), last_two(self.b.strides, 0));
         let (panels, rows) = room.split_at_mut(if matches!(self.route, Route::Packed) { packed_len(k, n) } else { 0 });
-        let mut packed = core::ptr::null();
+        // The matrices that the room holds, which a broadcast operand repeats.
+        let (mut copied, mut packed) = (core::ptr::null(), core::ptr::null());
         for index in matmuls {
             let (a, b) = (matrix(self.batch, &self.a, index), matrix(self.batch, &self.b, index));
             let residual = self.epilogue.residual.map(|all| &all[index * m * n..]);
@@ -111,7 +112,10 @@ impl Stack<'_> {
                     y_stride: n,
                 };
                 if self.copied {
-                    copy_rows(cpu.isa, [m, k], a, a_strides, rows.as_mut_ptr());
+                    if copied != a {
+                        copy_rows(cpu.isa, [m, k], a, a_strides, rows.as_mut_ptr());
+                        copied = a;
+                    }
                     (gemm.first, gemm.stride) = (rows.as_ptr(), k as isize);
                 }
                 match self.route {
