@@ -3,6 +3,7 @@
 //! The lines of a window are first combined into one, and then the taps along that.
 
 use sofie_base::element::unravel;
+use sofie_base::packing::cache::LINE;
 
 use super::{Pool, combine, counted};
 use crate::kernels::gemm::tile::prefetch;
@@ -12,7 +13,7 @@ use crate::simd::{Kernel, MOST_LANES, Simd};
 const MOST_CHANNELS: usize = 4;
 /// Floats of combined lines that are held at a time.
 const ROOM: usize = 4096;
-/// Vectors of a line that are combined side by side.
+/// Vectors of a line, or lines, that are combined side by side.
 const TOGETHER: usize = 4;
 
 pub(super) fn suits(pool: &Pool) -> bool {
@@ -45,30 +46,72 @@ impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
             ((image * depth.input + depth.at(z, slices.start)) * height.input + height.at(y, lines.start)) * line_len;
         let steps = [depth.dilation.wrapping_mul(height.input * line_len), height.dilation.wrapping_mul(line_len)];
         for (at, to) in (corner + start..).step_by(TOGETHER * S::LANES).zip(to.chunks_mut(TOGETHER * S::LANES)) {
-            let mut totals = [s.splat(Self::IDENTITY); TOGETHER];
+            let mut totals = self.vectors_at(s, at);
             for slice in 0..slices.len() {
-                for line in 0..lines.len() {
-                    // What lies past the end of the line is read if it can be, but is not stored.
-                    let from = &self.input[at + slice * steps[0] + line * steps[1]..];
-                    if let Some(from) = from.get(..TOGETHER * S::LANES) {
-                        for (vector, total) in totals.iter_mut().enumerate() {
-                            prefetch(from.as_ptr().wrapping_add(vector * S::LANES + ROOM));
-                            *total = combine::<S, AVERAGE>(s, *total, s.load(&from[vector * S::LANES..]));
-                        }
-                    } else {
-                        for (vector, total) in totals.iter_mut().enumerate() {
-                            *total =
-                                combine::<S, AVERAGE>(s, *total, s.load(&from[from.len().min(vector * S::LANES)..]));
-                        }
+                for line in usize::from(slice == 0)..lines.len() {
+                    let vectors = self.vectors_at(s, at + slice * steps[0] + line * steps[1]);
+                    for (total, x) in totals.iter_mut().zip(vectors) {
+                        *total = combine::<S, AVERAGE>(s, *total, x);
                     }
                 }
             }
+            let is_whole = to.len() == TOGETHER * S::LANES;
             for (vector, total) in totals.into_iter().enumerate() {
-                if let Some(to) = to.get_mut(vector * S::LANES..).filter(|to| !to.is_empty()) {
-                    s.store(to, total);
+                if is_whole || vector * S::LANES < to.len() {
+                    s.store(&mut to[vector * S::LANES..], total);
                 }
             }
         }
+    }
+
+    /// The inputs from `at` on, which may pass the end of their line. Past the end of all the input they are 0.
+    #[inline(always)]
+    fn vectors_at<S: Simd>(&self, s: S, at: usize) -> [S::F32; TOGETHER] {
+        let (from, mut vectors) = (&self.input[at..], [s.zero(); TOGETHER]);
+        if let Some(from) = from.get(..TOGETHER * S::LANES) {
+            for line in (0..from.len()).step_by(LINE) {
+                prefetch(from.as_ptr().wrapping_add(line + ROOM));
+            }
+            for (vector, x) in vectors.iter_mut().enumerate() {
+                *x = s.load(&from[vector * S::LANES..]);
+            }
+        } else {
+            for (vector, x) in vectors.iter_mut().enumerate() {
+                *x = s.load(&from[from.len().min(vector * S::LANES)..]);
+            }
+        }
+        vectors
+    }
+
+    /// Combines the taps along the width, for `V` vectors of floats from each of the ascending `starts` on.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    fn combine_taps<S: Simd, const V: usize>(
+        &self,
+        s: S,
+        held: &[f32],
+        starts: [usize; TOGETHER],
+    ) -> [[S::F32; V]; TOGETHER] {
+        let (taps, apart) = (self.pool.axes[2].kernel, self.pool.axes[2].dilation * self.pool.channels);
+        assert!(taps > 0 && starts[TOGETHER - 1] + (taps - 1) * apart + V * S::LANES <= held.len());
+        let mut totals = [[s.zero(); V]; TOGETHER];
+        // SAFETY: no read passes the last tap of the last start, which has just been checked.
+        unsafe {
+            for line in 0..TOGETHER {
+                for v in 0..V {
+                    totals[line][v] = s.read(held.as_ptr().add(starts[line] + v * S::LANES));
+                }
+            }
+            for tap in 1..taps {
+                for line in 0..TOGETHER {
+                    for v in 0..V {
+                        let x = s.read(held.as_ptr().add(starts[line] + tap * apart + v * S::LANES));
+                        totals[line][v] = combine::<S, AVERAGE>(s, totals[line][v], x);
+                    }
+                }
+            }
+        }
+        totals
     }
 }
 
@@ -108,27 +151,31 @@ impl<const AVERAGE: bool> Kernel for OutputLines<'_, AVERAGE> {
                         }
                     }
                     let (_, [mut z, mut y]) = unravel(self.first + first, [depth.output, height.output]);
-                    for line in 0..band {
-                        let mut from = &held[line * held_len + pixel * step..];
-                        let mut totals = [s.load(&from[..S::LANES]), s.load(&from[S::LANES..2 * S::LANES])];
-                        for _ in 1..width.kernel {
-                            from = &from[width.dilation * channels..];
-                            totals[0] = combine::<S, AVERAGE>(s, totals[0], s.load(&from[..S::LANES]));
-                            if width.stride > 1 {
-                                totals[1] = combine::<S, AVERAGE>(s, totals[1], s.load(&from[S::LANES..2 * S::LANES]));
+                    for top in (0..band).step_by(TOGETHER) {
+                        let starts = core::array::from_fn(|line| (top + line).min(band - 1) * held_len + pixel * step);
+                        let totals = if width.stride > 1 {
+                            let pairs = self.combine_taps::<S, 2>(s, &held, starts);
+                            let mut totals = [s.zero(); TOGETHER];
+                            for (total, pair) in totals.iter_mut().zip(pairs) {
+                                *total = s.shuffle(pair, &order);
                             }
+                            totals
+                        } else {
+                            self.combine_taps::<S, 1>(s, &held, starts).map(|[total]| total)
+                        };
+                        for (line, mut results) in (top..).zip(totals) {
+                            if line >= band {
+                                break;
+                            }
+                            if AVERAGE {
+                                let area = counted(&depth, bounds[0], z) * counted(&height, bounds[1], y);
+                                results = s.div(results, s.mul(s.splat(area), s.load(&counts)));
+                                (z, y) = if y + 1 == height.output { (z + 1, 0) } else { (z, y + 1) };
+                                z = if z == depth.output { 0 } else { z };
+                            }
+                            let at = (first + line) * line_len + (x + pixel) * channels;
+                            s.store(&mut self.output[at..][..lanes], results);
                         }
-                        let mut results = if width.stride > 1 { s.shuffle(totals, &order) } else { totals[0] };
-                        if AVERAGE {
-                            let area = counted(&depth, bounds[0], z) * counted(&height, bounds[1], y);
-                            results = s.div(results, s.mul(s.splat(area), s.load(&counts)));
-                            (z, y) = if y + 1 == height.output { (z + 1, 0) } else { (z, y + 1) };
-                            z = if z == depth.output { 0 } else { z };
-                        }
-                        s.store(
-                            &mut self.output[(first + line) * line_len + (x + pixel) * channels..][..lanes],
-                            results,
-                        );
                     }
                 }
             }

@@ -68,6 +68,9 @@ fn shuffle_rows(cpu: Cpu, x: &[f32], in_size: [usize; 2], [rows, columns]: [&[us
     });
 }
 
+/// For each lane of a vector of results, how far its source is from that of the first.
+type Order = [u32; MOST_LANES];
+
 struct ShuffledRows<'a> {
     x: &'a [f32],
     in_size: [usize; 2],
@@ -82,34 +85,55 @@ impl Kernel for ShuffledRows<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        /// Rows that share the work of ordering a vector's lanes.
-        const BAND: usize = 64;
+        /// Vectors of a row whose orders of lanes are worked out at a time, and then serve all the rows.
+        const VECTORS: usize = 32;
         let Self { x, in_size: [in_height, in_width], rows, columns, first, y } = self;
-        let (width, mut image, mut row) = (columns.len(), first / rows.len(), first % rows.len());
-        for band in y.chunks_mut(BAND * width) {
-            let mut starts = [0; BAND];
-            for start in &mut starts[..band.len() / width] {
-                *start = (image * in_height + rows[row]) * in_width;
-                (image, row) = if row + 1 == rows.len() { (image + 1, 0) } else { (image, row + 1) };
-            }
-            for (column, sources) in (0..).step_by(S::LANES).zip(columns.chunks(S::LANES)) {
-                let mut order = [0; MOST_LANES];
+        let mut orders = [[0; MOST_LANES]; VECTORS];
+        for (column, sources) in (0..).step_by(VECTORS * S::LANES).zip(columns.chunks(VECTORS * S::LANES)) {
+            let mut needs_two = false;
+            for (order, sources) in orders.iter_mut().zip(sources.chunks(S::LANES)) {
                 for (lane, source) in order.iter_mut().zip(sources) {
                     *lane = (source - sources[0]) as u32;
                 }
-                let needs_two = order[sources.len() - 1] as usize >= S::LANES;
-                let (mut previous, mut vector) = (usize::MAX, s.zero());
-                for (y, &start) in band.chunks_exact_mut(width).zip(&starts) {
-                    if start != previous {
-                        let x = &x[start + sources[0]..];
-                        let vectors = [s.load(x), if needs_two { s.load(&x[S::LANES..]) } else { s.zero() }];
-                        (previous, vector) = (start, s.shuffle(vectors, &order));
-                    }
-                    s.store(&mut y[column..], vector);
+                needs_two |= order[sources.len() - 1] as usize >= S::LANES;
+            }
+            let (mut image, mut row) = (first / rows.len(), first % rows.len());
+            // The first float of the source of the row before, and what became of it.
+            let mut previous: (usize, &[f32]) = (usize::MAX, &[]);
+            for y in y.chunks_exact_mut(columns.len()) {
+                let (start, y) = ((image * in_height + rows[row]) * in_width, &mut y[column..][..sources.len()]);
+                if start == previous.0 {
+                    y.copy_from_slice(previous.1);
+                } else if needs_two {
+                    shuffle_row::<S, 2>(s, &x[start..], sources, &orders, y);
+                } else {
+                    shuffle_row::<S, 1>(s, &x[start..], sources, &orders, y);
                 }
+                previous = (start, y);
+                (image, row) = if row + 1 == rows.len() { (image + 1, 0) } else { (image, row + 1) };
             }
         }
     }
+}
+
+/// Sets `y` to the floats of `x` at `sources`. Those of each vector lie within `V` vectors, in one of the `orders`.
+#[inline(always)]
+fn shuffle_row<S: Simd, const V: usize>(s: S, x: &[f32], sources: &[usize], orders: &[Order], y: &mut [f32]) {
+    let (mut vectors, mut sources) = (y.chunks_exact_mut(S::LANES), sources.chunks_exact(S::LANES));
+    let whole = vectors.len();
+    for ((y, sources), order) in (&mut vectors).zip(&mut sources).zip(orders) {
+        s.store(y, shuffled::<S, V>(s, &x[sources[0]..], order));
+    }
+    if let Some(&source) = sources.remainder().first() {
+        s.store(vectors.into_remainder(), shuffled::<S, V>(s, &x[source..], &orders[whole]));
+    }
+}
+
+#[inline(always)]
+fn shuffled<S: Simd, const V: usize>(s: S, x: &[f32], order: &Order) -> S::F32 {
+    let first = s.load(x);
+    let second = if V == 1 { first } else { s.load(x.get(S::LANES..).unwrap_or_default()) };
+    s.shuffle([first, second], order)
 }
 
 fn gather_pixels<T: Copy>(x: &[T], columns: &[usize], channels: usize, y: &mut [T]) {

@@ -67,6 +67,22 @@ fn resizing_matches_the_reference() {
 }
 
 #[test]
+fn the_nearest_pixels_of_long_rows_match_the_reference() {
+    let mut random = Random(2);
+    for (in_width, width) in [(300, 600), (20, 40), (1100, 571), (700, 699), (3, 530), (33, 17)] {
+        let axes =
+            [(3, 7), (in_width, width)].map(|(from, to)| ResizeAxis::new(from, to, None, Coordinates::HalfPixel));
+        let x = random.floats(2 * 3 * in_width);
+        check(
+            2 * 7 * width,
+            &axes,
+            |y| plain::nearest(&x, axes, 1, Rounding::Down, 5.0, y),
+            |cx, y| nearest(cx, &x, axes, 1, Rounding::Down, 5.0, y),
+        );
+    }
+}
+
+#[test]
 fn grid_sampling_matches_the_reference() {
     let mut random = Random(2);
     for _ in 0..60 {
