@@ -187,9 +187,8 @@ fn softmax(op: &mut Lowering) -> Result<Tensor> {
     // The input's zero point cancels out.
     zero_point(op, 2, x.ty)?;
 
-    let (length, floats) = (&x.shape[axis], op.cast(&x, F32)?);
-    let peaks = op.reduce(&floats, Reduction::Max, &[axis])?;
-    let gaps = op.map([&floats, &peaks], |[x, peak]| (peak - x).cast(I64))?;
+    let (length, peaks) = (&x.shape[axis], op.reduce(&x, Reduction::Max, &[axis])?);
+    let gaps = op.map([&x, &peaks], |[x, peak]| peak.cast(I64) - x.cast(I64))?;
     let powers = exponentials(op, length).and_then(|table| op.gather(&table, 0, &gaps))?;
     let running =
         ir::Cumulative { x: powers.clone(), axis, reduction: Reduction::Sum, exclusive: false, reverse: false };
