@@ -157,7 +157,7 @@ impl Runner {
     }
 
     /// The part of a run after the sizes of its inputs and its states are settled.
-    #[inline]
+    #[inline(always)]
     pub(super) fn compute_bound(&mut self, cpu: Cpu, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
         let result = self.compute_outputs(cpu, values, lent);
         self.has_outputs = result.is_ok() && lent.is_empty();
@@ -167,7 +167,7 @@ impl Runner {
         result
     }
 
-    #[inline]
+    #[inline(always)]
     fn compute_outputs(&mut self, cpu: Cpu, values: &[Value<'_>], lent: &mut [Lent<'_>]) -> Result<(), Error> {
         #[cfg(feature = "threads")]
         match self.pool.clone() {
