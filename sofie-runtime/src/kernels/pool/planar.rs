@@ -83,33 +83,52 @@ impl<const AVERAGE: bool> OutputLines<'_, AVERAGE> {
         vectors
     }
 
-    /// Combines the taps along the width, for `V` vectors of floats from each of the ascending `starts` on.
+    /// Combines the taps along the width, for `V` vectors at the start of `N` lines that are `pitch` floats apart.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    fn combine_taps<S: Simd, const V: usize>(
+    fn combine_taps<S: Simd, const V: usize, const N: usize>(
         &self,
         s: S,
         held: &[f32],
-        starts: [usize; TOGETHER],
-    ) -> [[S::F32; V]; TOGETHER] {
+        pitch: usize,
+    ) -> [[S::F32; V]; N] {
         let (taps, apart) = (self.pool.axes[2].kernel, self.pool.axes[2].dilation * self.pool.channels);
-        assert!(taps > 0 && starts[TOGETHER - 1] + (taps - 1) * apart + V * S::LANES <= held.len());
-        let mut totals = [[s.zero(); V]; TOGETHER];
-        // SAFETY: no read passes the last tap of the last start, which has just been checked.
+        assert!(taps > 0 && (N - 1) * pitch + (taps - 1) * apart + V * S::LANES <= held.len());
+        let mut totals = [[s.zero(); V]; N];
+        // SAFETY: no read passes the last tap of the last line, which has just been checked.
         unsafe {
-            for line in 0..TOGETHER {
+            for line in 0..N {
                 for v in 0..V {
-                    totals[line][v] = s.read(held.as_ptr().add(starts[line] + v * S::LANES));
+                    totals[line][v] = s.read(held.as_ptr().add(line * pitch + v * S::LANES));
                 }
             }
             for tap in 1..taps {
-                for line in 0..TOGETHER {
+                for line in 0..N {
                     for v in 0..V {
-                        let x = s.read(held.as_ptr().add(starts[line] + tap * apart + v * S::LANES));
+                        let x = s.read(held.as_ptr().add(line * pitch + tap * apart + v * S::LANES));
                         totals[line][v] = combine::<S, AVERAGE>(s, totals[line][v], x);
                     }
                 }
             }
+        }
+        totals
+    }
+
+    /// A vector of windows from the start of each of `N` lines. With a stride, `order` picks them out of two vectors.
+    #[inline(always)]
+    fn windows<S: Simd, const N: usize>(
+        &self,
+        s: S,
+        held: &[f32],
+        pitch: usize,
+        order: &[u32; MOST_LANES],
+    ) -> [S::F32; N] {
+        if self.pool.axes[2].stride == 1 {
+            return self.combine_taps::<S, 1, N>(s, held, pitch).map(|[total]| total);
+        }
+        let mut totals = [s.zero(); N];
+        for (total, pair) in totals.iter_mut().zip(self.combine_taps::<S, 2, N>(s, held, pitch)) {
+            *total = s.shuffle(pair, order);
         }
         totals
     }
@@ -151,22 +170,15 @@ impl<const AVERAGE: bool> Kernel for OutputLines<'_, AVERAGE> {
                         }
                     }
                     let (_, [mut z, mut y]) = unravel(self.first + first, [depth.output, height.output]);
-                    for top in (0..band).step_by(TOGETHER) {
-                        let starts = core::array::from_fn(|line| (top + line).min(band - 1) * held_len + pixel * step);
-                        let totals = if width.stride > 1 {
-                            let pairs = self.combine_taps::<S, 2>(s, &held, starts);
-                            let mut totals = [s.zero(); TOGETHER];
-                            for (total, pair) in totals.iter_mut().zip(pairs) {
-                                *total = s.shuffle(pair, &order);
-                            }
-                            totals
+                    let mut line = 0;
+                    while line < band {
+                        let from = &held[line * held_len + pixel * step..];
+                        let (totals, done) = if band - line >= TOGETHER {
+                            (self.windows::<S, TOGETHER>(s, from, held_len, &order), TOGETHER)
                         } else {
-                            self.combine_taps::<S, 1>(s, &held, starts).map(|[total]| total)
+                            ([self.windows::<S, 1>(s, from, held_len, &order)[0]; TOGETHER], 1)
                         };
-                        for (line, mut results) in (top..).zip(totals) {
-                            if line >= band {
-                                break;
-                            }
+                        for mut results in totals.into_iter().take(done) {
                             if AVERAGE {
                                 let area = counted(&depth, bounds[0], z) * counted(&height, bounds[1], y);
                                 results = s.div(results, s.mul(s.splat(area), s.load(&counts)));
@@ -175,6 +187,7 @@ impl<const AVERAGE: bool> Kernel for OutputLines<'_, AVERAGE> {
                             }
                             let at = (first + line) * line_len + (x + pixel) * channels;
                             s.store(&mut self.output[at..][..lanes], results);
+                            line += 1;
                         }
                     }
                 }
