@@ -3,7 +3,7 @@
 //! A formula such as GELU is one long chain in which each instruction waits for the one before. A CPU that looks ahead
 //! too little to reach the next vectors' chains idles, and here it always has two. They also share what they broadcast.
 
-use super::{Kernel, Simd};
+use super::{Kernel, MOST_LANES, Simd};
 
 /// Runs a kernel on two vectors at a time where [`Simd::INTERLEAVES`] holds.
 pub(crate) struct Interleave<K>(pub K);
@@ -83,9 +83,16 @@ impl<S: Simd> Simd for Interleaved<S> {
 
     #[inline(always)]
     unsafe fn read_bytes(self, from: *const u8, count: usize) -> Self::I32 {
-        let first = count.min(S::LANES);
-        // SAFETY: the two parts add up to `count` bytes.
-        unsafe { [self.0.read_bytes(from, first), self.0.read_bytes(from.add(first), count - first)] }
+        // SAFETY: `count` bytes are readable at `from`, and both halves in `padded`.
+        unsafe {
+            if count == Self::LANES {
+                return [self.0.read_bytes(from, S::LANES), self.0.read_bytes(from.add(S::LANES), S::LANES)];
+            }
+            // A copy takes so little code that the loop around it keeps its registers.
+            let mut padded = [0; MOST_LANES];
+            padded.as_mut_ptr().copy_from_nonoverlapping(from, count);
+            [self.0.read_bytes(padded.as_ptr(), S::LANES), self.0.read_bytes(padded.as_ptr().add(S::LANES), S::LANES)]
+        }
     }
 
     #[inline(always)]
@@ -128,7 +135,6 @@ impl<S: Simd> Simd for Interleaved<S> {
         fn mul(a: F32, b: F32) -> F32;
         fn div(a: F32, b: F32) -> F32;
         fn mul_add(a: F32, b: F32, c: F32) -> F32;
-        fn mul_add_f64(a: F32, b: F32, c: F32) -> F32;
         fn min(a: F32, b: F32) -> F32;
         fn max(a: F32, b: F32) -> F32;
         fn sqrt(x: F32) -> F32;
@@ -151,7 +157,6 @@ impl<S: Simd> Simd for Interleaved<S> {
         fn int_to_float(x: I32) -> F32;
         fn int_add(a: I32, b: I32) -> I32;
         fn int_sub(a: I32, b: I32) -> I32;
-        fn int_mul(a: I32, b: I32) -> I32;
         fn int_and(a: I32, b: I32) -> I32;
         fn int_xor(a: I32, b: I32) -> I32;
         fn shift_left(x: I32; count: i32) -> I32;

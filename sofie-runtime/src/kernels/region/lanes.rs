@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use super::stage::{Pass, Rows, Stage};
-use crate::simd::{Interleave, Isa, Kernel, MOST_LANES, Simd};
+use crate::simd::{Interleave, Isa, Kernel, Simd};
 
 /// How the floats of a formula lie in memory. Bytes are widened as they are read, and narrowed as they are written.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +29,8 @@ impl Stored {
             match self {
                 Self::F32 if count == S::LANES => s.read(from.cast()),
                 Self::F32 => s.read_part(from.cast(), count),
-                Self::U8 => s.int_to_float(read_bytes(s, from, count)),
-                Self::I8 => s.int_to_float(s.shift_right(s.shift_left(read_bytes(s, from, count), 24), 24)),
+                Self::U8 => s.int_to_float(s.read_bytes(from, count)),
+                Self::I8 => s.int_to_float(s.shift_right(s.shift_left(s.read_bytes(from, count), 24), 24)),
             }
         }
     }
@@ -45,7 +45,7 @@ impl Stored {
             match self {
                 Self::F32 if count == S::LANES => s.write(to.cast(), x),
                 Self::F32 => s.write_part(to.cast(), count, x),
-                Self::U8 | Self::I8 => write_bytes(s, to, count, s.round_to_int(x)),
+                Self::U8 | Self::I8 => s.write_bytes(to, count, s.round_to_int(x)),
             }
         }
     }
@@ -63,40 +63,6 @@ impl Stored {
                 Self::U8 | Self::I8 => s.with_bits(s.splat_int(i32::from_ne_bytes([from.read(); 4]))),
             }
         }
-    }
-}
-
-/// [`Simd::read_bytes`], in so little code for a part of a vector that the loop around it keeps its registers.
-///
-/// # Safety
-/// As for that method.
-#[inline(always)]
-unsafe fn read_bytes<S: Simd>(s: S, from: *const u8, count: usize) -> S::I32 {
-    // SAFETY: `count` bytes are readable at `from`, and a whole vector of them in `padded`.
-    unsafe {
-        if count == S::LANES {
-            return s.read_bytes(from, S::LANES);
-        }
-        let mut padded = [0; MOST_LANES];
-        padded.as_mut_ptr().copy_from_nonoverlapping(from, count);
-        s.read_bytes(padded.as_ptr(), S::LANES)
-    }
-}
-
-/// The same for [`Simd::write_bytes`].
-///
-/// # Safety
-/// As for that method.
-#[inline(always)]
-unsafe fn write_bytes<S: Simd>(s: S, to: *mut u8, count: usize, x: S::I32) {
-    // SAFETY: `count` bytes are writable at `to`, and a whole vector of them in `padded`.
-    unsafe {
-        if count == S::LANES {
-            return s.write_bytes(to, S::LANES, x);
-        }
-        let mut padded = [0; MOST_LANES];
-        s.write_bytes(padded.as_mut_ptr(), S::LANES, x);
-        to.copy_from_nonoverlapping(padded.as_ptr(), count);
     }
 }
 
